@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use softwarp_findings::{Frame, Trace};
-use softwarp_ptx::Module;
 use softwarp_ptx::ast::{Function, Instruction, Location, Operand, Position, StateSpace, Statement, Variable};
+use softwarp_ptx::{Inlining, Module};
 
 use crate::access::Access;
 use crate::text::{Text, emit};
@@ -228,23 +228,18 @@ impl<'a> Scopes<'a> {
 struct Lines {
     current: Rc<[Frame]>,
     latest: FxHashMap<Position, Rc<[Frame]>>,
-    /// The latest position in the function's own file.
-    home: Option<Position>,
+    inlining: Inlining,
 }
 
 impl Lines {
     fn enter(&mut self, module: &Module, location: Location) {
         let frame = |at: Position| Some(Frame::new(module.file(at.file).filter(|_| at.line != 0)?, at.line));
         let mut frames = Vec::from_iter(frame(location.position));
-        // rustc and clang do not say where code was inlined, so another file's is put down to the latest own line.
-        let guess = self.home.filter(|home| home.file != location.position.file);
-        match location.inlined.map(|(_, call)| call).or(guess) {
-            Some(call) => match self.latest.get(&call) {
+        if let Some(call) = self.inlining.enter(&location) {
+            match self.latest.get(&call) {
                 Some(callers) => frames.extend(callers.iter().cloned()),
                 None => frames.extend(frame(call)),
-            },
-            None if location.position.line != 0 => self.home = Some(location.position),
-            None => {}
+            }
         }
         self.current = frames.into();
         self.latest.insert(location.position, self.current.clone());

@@ -6,6 +6,7 @@
 pub mod ast;
 mod error;
 pub mod fatbin;
+mod inlining;
 mod lexer;
 pub mod limits;
 mod module;
@@ -15,6 +16,7 @@ mod scalar;
 mod text;
 
 pub use error::Error;
+pub use inlining::Inlining;
 pub use module::{Item, ItemKind, Module};
 pub use scalar::Scalar;
 pub use text::decode;

@@ -10,8 +10,8 @@ use std::cell::{RefCell, RefMut};
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::{Block, Function, Loc, Op, Terminator, Value, Var};
-use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{self, Operand, Position, Statement};
+use softwarp_ptx::{Inlining, Scalar};
 
 pub(crate) use control::OPCODES as CONTROL_OPCODES;
 pub(crate) use frame::Frame;
@@ -48,8 +48,7 @@ struct Body<'a, 'p> {
     call_site: Option<Loc>,
     /// `inlined_at` gives a position, and means the latest `.loc` that had it.
     latest: FxHashMap<Position, Loc>,
-    /// The number of the file that the function is in, and its latest line there.
-    home: Option<(u32, Loc)>,
+    inlining: Inlining,
 }
 
 /// The function in SSA form, and what [`Facts::fusable`](softwarp_ir::passes::Facts::fusable) needs.
@@ -75,7 +74,7 @@ impl<'a, 'p> Body<'a, 'p> {
             blocks: FxHashMap::default(),
             call_site: Some(builder.loc).filter(|&loc| loc != Locations::UNKNOWN),
             latest: FxHashMap::default(),
-            home: None,
+            inlining: Inlining::default(),
         }
     }
 
@@ -205,17 +204,11 @@ impl<'a, 'p> Body<'a, 'p> {
             return;
         }
         let mut locations = self.output.assembly.locations.borrow_mut();
-        let inlined_at = location.inlined.map(|(_, call)| match self.latest.get(&call) {
+        let caller = self.inlining.enter(location).map(|call| match self.latest.get(&call) {
             Some(&loc) => loc,
             None => locations.add(self.routine, call, self.call_site),
         });
-        // rustc and clang do not say where code was inlined. For another file's, the best guess is the latest own line.
-        let file = location.position.file;
-        let caller = inlined_at.or(self.home.filter(|&(home, _)| home != file).map(|(_, line)| line));
         let loc = locations.add(self.routine, location.position, caller.or(self.call_site));
-        if caller.is_none() {
-            self.home = Some((file, loc));
-        }
         self.latest.insert(location.position, loc);
         self.builder().loc = loc;
     }
