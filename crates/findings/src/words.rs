@@ -2,9 +2,16 @@
 
 /// The name of a kernel or variable as its author wrote it, without parameters or a return type.
 pub fn demangled(symbol: &str) -> String {
+    let symbol = without_file_prefix(symbol).unwrap_or(symbol);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     parsed.and_then(|parsed| parsed.demangle(&options).ok()).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// In relocatable code, nvcc makes a `static` name unique as `__nv_static_LENGTH_FILE_NAME`, where LENGTH is FILE's.
+fn without_file_prefix(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
 }
 
 /// A long name without its template arguments.
@@ -73,6 +80,8 @@ mod tests {
     #[test]
     fn names_lose_their_mangling() {
         assert_eq!(["_Z4fillPii", "_Z3sumIfEvPT_", "f"].map(demangled), ["fill", "sum<float>", "f"]);
+        assert_eq!(demangled("__nv_static_25__2ec066e1_4_a_cu_f352f5dd__Z4fillPii"), "fill");
+        assert_eq!(demangled("__nv_static_99__a"), "__nv_static_99__a");
     }
 
     #[test]
