@@ -9,7 +9,8 @@ use crate::CallSite;
 /// The most refusals that are remembered; a program that never asks repeats the same few.
 const MAX_REFUSALS: usize = 1024;
 
-const OUT_OF_MEMORY: u32 = 2;
+/// Running out of memory, and what softwarp does not support, are not the program's mistakes.
+const BLAMELESS: [u32; 2] = [2, 801];
 
 #[derive(Default)]
 pub(crate) struct Refusals {
@@ -25,7 +26,7 @@ struct Refusal {
 
 impl Refusals {
     pub(crate) fn raise(&mut self, status: u32, reason: Option<String>) {
-        if status != OUT_OF_MEMORY && self.unfetched.len() < MAX_REFUSALS {
+        if !BLAMELESS.contains(&status) && self.unfetched.len() < MAX_REFUSALS {
             self.unfetched.push(Refusal { thread: thread::current().id(), status, reason, site: CallSite::here() });
         }
     }

@@ -109,6 +109,14 @@ fn refusals_are_findings_only_where_the_rules_say() {
 }
 
 #[test]
+fn a_launch_that_softwarp_does_not_support_is_no_finding() {
+    let script = Script::new();
+    script.checker.error_raised(801, false);
+    script.checker.exit();
+    assert_eq!(script.kinds(), [Kind::Leak]);
+}
+
+#[test]
 fn the_host_races_with_a_copy_until_it_waits() {
     const PAGE: usize = 1 << 16;
     let mut memory = vec![0u8; 2 * PAGE];
