@@ -14,6 +14,7 @@ mod parse;
 mod print;
 mod scalar;
 mod text;
+mod widened;
 
 pub use error::Error;
 pub use inlining::Inlining;

@@ -7,11 +7,13 @@ use crate::error::{Error, Result};
 use crate::lexer::Kind;
 use crate::limits::MAX_MODULE_BYTES;
 use crate::parse::Parser;
-use crate::text;
+use crate::{text, widened};
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
     text: String,
+    /// The text as it was given, if that differs.
+    original: Option<String>,
     version: (u32, u32),
     target: Span,
     address_size: Option<u32>,
@@ -57,6 +59,17 @@ impl Module {
             module.scan_item(&mut parser)?;
         }
         Ok(Self { text, ..module })
+    }
+
+    /// The module as a checker should see it: a load that the compiler has widened reads only what the program asked for.
+    pub fn without_widened_loads(self) -> Result<Self> {
+        let Some(narrowed) = widened::narrow(&self.text) else { return Ok(self) };
+        Ok(Self { original: Some(self.text), ..Self::index(narrowed)? })
+    }
+
+    /// The text that a GPU would be given.
+    pub fn original_text(&self) -> &str {
+        self.original.as_ref().unwrap_or(&self.text)
     }
 
     pub fn text(&self) -> &str {

@@ -8,7 +8,7 @@ use softwarp_lower::{self as lower, ErrorKind, Program};
 use softwarp_ptx::{self as ptx, fatbin};
 
 use super::{Kernel, linker};
-use crate::{Allocation, Error, Platform, Result, fresh_id, report};
+use crate::{Allocation, Error, Platform, Result, fresh_id, report, settings};
 
 /// The newest PTX that is accepted. Minor versions add little, so this is a few ahead of CUDA 13.0's.
 const NEWEST_VERSION: (u32, u32) = (9, 5);
@@ -134,7 +134,11 @@ pub(super) fn index(text: String) -> Result<ptx::Module, LoadError> {
     if !text.contains(".version") {
         return Err(LoadError::new(Error::InvalidImage, "the image is not a fat binary, a cubin or PTX"));
     }
-    let module = ptx::Module::index(text).map_err(|error| LoadError::new(Error::InvalidPtx, error))?;
+    let mut module = ptx::Module::index(text);
+    if settings().verb == softwarp_settings::Verb::Check {
+        module = module.and_then(ptx::Module::without_widened_loads);
+    }
+    let module = module.map_err(|error| LoadError::new(Error::InvalidPtx, error))?;
     let ((major, minor), (newest_major, newest_minor)) = (module.version(), NEWEST_VERSION);
     if module.version() > NEWEST_VERSION {
         let message =

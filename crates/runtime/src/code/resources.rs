@@ -43,7 +43,7 @@ pub fn of(kernel: &Kernel) -> Resources {
 
 fn cached_report(module: &ptx::Module, name: &str) -> io::Result<String> {
     let cache = Platform::get().ok().and_then(|platform| platform.cache.as_ref());
-    let key = Key::new().with(&settings().ptxas).with(module.text()).with(name);
+    let key = Key::new().with(&settings().ptxas).with(module.original_text()).with(name);
     if let Some(report) = cache.and_then(|cache| cache.get(CACHE_SECTION, &key)) {
         return Ok(String::from_utf8_lossy(&report).into_owned());
     }
@@ -58,7 +58,7 @@ fn cached_report(module: &ptx::Module, name: &str) -> io::Result<String> {
 fn assemble(module: &ptx::Module, name: &str) -> io::Result<String> {
     let ptxas = settings().ptxas.as_ref().ok_or_else(|| io::Error::other("there is no ptxas; run `softwarp setup`"))?;
     let mut source = tempfile::Builder::new().suffix(".ptx").tempfile()?;
-    source.write_all(module.text().as_bytes())?;
+    source.write_all(module.original_text().as_bytes())?;
     let architecture = if module.target() == "sm_90a" { "sm_90a" } else { "sm_90" };
     let run = |extra: &[&str]| {
         let mut command = Command::new(ptxas);
