@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
 use parking_lot::Mutex;
@@ -14,6 +14,9 @@ use crate::{Coverage, Finding, Kind, Kinds, Report};
 
 /// The most distinct findings that one process records.
 const MAX_FINDINGS: usize = 1000;
+
+/// How far the count of launches may lag in the file, which is all that a killed process leaves.
+const MAX_LAG: Duration = Duration::from_millis(100);
 
 pub struct Collector {
     kinds: Kinds,
@@ -27,6 +30,8 @@ pub struct Collector {
 struct State {
     report: Report,
     positions: HashMap<Identity, usize>,
+    /// When a launch was last written to the file.
+    launch_saved: Option<Instant>,
 }
 
 impl Collector {
@@ -55,7 +60,7 @@ impl Collector {
         if !self.wants(finding.kind) {
             return false;
         }
-        let State { report, positions } = &mut *self.state.lock();
+        let State { report, positions, .. } = &mut *self.state.lock();
         match positions.entry(finding.identity()) {
             Entry::Occupied(known) => report.findings[*known.get()].count += finding.count,
             Entry::Vacant(_) if report.findings.len() >= MAX_FINDINGS => {
@@ -73,7 +78,7 @@ impl Collector {
 
     /// Describes a recorded finding by a better example. Its count stays.
     pub fn reword(&self, finding: &Finding) {
-        let State { report, positions } = &mut *self.state.lock();
+        let State { report, positions, .. } = &mut *self.state.lock();
         if let Some(&position) = positions.get(&finding.identity()) {
             report.findings[position] = finding.clone().times(report.findings[position].count);
         }
@@ -86,11 +91,12 @@ impl Collector {
 
     /// Counts a checked launch.
     pub fn launched(&self, kernel: &str) {
-        let report = &mut self.state.lock().report;
+        let State { report, launch_saved, .. } = &mut *self.state.lock();
         report.coverage.launches += 1;
-        if !report.coverage.kernels.contains(kernel) {
-            report.coverage.kernels.insert(kernel.to_owned());
+        let is_new = !report.coverage.kernels.contains(kernel) && report.coverage.kernels.insert(kernel.to_owned());
+        if is_new || launch_saved.is_none_or(|saved| saved.elapsed() > MAX_LAG) {
             self.write(report);
+            *launch_saved = Some(Instant::now());
         }
     }
 
@@ -126,4 +132,19 @@ fn replace(file: &Path, report: &Report) -> io::Result<()> {
     let draft = file.with_extension("draft");
     fs::write(&draft, serde_json::to_vec(report)?)?;
     fs::rename(draft, file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_is_killed_has_left_its_count_of_launches() {
+        let folder = tempfile::tempdir().unwrap();
+        let collector = Collector::new(Kinds::all_but(&[]), Some(folder.path()));
+        collector.launched("step");
+        std::thread::sleep(2 * MAX_LAG);
+        collector.launched("step");
+        assert_eq!(Report::gather(folder.path()).unwrap().coverage.launches, 2);
+    }
 }
