@@ -67,7 +67,7 @@ impl Variants {
         }
         if survey.is_single_pass_scan && plan.kinds.contains(Kind::GlobalRace) {
             plan.changing = RootSet::NONE;
-            host.findings.gap("races in global memory inside the scans, selections and sorts of CUB and Thrust");
+            host.findings.gap(softwarp_hostcheck::libraries::SCAN_GAP);
         }
         let code = versions.entry(plan).or_insert_with(|| Arc::new(instrument(kernel, survey, plan))).clone();
 

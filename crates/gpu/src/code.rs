@@ -2,15 +2,18 @@
 
 use std::borrow::Cow;
 use std::ffi::CString;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 use softwarp_findings::words::demangled;
 use softwarp_instrument::{OLDEST_ARCHITECTURE, Source, Survey};
 use softwarp_ptx::{Module, fatbin};
+use softwarp_settings::Verb;
 
 use crate::device::Device;
 use crate::driver::{self, Handle, Result, function};
+use crate::session::settings;
 
 /// Why a kernel runs as it is, in words that follow "because".
 pub type Reason = String;
@@ -58,6 +61,8 @@ pub struct Ptx {
     pub survey: Survey,
     variables: Vec<Variable>,
     addresses: Vec<(String, u64)>,
+    /// Where the survey's reachable variables lie.
+    pub reachable: Vec<Range<u64>>,
 }
 
 pub struct Variable {
@@ -151,8 +156,12 @@ impl Code {
 
 impl Image {
     fn ptx(&self, architecture: u32) -> std::result::Result<Arc<Module>, Reason> {
+        let index = |text| match Module::index(text) {
+            Ok(module) if settings().verb == Verb::Check => module.without_widened_loads(),
+            outcome => outcome,
+        };
         let read = || match fatbin::extract_for(&self.bytes, architecture) {
-            Ok(text) => Module::index(text).map(Arc::new).map_err(|error| format!("the PTX cannot be read: {error}")),
+            Ok(text) => index(text).map(Arc::new).map_err(|error| format!("the PTX cannot be read: {error}")),
             Err(fatbin::Error::NoPtx | fatbin::Error::TooNew { .. }) => Err(NO_PTX.to_owned()),
             Err(error) => Err(error.to_string()),
         };
@@ -167,10 +176,11 @@ impl Ptx {
         }
         let module = image.ptx(device.architecture)?;
         let survey = Survey::of(&module, symbol).map_err(|error| error.to_string())?;
+        let find = |name: &str| loaded.and_then(|loaded| driver::find_variable(loaded, &c_string(name)));
         let mut variables = Vec::new();
         for wanted in &survey.variables {
             let name = wanted.name.clone();
-            match loaded.and_then(|loaded| driver::find_variable(loaded, &c_string(&name))) {
+            match find(&name) {
                 Ok((address, size)) => {
                     variables.push(Variable { name, address, size, is_constant: wanted.is_constant })
                 }
@@ -180,7 +190,9 @@ impl Ptx {
             }
         }
         let addresses = variables.iter().map(|variable| (variable.name.clone(), variable.address)).collect();
-        Ok(Self { module, survey, variables, addresses })
+        let found = survey.reachable_variables.iter().filter_map(|name| find(name).ok());
+        let reachable = found.map(|(address, size)| address..address + size).collect();
+        Ok(Self { module, survey, variables, addresses, reachable })
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {

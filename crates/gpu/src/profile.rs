@@ -277,6 +277,7 @@ impl Profiler {
         }
         if anywhere {
             ranges = self.buffers.live().iter().map(|buffer| buffer.allocation.range()).collect();
+            ranges.extend_from_slice(&ptx.reachable);
         }
         Some(ranges)
     }

@@ -12,6 +12,7 @@ mod exit_status;
 mod footprint;
 mod guard;
 mod history;
+pub mod libraries;
 mod order;
 pub mod wording;
 mod written;

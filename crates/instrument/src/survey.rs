@@ -18,6 +18,8 @@ pub struct Survey {
     pub parameters: Vec<(u32, u32)>,
     /// The global and constant variables that it names.
     pub variables: Vec<Variable>,
+    /// The module's other global variables, if it could write them through a pointer that it reads from memory.
+    pub reachable_variables: Vec<String>,
     /// What its accesses to global memory are traced to.
     pub pointers: Vec<Pointer>,
     pub shared: SharedUse,
@@ -116,6 +118,9 @@ impl Survey {
                 op.accesses.iter().for_each(|access| survey.note_access(op, access, &provenance, body));
             }
             survey.features.can_poll |= polls(body);
+        }
+        if survey.features.has_unseen_writes {
+            survey.reachable_variables = unit.other_globals.iter().map(|&name| name.to_owned()).collect();
         }
         let mut barriers = unit.ops().filter(|op| op.is_barrier());
         survey.features.can_diverge = !survey.features.has_unseen_order

@@ -35,6 +35,8 @@ pub struct Unit<'a> {
     /// The kernel comes first.
     pub bodies: Vec<Body<'a>>,
     pub variables: Vec<Variable<'a>>,
+    /// The module's global variables that it does not name.
+    pub other_globals: Vec<&'a str>,
     system_calls: Vec<Function<'a>>,
 }
 
@@ -45,7 +47,13 @@ impl<'a> Unit<'a> {
             return Err(Error::Uses("32-bit addresses"));
         }
         let (functions, mut variables) = declarations(module)?;
-        let mut unit = Self { source, bodies: Vec::new(), variables: Vec::new(), system_calls: Vec::new() };
+        let mut unit = Self {
+            source,
+            bodies: Vec::new(),
+            variables: Vec::new(),
+            other_globals: Vec::new(),
+            system_calls: Vec::new(),
+        };
         let (mut wanted, mut seen) = (vec![source.kernel], FxHashSet::from_iter([source.kernel]));
         while let Some(name) = wanted.pop() {
             let function = module.function(functions.get(name).ok_or(Error::Missing)?)?;
@@ -74,6 +82,8 @@ impl<'a> Unit<'a> {
         if unit.variables.iter().any(|variable| matches!(variable.ty, VariableType::Opaque(_))) {
             return Err(Error::Uses("texture references"));
         }
+        unit.other_globals =
+            variables.into_values().filter(|it| it.space == StateSpace::Global).map(|it| it.name).collect();
         Ok(unit)
     }
 

@@ -16,7 +16,7 @@ type Mark = (String, u64);
 pub fn bugs() -> Vec<Trial> {
     let mut trials = Vec::new();
     for engine in ENGINES {
-        for case in Case::all_in("tests/cases/bugs") {
+        for case in Case::all_in("tests/cases/bugs").into_iter().chain(Case::all_in("tests/programs/gpu")) {
             if !marks(&case, "BUG: ").is_empty() {
                 trials.push(case.trial(engine, move |case| finds(case, case.command("check", engine), "BUG: ", &[])));
             }

@@ -19,6 +19,9 @@ pub const INTERPOSER: &str = "interposer";
 const PLAIN_PROGRAMS: [&str; 6] =
     ["core_atomics", "core_barriers", "core_memory_spaces", "core_params_and_globals", "core_printf", "core_warp_ops"];
 
+/// The programs of `tests/cases/api` that print whether a launch has ended yet, which profiling changes.
+const SEE_THE_TOOLS: [&str; 3] = ["rt_events", "rt_sticky_fault", "rt_stream_order"];
+
 /// NVIDIA's runtime works only on NVIDIA's driver, so this library takes its place.
 static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("runtime_on_driver.so");
@@ -53,6 +56,10 @@ fn trials_on(way: &'static str) -> Vec<Trial> {
         let passes = move |case: &Case| findings::passes(case.command_with_flags("check", way, "-DFIXED"));
         trials.push(case.trial(&name("fixed"), passes));
     }
+    for case in Case::all_in("tests/programs/gpu") {
+        let passes = move |case: &Case| findings::passes(case.command_with_flags("profile", way, "-DFIXED"));
+        trials.push(case.trial(&name("profile"), passes));
+    }
     for case in Case::all_in("tests/cases/counters") {
         trials.push(case.trial(&name("counts"), move |case| profiles::counts_as_recorded(case, way)));
     }
@@ -64,6 +71,11 @@ fn trials_on(way: &'static str) -> Vec<Trial> {
             command.args(["--ignore", "leak"]);
             prints_as_recorded(case, command)
         }));
+    }
+    let is_unchanged =
+        |case: &Case| way == CARD && !SEE_THE_TOOLS.contains(&case.path.file_stem().unwrap().to_str().unwrap());
+    for case in Case::all_in("tests/cases/api").into_iter().filter(is_unchanged) {
+        trials.push(case.trial(&name("profile"), move |case| prints_as_recorded(case, case.command("profile", way))));
     }
     trials
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use softwarp_findings::Kind;
-use softwarp_hostcheck::{Buffer, HostChecker, Mode};
+use softwarp_hostcheck::{Buffer, HostChecker, Mode, libraries};
 use softwarp_instrument::check::{Binding, MAX_RACE_SITES, Plan, Shadows};
 use softwarp_instrument::{Pointer, PointerSource, Survey};
 
@@ -64,6 +64,10 @@ impl<'a> Planner<'a> {
         }
         (0..planner.targets.len()).for_each(|target| planner.choose_shadows(host, subject, target));
         planner.drop_unsound();
+        if libraries::is_single_pass_scan(&subject.kernel.symbol, survey.features.can_poll) && wants(Kind::GlobalRace) {
+            planner.drop_global_races();
+            host.findings.gap(libraries::SCAN_GAP);
+        }
         planner
     }
 
@@ -142,6 +146,10 @@ impl<'a> Planner<'a> {
             self.dropped.push(("races", why.to_owned()));
         }
         self.plan.shared_races = false;
+        self.drop_global_races();
+    }
+
+    fn drop_global_races(&mut self) {
         self.targets.iter_mut().for_each(|target| target.shadows.race_granule = None);
     }
 

@@ -23,6 +23,14 @@ hooks! {
         call.then(|state| add(state, address.get(), size, MemoryKind::Managed))
     };
     fn cuMemFree_v2 | cuMemFreeHost(address: u64) => |call| free(call, address);
+    // The driver would count the red zone.
+    fn cuMemGetAddressRange_v2(start: Out<u64>, size: Out<u64>, address: u64) => |call| call.then(|state| {
+        let padded = state.tool.buffers().holding(address).filter(|_| state.tool.guards_memory());
+        if let Some(buffer) = padded.filter(|it| matches!(it.allocation.kind, MemoryKind::Device | MemoryKind::Pinned)) {
+            start.set(buffer.allocation.address);
+            size.set(buffer.size());
+        }
+    });
 
     fn cuMemHostRegister_v2(address: u64, size: u64, _flags: u32) => |call| {
         call.then(|state| add(state, address, size, MemoryKind::Registered))
