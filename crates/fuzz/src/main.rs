@@ -32,6 +32,8 @@ enum Target {
     /// The JIT without LLVM's optimiser, which takes most of its time.
     JitUnoptimised,
     Gpu,
+    /// A GPU without ptxas's optimiser, to tell that optimiser's faults from the interpreter's.
+    GpuUnoptimised,
 }
 
 #[derive(Subcommand)]
@@ -70,7 +72,8 @@ struct Kernels {
 
 fn main() -> ExitCode {
     let Arguments { device, small, command } = Arguments::parse();
-    let dialect = if device == Target::Gpu { Dialect::Portable } else { Dialect::Engines };
+    let dialect =
+        if matches!(device, Target::Gpu | Target::GpuUnoptimised) { Dialect::Portable } else { Dialect::Engines };
     let program = |seed| generate(seed, dialect, if small { Size::Small } else { Size::Full });
     let outcome = match command {
         Command::Show { seed } => print(&program(seed).case().ptx),
@@ -92,6 +95,7 @@ fn open(target: Target) -> Result<Box<dyn Device>, String> {
         Target::Jit => Box::new(Jit::open()?),
         Target::JitUnoptimised => Box::new(Jit::open()?.unoptimised()),
         Target::Gpu => Box::new(Gpu::open()?),
+        Target::GpuUnoptimised => Box::new(Gpu::open()?.unoptimised()),
     })
 }
 

@@ -38,6 +38,31 @@ fn a_constant_can_be_overwritten_through_a_selector() {
     assert_eq!(Interpreter.run(&case).unwrap(), [1, 2, 0, 0]);
 }
 
+/// Generated kernels that differed on an H100, cut down. ptxas 13.0 is at fault in each, and the engines follow PTX.
+#[test]
+fn what_ptxas_miscompiles_runs_as_ptx_says() {
+    let kernels = [
+        // ptxas drops these guards.
+        ("mov.b32 %a, 0xbd9efcc9; @%no testp.normal.f32 %p, %a; selp.b32 %d, 5, 9, %p;", 9),
+        ("mov.b32 %d, 7; @%no set.eq.f32.u32 %d, %one, %one;", 7),
+        // It converts the float to an integer, where the store should keep its low bits.
+        ("cvt.rn.f32.u32 %a, %one; st.global.u16 [%out], %a; ld.global.b32 %d, [%out];", 0),
+        // It takes a constant length modulo 32.
+        ("neg.s32 %a, %one; bfi.b32 %d, %a, 0, 2, 35;", 0xffff_fffc),
+    ];
+    let jit = Jit::open().unwrap();
+    for (body, expected) in kernels {
+        let ptx = case::module(&format!(
+            ".reg .b32 %one, %a, %d;\n.reg .pred %no, %p;\nmov.b32 %one, %ntid.x;\n\
+             setp.eq.u32 %no, %one, 0;\nmov.pred %p, %no;\n{body}\nst.global.b32 [%out], %d;\n"
+        ));
+        let case = Case { ptx, grid: [1; 3], block: [1; 3], input: vec![0; 4], output_len: 4, scalars: [0; 2] };
+        for device in [&Interpreter as &dyn Device, &jit] {
+            assert_eq!(device.run(&case).unwrap(), u32::to_le_bytes(expected), "{body}");
+        }
+    }
+}
+
 #[test]
 fn the_engines_agree_on_every_instruction() {
     let jit = Jit::open().unwrap();

@@ -8,9 +8,14 @@ use libloading::Library;
 use super::Device;
 use crate::case::{Case, KERNEL};
 
+/// `CU_JIT_OPTIMIZATION_LEVEL`, and its default.
+const OPTIMISATION: u32 = 7;
+const FULL_OPTIMISATION: usize = 4;
+
 pub struct Gpu {
     driver: Library,
     context: usize,
+    optimisation: usize,
 }
 
 /// Calls a function of the driver, and returns from the caller if it fails.
@@ -35,7 +40,11 @@ impl Gpu {
         call!(driver, cuInit(0 => u32));
         call!(driver, cuDeviceGet(&mut device => *mut i32, 0 => i32));
         call!(driver, cuDevicePrimaryCtxRetain(&mut context => *mut usize, device => i32));
-        Ok(Self { driver, context })
+        Ok(Self { driver, context, optimisation: FULL_OPTIMISATION })
+    }
+
+    pub fn unoptimised(self) -> Self {
+        Self { optimisation: 0, ..self }
     }
 
     fn upload(&self, bytes: &[u8]) -> Result<u64, String> {
@@ -52,7 +61,11 @@ impl Device for Gpu {
             [case.ptx.as_str(), KERNEL].map(|text| CString::new(text).expect("generated text has no NUL"));
         let (mut module, mut function) = (0, 0);
         call!(self.driver, cuCtxSetCurrent(self.context => usize));
-        call!(self.driver, cuModuleLoadData(&mut module => *mut usize, ptx.as_ptr() => *const c_char));
+        let (mut option, mut value) = (OPTIMISATION, self.optimisation);
+        call!(self.driver, cuModuleLoadDataEx(
+            &mut module => *mut usize, ptx.as_ptr() => *const c_char,
+            1 => u32, &mut option => *mut u32, &mut value => *mut usize
+        ));
         call!(self.driver, cuModuleGetFunction(&mut function => *mut usize, module => usize, name.as_ptr() => *const c_char));
 
         let mut bytes = vec![0; case.output_len];
