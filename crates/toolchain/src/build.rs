@@ -21,7 +21,7 @@ const PROGRAMS: &str = "programs";
 const INPUTS: &str = "inputs";
 const LINKS: &str = "links";
 /// Counts the changes to how a file is built.
-const RECIPE: u32 = 1;
+const RECIPE: u32 = 2;
 /// The variables that change what the compilers make.
 const VARIABLES: [&str; 7] = [
     "NVCC_APPEND_FLAGS",

@@ -4,7 +4,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
@@ -20,6 +20,12 @@ use crate::{Error, Result, toolkit_for_clang};
 pub(crate) const OLDEST: u32 = 22;
 /// The newest version whose name is tried on PATH.
 const NEWEST: u32 = 30;
+
+/// clang 22 accepts the attribute and leaves it out of the PTX, so the kernel would run without its cluster.
+const PRELUDE: &str = r#"#undef __cluster_dims__
+#define __cluster_dims__(...) __attribute__((unavailable("clang ignores `__cluster_dims__`: give the size to \
+`cudaLaunchKernelEx` instead, or use `--compiler nvcc`")))
+"#;
 
 /// The clang++ in `SOFTWARP_CLANG`, or the newest on PATH.
 pub fn find() -> Result<PathBuf> {
@@ -42,8 +48,10 @@ pub(crate) fn compile(cache: &Cache, job: &Job) -> Result<()> {
     };
     let translated = translate(&flags.rest);
 
-    let ptx = job.scratch.join("device.ptx");
+    let (ptx, prelude) = (job.scratch.join("device.ptx"), job.scratch.join("prelude.h"));
+    fs::write(&prelude, PRELUDE).map_err(|error| cache.unusable(error))?;
     let mut device = command("--cuda-device-only");
+    device.arg("-include").arg(&prelude);
     device.arg(job.source).args(&translated).args(["-O3", "-gline-tables-only", "-S", "-o"]).arg(&ptx);
     job.run(&mut device)?;
     File::options().append(true).open(&ptx).and_then(|mut file| file.write_all(&[0])).map_err(|e| cache.unusable(e))?;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use libtest_mimic::{Failed, Trial};
+use libtest_mimic::Trial;
 
 use crate::case::{Case, entries, needing, stdout_of};
+use crate::outputs::prints_its_recording;
 use crate::{findings, profiles};
 
 pub const CARD: &str = "card";
@@ -65,23 +66,17 @@ fn trials_on(way: &'static str) -> Vec<Trial> {
     }
     let is_plain = |case: &Case| PLAIN_PROGRAMS.iter().any(|plain| case.path.file_stem().unwrap() == *plain);
     for case in Case::all_in("tests/cases/isa").into_iter().filter(|case| way == CARD || is_plain(case)) {
-        trials.push(case.trial(&name("profile"), move |case| prints_as_recorded(case, case.command("profile", way))));
+        trials.push(case.trial(&name("profile"), move |case| prints_its_recording(case, case.command("profile", way))));
         trials.push(case.trial(&name("check"), move |case| {
             let mut command = case.command("check", way);
             command.args(["--ignore", "leak"]);
-            prints_as_recorded(case, command)
+            prints_its_recording(case, command)
         }));
     }
     let is_unchanged =
         |case: &Case| way == CARD && !SEE_THE_TOOLS.contains(&case.path.file_stem().unwrap().to_str().unwrap());
     for case in Case::all_in("tests/cases/api").into_iter().filter(is_unchanged) {
-        trials.push(case.trial(&name("profile"), move |case| prints_as_recorded(case, case.command("profile", way))));
+        trials.push(case.trial(&name("profile"), move |case| prints_its_recording(case, case.command("profile", way))));
     }
     trials
-}
-
-fn prints_as_recorded(case: &Case, mut command: Command) -> Result<(), Failed> {
-    let recorded = fs::read(case.path.with_extension("out"))?;
-    let is_same = stdout_of(&mut command, 0)? == String::from_utf8_lossy(&recorded);
-    if is_same { Ok(()) } else { Err("the output differs from the recording".into()) }
 }

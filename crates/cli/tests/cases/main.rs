@@ -16,6 +16,7 @@ use libtest_mimic::Arguments;
 fn main() {
     let trials = [
         outputs::recorded(),
+        outputs::through_clang(),
         outputs::examples(),
         findings::bugs(),
         findings::mutations(),
