@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use softwarp_findings::{Frame, Trace};
-use softwarp_ptx::ast::{Function, Instruction, Location, Operand, Position, StateSpace, Statement, Variable};
+use softwarp_ptx::ast::{Function, Instruction, Location, Operand, Position, StateSpace, Statement, Variable, names};
 use softwarp_ptx::{Inlining, Module};
 
 use crate::access::Access;
@@ -179,20 +179,6 @@ impl<'a> Op<'a> {
         if offset != 0 {
             emit!(text, "add.s{bits} {target}, {target}, {offset};");
         }
-    }
-}
-
-/// Every name in an operand.
-pub fn names<'a>(operand: &Operand<'a>) -> Vec<&'a str> {
-    match operand {
-        Operand::Name(name) | Operand::Component(name, _) | Operand::Offset(name, _) => vec![name],
-        Operand::Element(name, index, _) => [*name].into_iter().chain(*index).collect(),
-        Operand::Number(_) | Operand::Sink => Vec::new(),
-        Operand::Not(inner) | Operand::Negate(inner) => names(inner),
-        Operand::Address(parts) | Operand::Vector(parts) | Operand::List(parts) => {
-            parts.iter().flat_map(names).collect()
-        }
-        Operand::Pair(pair) => pair.iter().flat_map(names).collect(),
     }
 }
 

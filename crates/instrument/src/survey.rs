@@ -4,11 +4,11 @@ use rustc_hash::FxHashSet;
 use softwarp_findings::Trace;
 use softwarp_hostcheck::Mode;
 use softwarp_ptx::Module;
-use softwarp_ptx::ast::{Operand, StateSpace, Statement};
+use softwarp_ptx::ast::{Operand, StateSpace, Statement, names};
 
 use crate::Result;
 use crate::access::{Access, Action, Space};
-use crate::body::{Body, Op, Step, names};
+use crate::body::{Body, Op, Step};
 use crate::provenance::{Provenance, Root};
 use crate::unit::{Source, Unit};
 

@@ -1,10 +1,10 @@
 //! One kernel with the functions and variables that it reaches, and the frame of the module that its twin becomes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use softwarp_ptx::ast::{Directive, Function, Linkage, Operand, StateSpace, Variable, VariableType};
+use softwarp_ptx::ast::{Directive, Function, Linkage, Operand, StateSpace, Variable, VariableType, names};
 use softwarp_ptx::{Item, ItemKind, Module, Scalar};
 
-use crate::body::{Body, Op, names};
+use crate::body::{Body, Op};
 use crate::text::{Text, emit, prefix};
 use crate::{Error, OLDEST_ARCHITECTURE, Result};
 

@@ -188,6 +188,20 @@ pub enum Operand<'a> {
     List(Vec<Operand<'a>>),
 }
 
+/// Every name in an operand.
+pub fn names<'a>(operand: &Operand<'a>) -> Vec<&'a str> {
+    match operand {
+        Operand::Name(name) | Operand::Component(name, _) | Operand::Offset(name, _) => vec![name],
+        Operand::Element(name, index, _) => [*name].into_iter().chain(*index).collect(),
+        Operand::Number(_) | Operand::Sink => Vec::new(),
+        Operand::Not(inner) | Operand::Negate(inner) => names(inner),
+        Operand::Address(parts) | Operand::Vector(parts) | Operand::List(parts) => {
+            parts.iter().flat_map(names).collect()
+        }
+        Operand::Pair(pair) => pair.iter().flat_map(names).collect(),
+    }
+}
+
 impl<'a> Operand<'a> {
     pub fn as_name(&self) -> Option<&'a str> {
         match *self {

@@ -63,7 +63,7 @@ impl Module {
 
     /// The module as a checker should see it: a load that the compiler has widened reads only what the program asked for.
     pub fn without_widened_loads(self) -> Result<Self> {
-        let Some(narrowed) = widened::narrow(&self.text) else { return Ok(self) };
+        let Some(narrowed) = widened::narrow(&self) else { return Ok(self) };
         Ok(Self { original: Some(self.text), ..Self::index(narrowed)? })
     }
 

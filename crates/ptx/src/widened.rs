@@ -1,109 +1,212 @@
 //! Loads that the compiler has widened over bytes that the program never reads.
 //!
-//! Given `a[0]`, `a[1]` and `a[2]` at an address that it knows to be aligned, nvcc loads four elements, and names the
-//! bytes that matter in a `used_bytes_mask` pragma. The others may lie past the array's end, or belong to another thread.
+//! Given `a[0]`, `a[1]` and `a[2]` at an address that it knows to be aligned, nvcc loads four elements. The fourth may
+//! lie past the array's end, or belong to another thread. A `used_bytes_mask` pragma names the bytes that matter, except
+//! before a load of read-only memory, where the only sign is a register that nothing reads.
 
+use std::collections::HashMap;
 use std::fmt::Write;
+use std::ops::Range;
 
-use crate::Scalar;
-use crate::ast::{Instruction, Operand, Statement};
-use crate::parse::Parser;
+use crate::ast::{Instruction, Operand, Statement, names};
+use crate::{ItemKind, Module, Scalar};
 
 const PRAGMA: &str = "\"used_bytes_mask ";
+const READ_ONLY: &str = "nc";
 
-/// The text with each such load replaced by loads of the elements that are used, or `None` if it has none.
-/// Everything stays on its line.
-pub(crate) fn narrow(text: &str) -> Option<String> {
+/// The module's text with each such load replaced by loads of what is used, or `None` if it has none. Everything stays
+/// on its line.
+pub(crate) fn narrow(module: &Module) -> Option<String> {
+    let text = module.text();
+    let suspects = module.items().iter().filter(|item| {
+        let source = module.slice(item.span);
+        matches!(item.kind, ItemKind::Function { .. }) && (source.contains(PRAGMA) || source.contains(".nc."))
+    });
+    // A function that cannot be parsed is refused when it is launched.
+    let bodies = suspects.filter_map(|item| module.function(item).ok()?.body);
     let (mut narrowed, mut copied) = (String::new(), 0);
-    for (quote, _) in text.match_indices(PRAGMA) {
-        let Some((start, mask, load)) = widened_load(text, quote).filter(|&(start, ..)| start >= copied) else {
-            continue;
-        };
-        let Some(replacement) = replacement(&load, mask) else { continue };
-        let replaced = &text[start..load.span.end as usize];
-        narrowed.extend([&text[copied..start], &replacement]);
-        narrowed.extend(replaced.matches('\n'));
-        copied = load.span.end as usize;
+    for (range, replacement) in bodies.flat_map(|body| edits(text, &body)) {
+        narrowed.extend([&text[copied..range.start], &replacement]);
+        copied = range.end;
+        narrowed.extend(text[range].matches('\n'));
     }
     (copied > 0).then(|| narrowed + &text[copied..])
 }
 
-/// The start of the pragma whose string is at `quote`, its mask, and the instruction that follows it.
-fn widened_load(text: &str, quote: usize) -> Option<(usize, u64, Instruction<'_>)> {
-    let start = text[..quote].trim_end().strip_suffix(".pragma")?.len();
-    let mut parser = Parser::new(text, quote);
-    let digits = parser.advance().text.strip_prefix(PRAGMA)?.strip_suffix('"')?.trim();
-    let mask = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16)).ok()?;
-    parser.expect(b';').ok()?;
-    match parser.instruction_or_label().ok()? {
-        Statement::Instruction(load) if load.opcode == "ld" && load.guard.is_none() => Some((start, mask, load)),
-        _ => None,
+/// The parts of `text` to replace in one function, in order.
+fn edits(text: &str, body: &[Statement<'_>]) -> Vec<(Range<usize>, String)> {
+    let mut mentions = HashMap::<&str, usize>::new();
+    for statement in body {
+        if let Statement::Instruction(instruction) = statement {
+            instruction.operands.iter().flat_map(names).for_each(|name| *mentions.entry(name).or_default() += 1);
+        }
+    }
+    let (mut edits, mut pragma) = (Vec::new(), None);
+    for statement in body {
+        match statement {
+            Statement::Annotation(annotation) => pragma = used_bytes(annotation).map(|mask| (*annotation, mask)),
+            Statement::Instruction(instruction) => {
+                let pragma = pragma.take();
+                let Some(load) = Load::new(instruction) else { continue };
+                let mask = pragma.map(|(_, mask)| mask).or_else(|| load.bytes_read(|name| mentions[name] > 1));
+                let Some(replacement) = mask.and_then(|mask| load.narrowed(mask)) else { continue };
+                if let Some((pragma, _)) = pragma {
+                    let start = pragma.as_ptr().addr() - text.as_ptr().addr();
+                    edits.push((start..start + pragma.len(), String::new()));
+                }
+                edits.push((instruction.span.start as usize..instruction.span.end as usize, replacement));
+            }
+            _ => {}
+        }
+    }
+    edits
+}
+
+fn used_bytes(pragma: &str) -> Option<u64> {
+    let digits = pragma.split_once(PRAGMA)?.1.split_once('"')?.0.trim();
+    digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
+}
+
+/// A load in the form that compilers write.
+struct Load<'i, 'a> {
+    instruction: &'i Instruction<'a>,
+    targets: &'i [Operand<'a>],
+    base: &'a str,
+    offset: i64,
+    /// The modifier that gives the type of an element, and its bytes.
+    ty: &'a str,
+    element: usize,
+}
+
+impl<'i, 'a> Load<'i, 'a> {
+    fn new(instruction: &'i Instruction<'a>) -> Option<Self> {
+        let [targets, Operand::Address(address), ..] = &instruction.operands[..] else { return None };
+        let (base, offset) = match address[..] {
+            [Operand::Name(base)] => (base, 0),
+            [Operand::Offset(base, offset)] => (base, offset),
+            _ => return None,
+        };
+        let (ty, scalar) = instruction.modifiers.iter().find_map(|&name| Some((name, Scalar::from_name(name)?)))?;
+        let load =
+            Self { instruction, targets: targets.elements(), base, offset, ty, element: scalar.bytes() as usize };
+        let is_plain = instruction.opcode == "ld"
+            && instruction.guard.is_none()
+            && !instruction.modifiers.iter().any(|name| name.starts_with("param"))
+            && !load.targets.contains(&Operand::Name(base));
+        (is_plain && (2..=32).contains(&load.size()) && offset.checked_add(32).is_some()).then_some(load)
+    }
+
+    fn size(&self) -> usize {
+        self.element * self.targets.len()
+    }
+
+    /// For a load of read-only memory, the mask of the elements whose registers are read.
+    fn bytes_read(&self, is_read: impl Fn(&str) -> bool) -> Option<u64> {
+        let read = self.targets.iter().enumerate().filter(|(_, target)| target.as_name().is_some_and(&is_read));
+        let mask = read.fold(0, |mask, (index, _)| mask | ones(self.element) << (index * self.element));
+        (self.instruction.modifiers.contains(&READ_ONLY) && mask != 0).then_some(mask)
+    }
+
+    /// `None` if all its bytes are used.
+    fn narrowed(&self, mask: u64) -> Option<String> {
+        if mask & ones(self.size()) == ones(self.size()) {
+            return None;
+        }
+        let mut text =
+            "{ .reg .b64 %softwarp_byte, %softwarp_sum; .reg .b32 %softwarp_low; .reg .pred %softwarp_p;".to_owned();
+        // The hardware wants the whole load aligned, so where it is not, it is still made and found at fault. The
+        // compiler has seen to that for a variable.
+        if self.base.starts_with('%') {
+            let (low, last) = ("%softwarp_low", self.size() - 1);
+            write!(
+                text,
+                " cvt.u32.u32 {low}, {}; add.u32 {low}, {low}, {}; and.b32 {low}, {low}, {last}; \
+                 setp.ne.u32 %softwarp_p, {low}, 0; @%softwarp_p {}",
+                self.base,
+                self.offset as usize & last,
+                self.instruction
+            )
+            .ok()?;
+        }
+        for (target, place) in self.targets.iter().zip((0..).step_by(self.element)) {
+            let used = mask >> place & ones(self.element);
+            if used == 0 || *target == Operand::Sink {
+                continue;
+            }
+            if used == ones(self.element) || self.element > 8 || !self.ty.starts_with(['u', 'b']) {
+                write!(text, " {}", self.part(self.ty, target.clone(), place)).ok()?;
+                continue;
+            }
+            text += " mov.b64 %softwarp_sum, 0;";
+            for byte in (0..self.element).filter(|byte| used >> byte & 1 != 0) {
+                write!(
+                    text,
+                    " {} shl.b64 %softwarp_byte, %softwarp_byte, {}; or.b64 %softwarp_sum, %softwarp_sum, %softwarp_byte;",
+                    self.part("u8", Operand::Name("%softwarp_byte"), place + byte),
+                    8 * byte
+                )
+                .ok()?;
+            }
+            write!(text, " cvt.u{}.u64 {target}, %softwarp_sum;", 8 * self.element).ok()?;
+        }
+        Some(text + " }")
+    }
+
+    /// The same kind of load, of one `ty` that lies `place` bytes in.
+    fn part(&self, ty: &'a str, target: Operand<'a>, place: usize) -> Instruction<'a> {
+        let mut part = self.instruction.clone();
+        part.modifiers.retain(|&name| name != self.ty && !matches!(name, "v2" | "v4" | "v8"));
+        part.modifiers.push(ty);
+        part.operands[0] = target;
+        part.operands[1] = Operand::Address(vec![Operand::Offset(self.base, self.offset + place as i64)]);
+        part
     }
 }
 
-fn replacement(load: &Instruction<'_>, mask: u64) -> Option<String> {
-    let [Operand::Vector(targets), Operand::Address(address), hints @ ..] = &load.operands[..] else { return None };
-    let (base, offset) = match address[..] {
-        [Operand::Name(base)] => (base, 0),
-        [Operand::Offset(base, offset)] => (base, offset),
-        _ => return None,
-    };
-    let element = load.modifiers.iter().find_map(|&name| Scalar::from_name(name))?.bytes() as usize;
-    let size = element * targets.len();
-    let is_parameter = load.modifiers.iter().any(|name| name.starts_with("param"));
-    if is_parameter || !(2..=32).contains(&size) || targets.contains(&Operand::Name(base)) {
-        return None;
-    }
-
-    let mut text = String::new();
-    // The hardware wants the whole vector aligned, so where it is not, the load is still made and found at fault.
-    // The compiler has seen to that for a variable.
-    if base.starts_with('%') {
-        let (low, misaligned, last) = ("%softwarp_low", "%softwarp_misaligned", size - 1);
-        text = format!(
-            "{{ .reg .b32 {low}; .reg .pred {misaligned}; cvt.u32.u32 {low}, {base}; add.u32 {low}, {low}, {}; \
-             and.b32 {low}, {low}, {last}; setp.ne.u32 {misaligned}, {low}, 0; @{misaligned} {load} }}",
-            offset as usize & last
-        );
-    }
-    let mut modifiers = load.modifiers.clone();
-    modifiers.retain(|name| !matches!(*name, "v2" | "v4" | "v8"));
-    for (target, place) in targets.iter().zip((0..size).step_by(element)) {
-        if mask >> place & ((1 << element) - 1) != 0 && *target != Operand::Sink {
-            let address = Operand::Address(vec![Operand::Offset(base, offset.checked_add(place as i64)?)]);
-            let operands = [target.clone(), address].into_iter().chain(hints.iter().cloned()).collect();
-            write!(text, " {}", Instruction { modifiers: modifiers.clone(), operands, ..load.clone() }).ok()?;
-        }
-    }
-    Some(text)
+fn ones(count: usize) -> u64 {
+    (1 << count) - 1
 }
 
 #[cfg(test)]
 mod tests {
-    use super::narrow;
+    use super::*;
+
+    /// The loads that take the place of those in `body`.
+    fn loads(body: &str) -> Option<Vec<String>> {
+        let text = format!(".version 8.3 .target sm_90\n.entry k() {{\n{body}\nret;\n}}");
+        let narrowed = narrow(&Module::index(text.as_str()).unwrap())?;
+        assert_eq!(narrowed.lines().position(|line| line == "ret;"), text.lines().position(|line| line == "ret;"));
+        assert!(!narrowed.contains(PRAGMA));
+        Some(narrowed.split(';').map(str::trim).filter(|part| part.contains("ld.")).map(str::to_owned).collect())
+    }
 
     #[test]
     fn only_the_used_elements_are_loaded() {
-        let text = "a\n.pragma \"used_bytes_mask 0xf0f\";\n ld.shared.v4.u32 {%r1, %r2, %r3, %r4}, [tile+16];\nb";
-        assert_eq!(narrow(text).unwrap(), "a\n ld.shared.u32 %r1, [tile+16]; ld.shared.u32 %r3, [tile+24];\n\nb");
+        let found = loads(".pragma \"used_bytes_mask 0xf0f\";\nld.shared.v4.u32 {%a, %b, %c, %d},\n[tile+16];");
+        assert_eq!(found.unwrap(), ["ld.shared.u32 %a, [tile+16]", "ld.shared.u32 %c, [tile+24]"]);
     }
 
     #[test]
-    fn an_address_in_a_register_must_still_be_aligned() {
-        let narrowed = narrow(".pragma \"used_bytes_mask 7\"; ld.global.nc.v4.u8 {%a, %b, %c, %d}, [%p];").unwrap();
-        assert!(narrowed.contains("@%softwarp_misaligned ld.global.nc.v4.u8 {%a, %b, %c, %d}, [%p];"), "{narrowed}");
-        assert!(narrowed.ends_with("ld.global.nc.u8 %c, [%p+2];"), "{narrowed}");
+    fn part_of_an_element_is_loaded_by_bytes() {
+        let found = loads(".pragma \"used_bytes_mask 6\"; ld.shared.b32 %a, [tile];");
+        assert_eq!(found.unwrap(), ["ld.shared.u8 %softwarp_byte, [tile+1]", "ld.shared.u8 %softwarp_byte, [tile+2]"]);
     }
 
     #[test]
-    fn what_is_not_understood_stays() {
-        for text in [
-            "// \"used_bytes_mask 7\"\nld.global.v4.u8 {%a, %b, %c, %d}, [%p];",
-            ".pragma \"used_bytes_mask 7\"; ld.global.u32 %a, [%p];",
+    fn read_only_loads_lose_the_registers_that_nothing_reads_and_must_still_be_aligned() {
+        let found = loads("ld.global.nc.v2.f32 {%a, %b}, [%p+8]; add.f32 %c, %a, %a;");
+        let expected = ["@%softwarp_p ld.global.nc.v2.f32 {%a, %b}, [%p+8]", "ld.global.nc.f32 %a, [%p+8]"];
+        assert_eq!(found.unwrap(), expected);
+    }
+
+    #[test]
+    fn other_loads_stay() {
+        for body in [
+            "// .pragma \"used_bytes_mask 7\";\nld.global.v4.u8 {%a, %b, %c, %d}, [%p]; add.u16 %e, %a, %a;",
             ".pragma \"used_bytes_mask 15\"; ld.shared.v2.u32 {%p, %b}, [%p];",
-            ".pragma \"used_bytes_mask ",
+            "ld.global.nc.v2.f32 {%a, %b}, [%p]; add.f32 %c, %a, %b;",
         ] {
-            assert_eq!(narrow(text), None, "{text}");
+            assert_eq!(loads(body), None, "{body}");
         }
     }
 }

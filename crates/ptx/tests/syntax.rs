@@ -84,3 +84,9 @@ fn encodings_and_line_ends_change_nothing() {
     assert_eq!((module.file(1), module.file(2)), (Some("/a b/café \"x\".cu"), Some("/dir/f.cu")));
     assert_eq!(module.function(&module.items()[0]).unwrap_err().line, 6);
 }
+
+#[test]
+fn a_module_past_the_limit_is_refused() {
+    let text = String::from_utf8(vec![0; softwarp_ptx::limits::MAX_MODULE_BYTES + 1]).unwrap();
+    assert!(Module::index(text).unwrap_err().to_string().contains("larger than the limit"));
+}

@@ -5,12 +5,12 @@
 //! memory keeps tags; global memory keeps a bit for each byte that was written.
 
 use softwarp_hostcheck::wording::Usage;
-use softwarp_ptx::ast::Operand;
+use softwarp_ptx::ast::{Operand, names};
 
 use super::interface::{Field, Word};
 use super::{Mistake, Shadows, Writer};
 use crate::access::{Access, Action, Space};
-use crate::body::{Op, names};
+use crate::body::Op;
 use crate::text::emit;
 
 const MOVED: u32 = 1;

@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
         Ok(Position { file: self.small_literal()?, line: self.small_literal()?, column: self.small_literal()? })
     }
 
-    pub fn instruction_or_label(&mut self) -> Result<Statement<'a>> {
+    fn instruction_or_label(&mut self) -> Result<Statement<'a>> {
         let start = self.token.start;
         let mut guard = None;
         if self.eat(b'@') {
