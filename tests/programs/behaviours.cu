@@ -128,6 +128,16 @@ static void ask_for_much() {
   puts(pages * sysconf(_SC_PAGESIZE) < 256 << 20 ? "small" : "large");
 }
 
+__global__ void chatter() { printf("%999d\n", 0); }
+
+// Prints twice what the buffer for `printf` holds.
+static void flood() {
+  size_t capacity;
+  cudaDeviceGetLimit(&capacity, cudaLimitPrintfFifoSize);
+  chatter<<<2 * capacity / 1000, 1>>>();
+  cudaDeviceSynchronize();
+}
+
 int main(int argc, char **argv) {
   auto asked = [&](const char *name) { return argc > 1 && strcmp(argv[1], name) == 0; };
   if (asked("spin")) spin();
@@ -140,6 +150,7 @@ int main(int argc, char **argv) {
   else if (asked("dereference")) read_device_pointer();
   else if (asked("free")) free_device_pointer();
   else if (asked("much")) ask_for_much();
+  else if (asked("flood")) flood();
   else print_sum();
 
   if (asked("at-exit")) atexit(print_sum);

@@ -15,7 +15,7 @@ use crate::{Coverage, Finding, Kind, Kinds, Report};
 /// The most distinct findings that one process records.
 const MAX_FINDINGS: usize = 1000;
 
-/// How far the count of launches may lag in the file, which is all that a killed process leaves.
+/// A launch updates the file, which is all that a killed process leaves, unless one has done so this recently.
 const MAX_LAG: Duration = Duration::from_millis(100);
 
 pub struct Collector {
@@ -137,6 +137,7 @@ fn replace(file: &Path, report: &Report) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Frame, Role, Trace};
 
     #[test]
     fn a_process_that_is_killed_has_left_its_count_of_launches() {
@@ -146,5 +147,20 @@ mod tests {
         std::thread::sleep(2 * MAX_LAG);
         collector.launched("step");
         assert_eq!(Report::gather(folder.path()).unwrap().coverage.launches, 2);
+    }
+
+    #[test]
+    fn findings_past_the_limit_are_left_out_and_that_is_said() {
+        let collector = Collector::new(Kinds::all_but(&[]), None);
+        for line in 0..=MAX_FINDINGS as u32 {
+            collector.add(Finding::new(Kind::Leak, "").label(
+                Role::Fault,
+                Trace::Source(vec![Frame::new("a.cu", line + 1)]),
+                "",
+            ));
+        }
+        let report = collector.report();
+        assert_eq!(report.findings.len(), MAX_FINDINGS);
+        assert!(report.coverage.gaps.contains("findings after the first 1000 of a process"));
     }
 }

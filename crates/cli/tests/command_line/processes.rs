@@ -109,6 +109,12 @@ fn a_huge_grid_or_allocation_costs_nothing_until_it_is_used() {
 }
 
 #[test]
+fn output_past_the_printf_buffer_is_not_lost() {
+    const CAPACITY: usize = 8_650_752;
+    behave("run").arg("flood").expect(0).prints(&format!("{:999}\n", 0).repeat(2 * CAPACITY / 1000));
+}
+
+#[test]
 fn an_address_space_limit_is_adapted_to_or_named() {
     for words in ENGINES.into_iter().chain(["check"]) {
         behave(words).limit(libc::RLIMIT_AS, 4 << 30).expect(0).prints(SUM);
