@@ -19,17 +19,17 @@ This page is generated from the code: `SOFTWARP_BLESS=1 cargo test -p softwarp-c
 ## NVIDIA's samples
 
 Of the samples for CUDA 13.0 (commit c94ff366), 120 need one device, no graphics, and no library beyond NVRTC, cuBLAS
-and cuRAND. **101 of them run to their end with status 0**, and none of those reports a mismatch. Each was
-[built by its own CMake file](ecosystems.md#nvidias-samples) and run without arguments. The slowest, `scan`, took about a
-minute of processor time on an AMD EPYC virtual machine.
+and cuRAND. **102 of them run to their end with status 0**, and none of those reports a mismatch. Each was
+[built by its own CMake file](ecosystems.md#nvidias-samples) and run without arguments. The slowest, `scan`, took 21 s
+of processor time on an AMD EPYC virtual machine.
 
-| The other 19 | Why they are not counted |
+| The other 18 | Why they are not counted |
 | --- | --- |
-| The five `cdp` samples | They launch kernels from kernels, which is unsupported. Only `cdpSimplePrint` was tried. |
+| The five `cdp` samples | They launch kernels from kernels, which is unsupported. |
 | `simpleIPC`, `streamOrderedAllocationIPC`, `graphConditionalNodes` | They call functions that are refused. |
-| `cudaTensorCoreGemm`, `NV12toBGRandResize` | Stopped after 40 s and 75 s of processor time. |
-| `globalToShmemAsyncCopy`, `graphMemoryFootprint`, `interval`, `simpleAttributes` | Stopped after 12 s. |
-| `bf16TensorCoreGemm`, `dmmaTensorCoreGemm`, `immaTensorCoreGemm`, `tf32TensorCoreGemm`, `UnifiedMemoryPerf` | Not run: they multiply matrices of 4096 rows or more. |
+| `globalToShmemAsyncCopy`, `NV12toBGRandResize` | Too slow at their default sizes. They end with status 0 at smaller ones. |
+| `interval`, `simpleAttributes` | Too slow: stopped after 12 s. |
+| The five `TensorCoreGemm` samples, `UnifiedMemoryPerf` | Too slow: they multiply matrices of 4096 rows or more. |
 ";
 
 const LINE_WIDTH: usize = 120;
