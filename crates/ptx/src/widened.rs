@@ -2,7 +2,8 @@
 //!
 //! Given `a[0]`, `a[1]` and `a[2]` at an address that it knows to be aligned, nvcc loads four elements. The fourth may
 //! lie past the array's end, or belong to another thread. A `used_bytes_mask` pragma names the bytes that matter, except
-//! before a load of read-only memory, where the only sign is a register that nothing reads.
+//! before a load of read-only memory, where the only sign is a register that nothing reads. The pragma also leaves out a
+//! struct's padding, which a copy of the struct does read, so bytes that are stored again count as used.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -35,12 +36,7 @@ pub(crate) fn narrow(module: &Module) -> Option<String> {
 
 /// The parts of `text` to replace in one function, in order.
 fn edits(text: &str, body: &[Statement<'_>]) -> Vec<(Range<usize>, String)> {
-    let mut mentions = HashMap::<&str, usize>::new();
-    for statement in body {
-        if let Statement::Instruction(instruction) = statement {
-            instruction.operands.iter().flat_map(names).for_each(|name| *mentions.entry(name).or_default() += 1);
-        }
-    }
+    let uses = Uses::new(body);
     let (mut edits, mut pragma) = (Vec::new(), None);
     for statement in body {
         match statement {
@@ -48,7 +44,7 @@ fn edits(text: &str, body: &[Statement<'_>]) -> Vec<(Range<usize>, String)> {
             Statement::Instruction(instruction) => {
                 let pragma = pragma.take();
                 let Some(load) = Load::new(instruction) else { continue };
-                let mask = pragma.map(|(_, mask)| mask).or_else(|| load.bytes_read(|name| mentions[name] > 1));
+                let mask = pragma.map(|(_, mask)| mask | load.bytes_stored(&uses)).or_else(|| load.bytes_read(&uses));
                 let Some(replacement) = mask.and_then(|mask| load.narrowed(mask)) else { continue };
                 if let Some((pragma, _)) = pragma {
                     let start = pragma.as_ptr().addr() - text.as_ptr().addr();
@@ -67,13 +63,43 @@ fn used_bytes(pragma: &str) -> Option<u64> {
     digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
 }
 
+/// The modifier that gives the type of an element, and its bytes.
+fn element_type<'a>(instruction: &Instruction<'a>) -> Option<(&'a str, usize)> {
+    instruction.modifiers.iter().find_map(|&name| Some((name, Scalar::from_name(name)?.bytes() as usize)))
+}
+
+/// What a function does with its registers.
+#[derive(Default)]
+struct Uses<'a> {
+    mentions: HashMap<&'a str, usize>,
+    /// The most bytes of each that one store writes.
+    stored: HashMap<&'a str, usize>,
+}
+
+impl<'a> Uses<'a> {
+    fn new(body: &[Statement<'a>]) -> Self {
+        let mut uses = Self::default();
+        for statement in body {
+            let Statement::Instruction(instruction) = statement else { continue };
+            instruction.operands.iter().flat_map(names).for_each(|name| *uses.mentions.entry(name).or_default() += 1);
+            if let ("st", [_, values, ..]) = (instruction.opcode, &instruction.operands[..]) {
+                let bytes = element_type(instruction).map_or(0, |(_, bytes)| bytes);
+                for name in values.elements().iter().filter_map(Operand::as_name) {
+                    let most = uses.stored.entry(name).or_default();
+                    *most = bytes.max(*most);
+                }
+            }
+        }
+        uses
+    }
+}
+
 /// A load in the form that compilers write.
 struct Load<'i, 'a> {
     instruction: &'i Instruction<'a>,
     targets: &'i [Operand<'a>],
     base: &'a str,
     offset: i64,
-    /// The modifier that gives the type of an element, and its bytes.
     ty: &'a str,
     element: usize,
 }
@@ -86,9 +112,8 @@ impl<'i, 'a> Load<'i, 'a> {
             [Operand::Offset(base, offset)] => (base, offset),
             _ => return None,
         };
-        let (ty, scalar) = instruction.modifiers.iter().find_map(|&name| Some((name, Scalar::from_name(name)?)))?;
-        let load =
-            Self { instruction, targets: targets.elements(), base, offset, ty, element: scalar.bytes() as usize };
+        let (ty, element) = element_type(instruction)?;
+        let load = Self { instruction, targets: targets.elements(), base, offset, ty, element };
         let is_plain = instruction.opcode == "ld"
             && instruction.guard.is_none()
             && !instruction.modifiers.iter().any(|name| name.starts_with("param"))
@@ -100,10 +125,19 @@ impl<'i, 'a> Load<'i, 'a> {
         self.element * self.targets.len()
     }
 
+    /// The mask of the first `bytes(register)` bytes of each element.
+    fn mask(&self, bytes: impl Fn(&str) -> usize) -> u64 {
+        let counts = self.targets.iter().map(|target| target.as_name().map_or(0, &bytes).min(self.element));
+        counts.enumerate().fold(0, |mask, (index, count)| mask | ones(count) << (index * self.element))
+    }
+
+    fn bytes_stored(&self, uses: &Uses<'_>) -> u64 {
+        self.mask(|name| uses.stored.get(name).copied().unwrap_or(0))
+    }
+
     /// For a load of read-only memory, the mask of the elements whose registers are read.
-    fn bytes_read(&self, is_read: impl Fn(&str) -> bool) -> Option<u64> {
-        let read = self.targets.iter().enumerate().filter(|(_, target)| target.as_name().is_some_and(&is_read));
-        let mask = read.fold(0, |mask, (index, _)| mask | ones(self.element) << (index * self.element));
+    fn bytes_read(&self, uses: &Uses<'_>) -> Option<u64> {
+        let mask = self.mask(|name| if uses.mentions[name] > 1 { self.element } else { 0 });
         (self.instruction.modifiers.contains(&READ_ONLY) && mask != 0).then_some(mask)
     }
 
@@ -190,6 +224,14 @@ mod tests {
     fn part_of_an_element_is_loaded_by_bytes() {
         let found = loads(".pragma \"used_bytes_mask 6\"; ld.shared.b32 %a, [tile];");
         assert_eq!(found.unwrap(), ["ld.shared.u8 %softwarp_byte, [tile+1]", "ld.shared.u8 %softwarp_byte, [tile+2]"]);
+    }
+
+    #[test]
+    fn bytes_that_are_stored_again_are_loaded() {
+        let load = ".pragma \"used_bytes_mask 0xf1\"; ld.shared.v2.u32 {%a, %b}, [tile];";
+        assert_eq!(loads(&format!("{load} st.global.v2.u32 [%p], {{%a, %b}};")), None);
+        let found = loads(&format!("{load} st.global.u8 [%p], %a;"));
+        assert_eq!(found.unwrap(), ["ld.shared.u8 %softwarp_byte, [tile+0]", "ld.shared.u32 %b, [tile+4]"]);
     }
 
     #[test]
