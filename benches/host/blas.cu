@@ -1,5 +1,5 @@
 // cuBLAS beside two peers: OpenBLAS for a matrix product, and a loop that only reads memory for matrix-vector products.
-// Each time is the best of many, and both sides use every core.
+// Both sides use every core.
 #include <cublas_v2.h>
 #include <dlfcn.h>
 #include <sched.h>
@@ -28,6 +28,15 @@ static double milliseconds(int rounds, Body body) {
     return best;
 }
 
+// The peer's time over ours. They take turns and the median counts, since the speed of a shared machine drifts.
+template <typename Ours, typename Peer>
+static double speed_ratio(Ours ours, Peer peer) {
+    std::vector<double> ratios(31);
+    for (double& ratio : ratios) ratio = milliseconds(2, peer) / milliseconds(2, ours);
+    std::sort(ratios.begin(), ratios.end());
+    return ratios[ratios.size() / 2];
+}
+
 static float* filled(size_t bytes) {
     float* device;
     cudaMalloc(&device, bytes);
@@ -35,39 +44,36 @@ static float* filled(size_t bytes) {
     return device;
 }
 
-// Every core sums its part of `bytes` of huge pages.
-static double reading_time(size_t bytes) {
-    auto words = (unsigned*)aligned_alloc(2 << 20, bytes);
-    madvise(words, bytes, MADV_HUGEPAGE);
-    memset(words, 1, bytes);
+// Every core sums its part of the words.
+static bool read_all(const unsigned* words, size_t count) {
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
     std::vector<unsigned> sums(CPU_COUNT(&allowed));
-    const size_t part = bytes / sizeof(unsigned) / sums.size();
-    return milliseconds(15, [&] {
-        std::vector<std::thread> threads;
-        for (size_t i = 0; i < sums.size(); i++)
-            threads.emplace_back([&, i] { sums[i] = std::accumulate(words + i * part, words + (i + 1) * part, 0u); });
-        for (auto& thread : threads) thread.join();
-        return sums[0] != sums.back();
-    });
+    const size_t part = count / sums.size();
+    std::vector<std::thread> threads;
+    for (size_t i = 0; i < sums.size(); i++)
+        threads.emplace_back([&, i] { sums[i] = std::accumulate(words + i * part, words + (i + 1) * part, 0u); });
+    for (auto& thread : threads) thread.join();
+    return sums[0] != sums.back();
 }
 
 static void matrix_vector() {
     const size_t bytes = 512 << 20;
-    const double reading = reading_time(bytes);
-    printf("reading memory: %.1f GB/s\n", bytes / reading / 1e6);
+    auto words = (unsigned*)aligned_alloc(2 << 20, bytes);
+    madvise(words, bytes, MADV_HUGEPAGE);
+    memset(words, 1, bytes);
     float *a = filled(bytes), *x = filled(1 << 20), *y = filled(1 << 20);
     const struct { const char* name; cudaDataType type; int size; } types[] = {
         {"f32", CUDA_R_32F, 4}, {"f16", CUDA_R_16F, 2}, {"bf16", CUDA_R_16BF, 2}};
     for (auto [name, type, size] : types)
         for (auto op : {CUBLAS_OP_N, CUBLAS_OP_T}) {
             const int k = 8192, m = bytes / size / k;
-            const double ours = milliseconds(15, [&, type = type] {
+            const auto product = [&, type = type] {
                 return cublasGemmEx(handle, op, CUBLAS_OP_N, m, 1, k, &one, a, type, op == CUBLAS_OP_N ? m : k, x, type, k, &zero,
                                     y, type, m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
-            });
-            printf("%s %c matrix by vector: %.0f%% of that\n", name, "NT"[op], 100 * reading / ours);
+            };
+            const double share = speed_ratio(product, [&] { return read_all(words, bytes / sizeof *words); });
+            printf("%s %c matrix by vector: %.0f%% of the speed of reading\n", name, "NT"[op], 100 * share);
         }
 }
 
