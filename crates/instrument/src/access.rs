@@ -1,7 +1,6 @@
 //! The memory that an instruction reads or writes at an address of the thread's own.
 
 use softwarp_hostcheck::Mode;
-use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{Instruction, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -122,5 +121,5 @@ pub fn address<'a>(operand: &Operand<'a>) -> Option<(&'a str, i64)> {
 }
 
 pub fn element_size(instruction: &Instruction) -> Option<u32> {
-    instruction.modifiers.iter().rev().find_map(|&modifier| Scalar::from_name(modifier)).map(Scalar::bytes)
+    instruction.element_type().map(|(_, bytes)| bytes)
 }

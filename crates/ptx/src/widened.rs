@@ -10,7 +10,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use crate::ast::{Instruction, Operand, Statement, names};
-use crate::{ItemKind, Module, Scalar};
+use crate::{ItemKind, Module};
 
 const PRAGMA: &str = "\"used_bytes_mask ";
 const READ_ONLY: &str = "nc";
@@ -63,11 +63,6 @@ fn used_bytes(pragma: &str) -> Option<u64> {
     digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
 }
 
-/// The modifier that gives the type of an element, and its bytes.
-fn element_type<'a>(instruction: &Instruction<'a>) -> Option<(&'a str, usize)> {
-    instruction.modifiers.iter().find_map(|&name| Some((name, Scalar::from_name(name)?.bytes() as usize)))
-}
-
 /// What a function does with its registers.
 #[derive(Default)]
 struct Uses<'a> {
@@ -83,7 +78,7 @@ impl<'a> Uses<'a> {
             let Statement::Instruction(instruction) = statement else { continue };
             instruction.operands.iter().flat_map(names).for_each(|name| *uses.mentions.entry(name).or_default() += 1);
             if let ("st", [_, values, ..]) = (instruction.opcode, &instruction.operands[..]) {
-                let bytes = element_type(instruction).map_or(0, |(_, bytes)| bytes);
+                let bytes = instruction.element_type().map_or(0, |(_, bytes)| bytes as usize);
                 for name in values.elements().iter().filter_map(Operand::as_name) {
                     let most = uses.stored.entry(name).or_default();
                     *most = bytes.max(*most);
@@ -112,8 +107,8 @@ impl<'i, 'a> Load<'i, 'a> {
             [Operand::Offset(base, offset)] => (base, offset),
             _ => return None,
         };
-        let (ty, element) = element_type(instruction)?;
-        let load = Self { instruction, targets: targets.elements(), base, offset, ty, element };
+        let (ty, bytes) = instruction.element_type()?;
+        let load = Self { instruction, targets: targets.elements(), base, offset, ty, element: bytes as usize };
         let is_plain = instruction.opcode == "ld"
             && instruction.guard.is_none()
             && !instruction.modifiers.iter().any(|name| name.starts_with("param"))
