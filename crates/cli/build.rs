@@ -11,10 +11,10 @@ use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
-/// Each crate that becomes a library, and the names of NVIDIA's libraries that it stands in for.
+/// The folder of each crate that becomes a library, and the names of NVIDIA's libraries that it stands in for.
 const LIBRARIES: &[(&str, &[&str])] = &[
     (
-        "cuda",
+        "libraries/cuda",
         &[
             "libcuda.so.1",
             "libcudart.so.12",
@@ -26,8 +26,8 @@ const LIBRARIES: &[(&str, &[&str])] = &[
             "libcurand.so.10",
         ],
     ),
-    ("gpu", &["libcuda.so.1"]),
-    ("nvrtc", &["libnvrtc.so.12", "libnvrtc.so.13"]),
+    ("gpu/interposer", &["libcuda.so.1"]),
+    ("libraries/nvrtc", &["libnvrtc.so.12", "libnvrtc.so.13"]),
 ];
 
 /// The name under which the GPU interposer's front needs the real driver, so that it has the symbols that ours lacks.
@@ -40,12 +40,13 @@ fn main() -> Result<()> {
     // Clippy makes no executable, so it need not wait for the libraries.
     let linting = env::var_os("CLIPPY_ARGS").is_some();
     let mut constants = format!("pub const REAL_DRIVER: &str = {REAL_DRIVER:?};\n");
-    for &(name, stands_for) in LIBRARIES {
+    for &(folder, stands_for) in LIBRARIES {
+        let name = folder.rsplit('/').next().unwrap_or(folder);
         let [library, front] = if linting {
             ["/dev/null"; 2].map(PathBuf::from)
         } else {
-            let library = build(name, &out)?;
-            [library.clone(), link_front(&library, stands_for, name == "gpu", &out)?]
+            let library = build(folder, name, &out)?;
+            [library.clone(), link_front(&library, stands_for, name == "interposer", &out)?]
         };
         let digest = Sha256::new().chain_update(fs::read(&library)?).chain_update(fs::read(&front)?).finalize();
         writeln!(
@@ -63,9 +64,9 @@ fn main() -> Result<()> {
 }
 
 /// Builds one crate as a shared library, with this build's profile and target.
-fn build(name: &str, out: &Path) -> Result<PathBuf> {
+fn build(source: &str, name: &str, out: &Path) -> Result<PathBuf> {
     let (profile, target) = (env::var("PROFILE")?, env::var("TARGET")?);
-    let manifest = format!("../{name}/Cargo.toml");
+    let manifest = format!("../{source}/Cargo.toml");
     // OUT_DIR is PROFILE/build/PACKAGE-HASH/out, and its hash changes with the command.
     let folder = out.ancestors().nth(3).unwrap_or(out).join("libraries");
     let mut products = folder.clone();

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 fn main() -> Result<()> {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let (calibration, benches) = (repository.join("crates/profile/calibration"), repository.join("benches"));
+    let (calibration, benches) = (repository.join("crates/reports/profile/calibration"), repository.join("benches"));
 
     println!("Kernels that mix the calibrated costs");
     let mut errors = Vec::new();

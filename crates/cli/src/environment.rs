@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use softwarp_cache::{Cache, Key};
-use softwarp_settings::{Engine, Settings, Verb};
+use softwarp_protocol::settings::{Engine, Settings, Verb};
 use softwarp_toolchain::{self as toolchain, Toolkit, llvm};
 
 use crate::device::Device;
@@ -30,7 +30,7 @@ impl Environment {
     /// The environment for a program with that linkage. What it needs is fetched.
     pub fn new(cache: &Cache, options: &MachineOptions, device: Device, verb: Verb, linkage: &Linkage) -> Result<Self> {
         let mut environment = Self { settings: settings(cache, options, verb), variables: BTreeMap::new() };
-        environment.set(softwarp_settings::EXECUTABLE_VARIABLE, env::current_exe()?);
+        environment.set(softwarp_protocol::settings::EXECUTABLE_VARIABLE, env::current_exe()?);
         let toolkit = if linkage.uses_cuda() && device == Device::Cpu {
             Toolkit::find(cache)?
         } else {
@@ -68,7 +68,7 @@ impl Environment {
     /// Every variable to set, the one that carries the settings included.
     pub fn variables(&self) -> Result<BTreeMap<&'static str, OsString>> {
         let mut variables = self.variables.clone();
-        variables.insert(softwarp_settings::VARIABLE, self.settings.to_env()?.into());
+        variables.insert(softwarp_protocol::settings::VARIABLE, self.settings.to_env()?.into());
         Ok(variables)
     }
 
@@ -94,7 +94,7 @@ impl Environment {
             Engine::Jit => Some(llvm::obtain(cache)?),
             Engine::Auto => or_warn(llvm::obtain(cache), "going on with the interpreter alone, which is slow")?,
         };
-        self.prepend("PYTHONPATH", softwarp_pytorch::unpack(cache)?);
+        self.prepend("PYTHONPATH", softwarp_python::unpack(cache)?);
         for library in [&libraries::NVRTC, &libraries::CUDA] {
             let folder = library.unpack(cache)?;
             self.prepend(LIBRARY_PATH, &folder);
@@ -130,7 +130,7 @@ impl Environment {
             |folder: &Path| symlink(driver, folder.join(libraries::REAL_DRIVER)).map_err(|why| cache.unusable(why));
         let key = Key::new().with(driver.as_os_str().as_encoded_bytes());
         self.prepend(LIBRARY_PATH, cache.folder_or_fill(libraries::SECTION, &key, link)?);
-        self.prepend(LIBRARY_PATH, libraries::GPU.unpack(cache)?);
+        self.prepend(LIBRARY_PATH, libraries::INTERPOSER.unpack(cache)?);
         if linkage.has_rpath && linkage.uses_cuda() {
             self.prepend("LD_PRELOAD", DRIVER);
         }

@@ -11,7 +11,7 @@ pub enum Exit {
 
 impl Exit {
     pub const SUCCESS: Self = Self::Code(0);
-    pub const FAILURE: Self = Self::Code(softwarp_settings::FAILURE_STATUS);
+    pub const FAILURE: Self = Self::Code(softwarp_protocol::settings::FAILURE_STATUS);
     /// As `timeout` has it.
     pub const TIMED_OUT: Self = Self::Code(124);
 

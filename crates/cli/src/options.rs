@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint, value_parser};
-use softwarp_settings::MAX_DEVICES;
+use softwarp_protocol::settings::MAX_DEVICES;
 
 use crate::size;
 
@@ -78,7 +78,7 @@ pub enum Engine {
     Interp,
 }
 
-impl From<Engine> for softwarp_settings::Engine {
+impl From<Engine> for softwarp_protocol::settings::Engine {
     fn from(engine: Engine) -> Self {
         match engine {
             Engine::Auto => Self::Auto,

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use softwarp_cache::Cache;
-use softwarp_settings::{FAILED_FILE, Verb};
+use softwarp_protocol::settings::{FAILED_FILE, Verb};
 use tempfile::TempDir;
 
 use crate::device::Device;

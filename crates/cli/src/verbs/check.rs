@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use softwarp_findings::{Colour, Kind, Kinds, LEAKS_AFTER_FAILURE, Report, Suppressions, render, to_json, to_sarif};
-use softwarp_settings::Verb;
+use softwarp_protocol::settings::Verb;
 
 use crate::exit::Exit;
 use crate::host_lines::HostLines;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use softwarp_settings::Verb;
+use softwarp_protocol::settings::Verb;
 
 use crate::device::Device;
 use crate::driver::{DRIVER, Description, describe};
@@ -18,7 +18,7 @@ pub fn run(options: &MachineOptions) -> Result<Exit> {
             let cache = storage::open()?;
             let settings = environment::settings(&cache, options, Verb::Run).to_env()?;
             // SAFETY: this process has one thread so far.
-            unsafe { std::env::set_var(softwarp_settings::VARIABLE, settings) };
+            unsafe { std::env::set_var(softwarp_protocol::settings::VARIABLE, settings) };
             libraries::CUDA.unpack(&cache)?.join(DRIVER)
         }
     };

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use softwarp_settings::Verb;
+use softwarp_protocol::settings::Verb;
 
 use crate::device::Device;
 use crate::environment::Environment;

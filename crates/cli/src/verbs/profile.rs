@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use softwarp_profile::report::Timing;
 use softwarp_profile::{Report, nvtx, render};
-use softwarp_settings::{GAPS_FILE, Verb};
+use softwarp_protocol::settings::{GAPS_FILE, Verb};
 
 use crate::device::Device;
 use crate::driver::{self, DRIVER};

@@ -1,7 +1,7 @@
 //! `softwarp run`: the program, on a device, with nothing added.
 
 use anyhow::Result;
-use softwarp_settings::Verb;
+use softwarp_protocol::settings::Verb;
 
 use crate::exit::Exit;
 use crate::options::RunOptions;

@@ -9,9 +9,9 @@ use std::time::Duration;
 use softwarp_cache::Cache;
 use softwarp_jit::{Compiler, Gang, Host, Variant};
 use softwarp_lower::Program;
-use softwarp_machine::harness::{self, DeviceBuffer};
-use softwarp_machine::{Executable, Launch};
 use softwarp_ptx::Module;
+use softwarp_semantics::harness::{self, DeviceBuffer};
+use softwarp_semantics::{Executable, Launch};
 
 use super::Device;
 use crate::case::{Case, KERNEL};
@@ -88,6 +88,6 @@ fn run_with_patience(launch: &Arc<Launch>, executable: &Arc<dyn Executable>) -> 
                 launch.cancel.store(1, Ordering::Relaxed);
             }
         });
-        softwarp_grid::run(launch, executable).map_err(|fault| format!("{fault:?}"))
+        softwarp_scheduler::run(launch, executable).map_err(|fault| format!("{fault:?}"))
     })
 }

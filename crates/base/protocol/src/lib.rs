@@ -1,0 +1,4 @@
+//! The plain data that softwarp's parts exchange: the settings of a run, and the events of a device.
+
+pub mod events;
+pub mod settings;

@@ -1,0 +1,77 @@
+//! Accesses that are out of bounds, misaligned, after a free, or through something that is no device pointer.
+
+use softwarp_api_check::wording::{self, Memory, MemoryKind};
+use softwarp_findings::words::demangled;
+use softwarp_ir::layout::CLUSTER_RANK_SHIFT;
+use softwarp_ir::{Loc, Space};
+use softwarp_semantics::resolve;
+
+use crate::launch::LaunchChecker;
+use crate::shape::Thread;
+
+/// The second half of a [`Mistake`](crate::launch::Mistake) whose first is a place and not a site.
+const AT_PLACE: u32 = u32::MAX - 1;
+
+pub struct BadAccess {
+    pub space: Space,
+    pub address: u64,
+    /// 0 if it is not known, and nor then is the direction.
+    pub size: u64,
+    pub alignment: u64,
+    pub writes: bool,
+    /// The start and length that it was checked against.
+    pub bounds: Option<(u64, u64)>,
+}
+
+impl LaunchChecker {
+    /// Returns whether its kind is one that is reported.
+    pub fn report_bad_access(&self, loc: Loc, who: Thread, access: BadAccess) -> bool {
+        let (space, mut address) = resolve(access.space, access.address);
+        if space == Space::Shared {
+            address = self.own_shared_offset(address);
+        }
+        let memory = self.origin_of(&access, space, address);
+        let BadAccess { size, alignment, writes, .. } = access;
+        let access = wording::BadAccess {
+            memory,
+            address,
+            size,
+            alignment,
+            writes,
+            has_tensors: self.host.buffers.has_tensors(),
+        };
+        let kind = access.kind();
+        if !self.kinds.contains(kind) && size != 0 {
+            self.skipped_ignored.call_once(|| {
+                let kernel = demangled(&self.code.kernel.name);
+                self.host.findings.gap(format!("an ignored {kind} access in `{kernel}`, which was left out"));
+            });
+        }
+        self.report((kind, loc.0, AT_PLACE), who, 1, || {
+            access.describe(self.code.trace_of(loc), &self.shape.name(who))
+        });
+        self.kinds.contains(kind)
+    }
+
+    pub(super) fn has_reported_at(&self, loc: Loc) -> bool {
+        self.kinds.iter().any(|kind| self.has_reported((kind, loc.0, AT_PLACE)))
+    }
+
+    /// Takes the rank off an address in another block of the cluster, and keeps the sign of a negative index.
+    fn own_shared_offset(&self, address: u64) -> u64 {
+        let is_in_cluster =
+            self.shape.cluster_blocks() > 1 && address >> CLUSTER_RANK_SHIFT <= self.shape.cluster_blocks().into();
+        if is_in_cluster { address % (1 << CLUSTER_RANK_SHIFT) } else { i64::from(address as i32) as u64 }
+    }
+
+    /// The memory that the access was meant for.
+    fn origin_of(&self, access: &BadAccess, space: Space, address: u64) -> Option<Memory> {
+        let bounds = access.bounds.filter(|&(start, length)| start != 0 || length < u32::MAX.into());
+        let bounds = bounds.map(|(start, length)| (resolve(access.space, start), length));
+        if let Some(((Space::Local, start), size)) = bounds {
+            return Some(Memory { start, size, kind: MemoryKind::Local });
+        }
+        let bounded = bounds.and_then(|((space, start), _)| self.memory_at(space, start));
+        bounded.or_else(|| self.memory_at(space, address)).or_else(|| Memory::just_before(&self.host.buffers, address))
+    }
+}

@@ -1,0 +1,122 @@
+//! Plugs the checks into the runtime.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use softwarp_api_check::{HostAccesses, HostChecker, admit_fault};
+use softwarp_device::{Function, MemoryPolicy, Tool};
+use softwarp_findings::words::demangled;
+use softwarp_findings::{Collector, Kinds, selects};
+use softwarp_protocol::events::{Allocation, Listener, Region, WorkId, WorkInfo};
+use softwarp_protocol::settings::Settings;
+use softwarp_semantics::{Fault, Launch, trap};
+
+use crate::launch::{LaunchChecker, Watch};
+use crate::shadow::PagePool;
+use crate::variants::Variants;
+
+/// Bytes between allocations, so that a pointer just past one is in no other.
+const RED_ZONE: u64 = 256;
+
+/// Bytes that must be freed after an allocation before its addresses are used again.
+const QUARANTINE: u64 = 256 << 20;
+
+pub struct Checker {
+    host: Arc<HostChecker>,
+    /// Patterns for the kernels to check; all of them if there is none.
+    kernels: Vec<String>,
+    variants: Variants,
+    pages: Arc<PagePool>,
+    running: Mutex<FxHashMap<WorkId, Arc<LaunchChecker>>>,
+}
+
+impl Checker {
+    pub fn new(settings: &Settings) -> Self {
+        let findings = Collector::new(Kinds::all_but(&settings.ignore), settings.results.as_deref());
+        let host = HostChecker::new(findings, HostAccesses::PinnedAndManaged);
+        trap::on_host_fault(|fault| admit_fault(fault.address, fault.program_counter as usize, fault.writes));
+        if settings.makes_streams {
+            host.stream_created();
+        }
+        Self {
+            host,
+            kernels: settings.kernels.clone(),
+            variants: Variants::default(),
+            pages: Arc::default(),
+            running: Mutex::default(),
+        }
+    }
+
+    /// The findings, and what is known of each allocation.
+    pub fn host(&self) -> &Arc<HostChecker> {
+        &self.host
+    }
+}
+
+impl Tool for Checker {
+    fn memory_policy(&self) -> MemoryPolicy {
+        MemoryPolicy { red_zone: RED_ZONE, quarantine: QUARANTINE, separate_host_pages: true }
+    }
+
+    fn observe(&self, info: &WorkInfo<'_>, _function: &Function, launch: &mut Launch) {
+        let Some(work) = self.host.work(info.id) else { return };
+        let name = demangled(&launch.kernel.name);
+        if !selects(&self.kernels, &name) {
+            // It may follow pointers to anywhere, and what it writes there must raise no alarm later.
+            self.host.buffers.live().iter().for_each(|buffer| buffer.assume_written());
+            self.host.findings.gap("the kernels that `--kernel` leaves out, and uninitialised memory after they ran");
+            return;
+        }
+        self.host.findings.launched(&name);
+        let choice = self.variants.apply(&self.host, &work, launch);
+        let checker = Arc::new(LaunchChecker::new(self.host.clone(), work, launch, choice, self.pages.clone()));
+        launch.observer = Some(Arc::new(Watch(checker.clone())));
+        self.running.lock().insert(info.id, checker);
+    }
+
+    fn faulted(&self, work: &WorkInfo<'_>, _launch: &Launch, fault: &Fault) -> bool {
+        let checker = self.running.lock().get(&work.id).cloned();
+        checker.is_some_and(|checker| checker.report_fault(fault))
+    }
+}
+
+/// Hands events to the host's checker.
+macro_rules! forward {
+    ($($event:ident($($argument:ident: $ty:ty),*);)*) => {$(
+        fn $event(&self, $($argument: $ty),*) {
+            self.host.$event($($argument),*);
+        }
+    )*};
+}
+
+impl Listener for Checker {
+    forward! {
+        call_started(name: &'static str);
+        call_finished(name: &'static str, status: u32);
+        launch_refused(reason: &str);
+        error_raised(status: u32, returned: bool);
+        error_fetched(status: u32);
+        stream_created();
+        allocated(allocation: &Allocation);
+        freed(allocation: &Allocation);
+        free_refused(address: u64);
+        access_refused(region: &Region, write: bool);
+        library_wrote(region: &Region);
+        started(work: &WorkInfo<'_>);
+        synchronized(work: &[WorkId]);
+        exit();
+    }
+
+    fn submitted(&self, work: &WorkInfo<'_>, after: &[WorkId]) {
+        // The work may guard pages from now on, and the program may have replaced our handler since the last launch.
+        trap::install();
+        self.host.submitted(work, after);
+    }
+
+    fn finished(&self, work: &WorkInfo<'_>, succeeded: bool) {
+        let launch = self.running.lock().remove(&work.id);
+        launch.inspect(|launch| launch.finish());
+        self.host.finished(work, succeeded);
+    }
+}

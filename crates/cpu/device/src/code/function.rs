@@ -1,0 +1,255 @@
+//! Functions: a kernel loaded into a context, with the attributes that the program has set for it there.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use softwarp_ir::{self as ir, EntityVec, Space, Var};
+use softwarp_ptx::fatbin::DEFAULT_ARCHITECTURE;
+use softwarp_semantics::{Launch, Occupancy};
+
+use super::{Kernel, Module};
+use crate::occupancy::{self, DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, MULTIPROCESSORS};
+use crate::{Context, Error, Result, Tool, fresh_id, settings};
+
+const PORTABLE_CLUSTER: u32 = 8;
+const MAX_CLUSTER: u32 = 16;
+
+/// Blocks of up to this many threads fit whatever their registers.
+const ALWAYS_FITS: u32 = 256;
+
+/// Under `run`, a launch is held against the register limit only if its PTX module is quick to assemble.
+const QUICK_TO_ASSEMBLE: usize = 1 << 20;
+
+pub struct Function {
+    id: u64,
+    kernel: Arc<Kernel>,
+    ir: Arc<ir::Kernel>,
+    module: Arc<Module>,
+    /// Of the context, when the function was loaded.
+    generation: u64,
+    code: OnceLock<(Arc<ir::Kernel>, EntityVec<Var, u64>)>,
+    may_lack_registers: OnceLock<bool>,
+    max_dynamic_shared: AtomicU32,
+    preferences: Mutex<Preferences>,
+}
+
+#[derive(Clone, Copy)]
+struct Preferences {
+    carveout: i32,
+    cluster: [u32; 3],
+    non_portable_cluster: bool,
+    cluster_policy: i32,
+}
+
+/// In the order of their numbers in both APIs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionAttribute {
+    MaxThreadsPerBlock,
+    SharedSize,
+    ConstSize,
+    LocalSize,
+    Registers,
+    PtxVersion,
+    BinaryVersion,
+    CacheModeCa,
+    MaxDynamicShared,
+    SharedCarveout,
+    ClusterMustBeSet,
+    ClusterWidth,
+    ClusterHeight,
+    ClusterDepth,
+    NonPortableCluster,
+    ClusterPolicy,
+}
+
+impl FunctionAttribute {
+    pub fn from_number(number: u32) -> Result<Self> {
+        use FunctionAttribute::*;
+        #[rustfmt::skip]
+        const ALL: [FunctionAttribute; 16] = [
+            MaxThreadsPerBlock, SharedSize, ConstSize, LocalSize, Registers, PtxVersion, BinaryVersion, CacheModeCa,
+            MaxDynamicShared, SharedCarveout, ClusterMustBeSet, ClusterWidth, ClusterHeight, ClusterDepth,
+            NonPortableCluster, ClusterPolicy,
+        ];
+        ALL.get(number as usize).copied().ok_or(Error::InvalidValue)
+    }
+
+    fn cluster_axis(self) -> usize {
+        self as usize - Self::ClusterWidth as usize
+    }
+}
+
+impl Function {
+    pub(super) fn new(kernel: Arc<Kernel>, ir: Arc<ir::Kernel>, module: Arc<Module>, generation: u64) -> Arc<Self> {
+        let cluster = ir.bounds.required_cluster.unwrap_or_default();
+        Arc::new(Self {
+            id: fresh_id(),
+            max_dynamic_shared: AtomicU32::new(DEFAULT_SHARED.saturating_sub(ir.shared_size)),
+            preferences: Mutex::new(Preferences {
+                carveout: -1,
+                cluster,
+                non_portable_cluster: false,
+                cluster_policy: 0,
+            }),
+            kernel,
+            ir,
+            module,
+            generation,
+            code: OnceLock::new(),
+            may_lack_registers: OnceLock::new(),
+        })
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn kernel(&self) -> &Arc<Kernel> {
+        &self.kernel
+    }
+
+    /// The code as it was lowered, before any tool changed it.
+    pub fn ir(&self) -> &Arc<ir::Kernel> {
+        &self.ir
+    }
+
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+
+    pub fn is_loaded_in(&self, context: &Context) -> bool {
+        self.generation == context.generation()
+    }
+
+    /// The code to run, and the addresses of its variables.
+    pub(crate) fn code(&self, tool: Option<&dyn Tool>) -> &(Arc<ir::Kernel>, EntityVec<Var, u64>) {
+        self.code.get_or_init(|| {
+            let code = tool.map_or_else(|| self.ir.clone(), |tool| self.kernel.instrumented(tool, &self.ir));
+            let address = |variable: &ir::Variable| match variable.space {
+                Space::Shared | Space::Local => 0,
+                _ => self.module.variable(&variable.name).map_or(0, |allocation| allocation.address),
+            };
+            let addresses: Vec<u64> = code.variables.values().map(address).collect();
+            (code, addresses.into())
+        })
+    }
+
+    /// The registers of a thread. The first call may run NVIDIA's assembler.
+    pub fn registers(&self) -> u32 {
+        self.kernel.resources().registers
+    }
+
+    pub(crate) fn has_registers_for(&self, threads: u32) -> bool {
+        threads <= ALWAYS_FITS
+            || !*self.may_lack_registers.get_or_init(|| self.is_worth_assembling())
+            || threads <= occupancy::max_block_threads(self.registers())
+    }
+
+    /// Whether the assembler should be asked before a large block is launched.
+    fn is_worth_assembling(&self) -> bool {
+        // Filling more than 64 registers takes at least this many instructions.
+        const SHORTEST: usize = 64;
+        let is_bounded = self.ir.bounds.max_threads.is_some() || self.ir.bounds.required_block.is_some();
+        let is_short = self.ir.functions.len() == 1 && self.ir.entry().instructions().count() < SHORTEST;
+        let is_quick = || self.kernel.ptx().is_ok_and(|module| module.text().len() <= QUICK_TO_ASSEMBLE);
+        let is_checked = settings().verb != softwarp_protocol::settings::Verb::Run;
+        !is_bounded && !is_short && (is_checked || (settings().ptxas.is_some() && is_quick()))
+    }
+
+    pub fn max_dynamic_shared(&self) -> u32 {
+        self.max_dynamic_shared.load(Ordering::Relaxed)
+    }
+
+    fn max_threads(&self) -> u32 {
+        let bounds = &self.ir.bounds;
+        let declared = bounds.max_threads.or(bounds.required_block.map(|block| block.iter().product()));
+        declared.unwrap_or(MAX_BLOCK_THREADS).min(occupancy::max_block_threads(self.registers()))
+    }
+
+    pub fn attribute(&self, attribute: FunctionAttribute) -> Result<i32> {
+        use FunctionAttribute::*;
+        let preferences = *self.preferences.lock();
+        let value = match attribute {
+            SharedCarveout => return Ok(preferences.carveout),
+            ClusterPolicy => return Ok(preferences.cluster_policy),
+            MaxThreadsPerBlock => self.max_threads(),
+            SharedSize => self.ir.shared_size,
+            ConstSize => {
+                let globals = self.kernel.library().program()?.globals().iter();
+                globals.filter(|global| global.space == Space::Const).map(|global| global.size as u32).sum()
+            }
+            LocalSize => self.kernel.resources().stack_bytes,
+            Registers => self.registers(),
+            PtxVersion => self.kernel.ptx()?.architecture(),
+            BinaryVersion => DEFAULT_ARCHITECTURE,
+            CacheModeCa => 0,
+            MaxDynamicShared => self.max_dynamic_shared(),
+            ClusterMustBeSet => self.ir.bounds.explicit_cluster.into(),
+            ClusterWidth | ClusterHeight | ClusterDepth => preferences.cluster[attribute.cluster_axis()],
+            NonPortableCluster => preferences.non_portable_cluster.into(),
+        };
+        Ok(value as i32)
+    }
+
+    pub fn set_attribute(&self, attribute: FunctionAttribute, value: i32) -> Result<()> {
+        use FunctionAttribute::*;
+        let mut preferences = self.preferences.lock();
+        match (attribute, u32::try_from(value)) {
+            (MaxDynamicShared, Ok(bytes)) if bytes <= MAX_SHARED.saturating_sub(self.ir.shared_size) => {
+                self.max_dynamic_shared.store(bytes, Ordering::Relaxed);
+            }
+            (SharedCarveout, _) if (-1..=100).contains(&value) => preferences.carveout = value,
+            (ClusterWidth | ClusterHeight | ClusterDepth, Ok(length)) => {
+                Error::NotPermitted.unless(self.ir.bounds.required_cluster.is_none())?;
+                preferences.cluster[attribute.cluster_axis()] = length;
+            }
+            (NonPortableCluster, _) => preferences.non_portable_cluster = value != 0,
+            (ClusterPolicy, Ok(0..=2)) => preferences.cluster_policy = value,
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    }
+
+    /// The most blocks that a cluster of this function may have.
+    pub fn max_cluster_blocks(&self) -> u32 {
+        let allowed = if self.preferences.lock().non_portable_cluster { MAX_CLUSTER } else { PORTABLE_CLUSTER };
+        self.ir.bounds.max_cluster_blocks.map_or(allowed, |declared| declared.min(allowed))
+    }
+
+    /// The cluster of a launch that asks for `requested`, given what the kernel requires.
+    pub fn cluster_for(&self, requested: Option<[u32; 3]>) -> Result<Option<[u32; 3]>> {
+        let is_set = |cluster: &[u32; 3]| *cluster != [0; 3];
+        let required = Some(self.preferences.lock().cluster).filter(is_set);
+        let Some(cluster) = requested.filter(is_set).or(required) else {
+            return Error::InvalidClusterSize.unless(!self.ir.bounds.explicit_cluster).map(|()| None);
+        };
+        let blocks = cluster.into_iter().fold(1, u32::saturating_mul);
+        let is_allowed = (1..=self.max_cluster_blocks()).contains(&blocks);
+        Error::InvalidClusterSize.unless(is_allowed && required.is_none_or(|required| required == cluster))?;
+        Ok(Some(cluster))
+    }
+
+    /// How many blocks of this size a multiprocessor holds at once.
+    pub fn blocks_per_multiprocessor(&self, threads: u32, dynamic_shared: u64) -> u32 {
+        if dynamic_shared > self.max_dynamic_shared().into() {
+            return 0;
+        }
+        occupancy::blocks_per_multiprocessor(self.registers(), threads, u64::from(self.ir.shared_size) + dynamic_shared)
+    }
+
+    /// The dynamic shared bytes that each block can have, if a multiprocessor is to hold `blocks` of them.
+    pub fn available_dynamic_shared(&self, threads: u32, blocks: u32) -> Result<u64> {
+        Error::InvalidValue.unless((1..=self.blocks_per_multiprocessor(threads, 0)).contains(&blocks))?;
+        let room = occupancy::shared_per_block(blocks).saturating_sub(self.ir.shared_size.into());
+        Ok(room.min(self.max_dynamic_shared().into()))
+    }
+}
+
+impl Occupancy for Function {
+    fn resident_blocks(&self, launch: &Launch) -> u32 {
+        let shared = u64::from(self.ir.shared_size + launch.dynamic_shared);
+        MULTIPROCESSORS
+            * occupancy::blocks_per_multiprocessor(self.registers(), launch.threads_per_block(), shared).max(1)
+    }
+}

@@ -1,0 +1,266 @@
+//! A context: the owner of streams, modules, memory, limits and the sticky error.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use softwarp_semantics::Launch;
+
+use crate::code::Loaded;
+use crate::services::DeviceServices;
+use crate::stream::{Points, Streams};
+use crate::{Device, Error, Limits, Platform, Result, Stream, fresh_id, report};
+
+/// A fault reaches the host at its next synchronisation, or after this long. Calls that merely follow a bad launch
+/// therefore succeed, as they do on a GPU, however quickly the kernel ran.
+const FAULT_DELAY: Duration = Duration::from_millis(100);
+
+/// How long cancelled work is given to stop when the process ends.
+const STOP_TIME: Duration = Duration::from_secs(1);
+
+pub struct Context {
+    id: u64,
+    platform: &'static Platform,
+    device: &'static Device,
+    primary: bool,
+    /// Tells one life of a primary context from the next. 0 while the context is not active.
+    generation: AtomicU64,
+    flags: AtomicU32,
+    limits: Limits,
+    faulted: AtomicBool,
+    fault: Mutex<Option<StickyError>>,
+    running: Mutex<Vec<Arc<Launch>>>,
+    peers: Mutex<Vec<u64>>,
+    pub(crate) streams: Mutex<Streams>,
+    pub(crate) loaded: Loaded,
+    pub(crate) services: Arc<DeviceServices>,
+}
+
+struct StickyError {
+    error: Error,
+    visible_from: Instant,
+}
+
+impl Context {
+    /// A context that is not the device's primary one.
+    pub fn new(device: &'static Device, flags: u32) -> Result<Arc<Self>> {
+        let context = Self::inactive(Platform::get()?, device, false);
+        context.set_flags(flags)?;
+        context.activate();
+        Ok(context)
+    }
+
+    pub(crate) fn inactive(platform: &'static Platform, device: &'static Device, primary: bool) -> Arc<Self> {
+        let context = Arc::new_cyclic(|context| Self {
+            id: fresh_id(),
+            platform,
+            device,
+            primary,
+            generation: AtomicU64::new(0),
+            flags: AtomicU32::new(0),
+            limits: Limits::default(),
+            faulted: AtomicBool::new(false),
+            fault: Mutex::default(),
+            running: Mutex::default(),
+            peers: Mutex::default(),
+            streams: Mutex::default(),
+            loaded: Loaded::default(),
+            services: Arc::new(DeviceServices::new(context.clone())),
+        });
+        platform.add_context(&context);
+        context
+    }
+
+    pub(crate) fn activate(&self) {
+        if !self.is_active() {
+            self.generation.store(fresh_id(), Ordering::Release);
+        }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn platform(&self) -> &'static Platform {
+        self.platform
+    }
+
+    pub fn device(&self) -> &'static Device {
+        self.device
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.primary
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.generation() != 0
+    }
+
+    /// Changes when the context is reset or destroyed, which ends the life of everything that was made in it.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    pub fn flags(&self) -> u32 {
+        self.flags.load(Ordering::Relaxed)
+    }
+
+    /// The flags are hints about how the host waits. They are checked and remembered.
+    pub fn set_flags(&self, flags: u32) -> Result<()> {
+        const SCHEDULING: u32 = 0x7;
+        const ALL: u32 = 0xff;
+        Error::InvalidValue.unless(flags & !ALL == 0 && (flags & SCHEDULING).count_ones() <= 1)?;
+        self.flags.store(flags, Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// Fails if the context is destroyed, or with its sticky error.
+    pub fn check(&self) -> Result<()> {
+        Error::ContextIsDestroyed.unless(self.is_active())?;
+        if !self.faulted.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        match &*self.fault.lock() {
+            Some(sticky) if sticky.visible_from <= Instant::now() => Err(sticky.error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The error that has stopped the context's work, whether or not the host knows of it yet.
+    pub(crate) fn fault(&self) -> Option<Error> {
+        if !self.faulted.load(Ordering::Acquire) {
+            return None;
+        }
+        self.fault.lock().as_ref().map(|sticky| sticky.error)
+    }
+
+    /// Makes `error` sticky and stops the context's kernels. Returns whether it is the first.
+    pub(crate) fn fail(&self, error: Error) -> bool {
+        let mut fault = self.fault.lock();
+        let first = fault.is_none();
+        fault.get_or_insert(StickyError { error, visible_from: Instant::now() + FAULT_DELAY });
+        self.faulted.store(true, Ordering::Release);
+        self.cancel_launches();
+        first
+    }
+
+    pub(crate) fn cancel_launches(&self) {
+        self.running.lock().iter().for_each(|launch| launch.cancel.store(1, Ordering::Relaxed));
+    }
+
+    /// Calls `run`, during which a fault elsewhere in the context cancels `launch`.
+    pub(crate) fn while_running<T>(&self, launch: &Arc<Launch>, run: impl FnOnce() -> T) -> T {
+        self.running.lock().push(launch.clone());
+        if self.faulted.load(Ordering::Acquire) {
+            launch.cancel.store(1, Ordering::Relaxed);
+        }
+        let result = run();
+        self.running.lock().retain(|other| !Arc::ptr_eq(other, launch));
+        result
+    }
+
+    /// Waits for all the work of the context.
+    pub fn synchronize(&self) -> Result<()> {
+        self.check()?;
+        self.platform.captures.forbid_in(self)?;
+        self.drain()
+    }
+
+    /// Waits for the work that has been submitted, whatever is being captured.
+    pub fn drain(&self) -> Result<()> {
+        let ends = self.streams.lock().ends_for_synchronization();
+        self.wait_for(&ends)
+    }
+
+    pub(crate) fn wait_for(&self, points: &Points) -> Result<()> {
+        points.iter().for_each(|point| point.wait());
+        self.host_reached(points)
+    }
+
+    /// The answer to a query about `points`.
+    pub(crate) fn query(&self, points: &Points) -> Result<()> {
+        if points.iter().all(|point| point.is_reached()) {
+            return self.host_reached(points);
+        }
+        // The program is polling, and may be in the way of the work that it waits for.
+        std::thread::yield_now();
+        Err(Error::NotReady)
+    }
+
+    /// The host has seen `points` complete: this is when device output appears and faults become known.
+    fn host_reached(&self, points: &Points) -> Result<()> {
+        if let Some(tool) = self.platform.tool() {
+            tool.synchronized(&points.iter().map(|point| point.id()).collect::<Vec<_>>());
+        }
+        self.services.flush_output();
+        if self.faulted.load(Ordering::Acquire)
+            && let Some(sticky) = &mut *self.fault.lock()
+        {
+            sticky.visible_from = Instant::now();
+            return Err(sticky.error);
+        }
+        Ok(())
+    }
+
+    pub fn legacy_stream(self: &Arc<Self>) -> Arc<Stream> {
+        self.streams.lock().legacy(self)
+    }
+
+    pub fn enable_peer(&self, peer: &Context) -> Result<()> {
+        Error::InvalidDevice.unless(peer.device.ordinal() != self.device.ordinal())?;
+        let mut peers = self.peers.lock();
+        Error::PeerAccessAlreadyEnabled.unless(!peers.contains(&peer.generation()))?;
+        peers.push(peer.generation());
+        Ok(())
+    }
+
+    pub fn disable_peer(&self, peer: &Context) -> Result<()> {
+        let mut peers = self.peers.lock();
+        let index = peers.iter().position(|&enabled| enabled == peer.generation());
+        peers.swap_remove(index.ok_or(Error::PeerAccessNotEnabled)?);
+        Ok(())
+    }
+
+    /// Waits for the context's work, then frees all that it owns.
+    pub fn destroy(&self) {
+        if !self.is_active() {
+            return;
+        }
+        // A sticky error ends with the context.
+        let _ = self.drain();
+        self.generation.store(0, Ordering::Release);
+        self.platform.captures.abandon_in(self);
+        let streams = std::mem::take(&mut *self.streams.lock());
+        streams.close();
+        self.loaded.clear();
+        self.services.reset();
+        self.platform.memory.free_all_in(self);
+        self.limits.reset();
+        self.peers.lock().clear();
+        self.flags.store(0, Ordering::Relaxed);
+        *self.fault.lock() = None;
+        self.faulted.store(false, Ordering::Release);
+    }
+
+    /// Stops the work that the program left behind, after letting it run for `grace`.
+    pub(crate) fn abandon(&self, grace: Duration) {
+        let ends = self.streams.lock().ends();
+        let wait = |time| {
+            let deadline = Instant::now() + time;
+            ends.iter().all(|point| point.wait_until(deadline))
+        };
+        if !wait(grace) {
+            self.fail(Error::Deinitialized);
+            wait(STOP_TIME);
+        }
+        if self.services.has_output() {
+            report::note("a kernel's printf output was lost: call cudaDeviceSynchronize before the program ends");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The choice of the engine that runs a launch.
+
+mod tiered;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Mutex, RwLock};
+use softwarp_cache::Cache;
+use softwarp_ir as ir;
+use softwarp_jit::{Compiler, Variant};
+use softwarp_protocol::settings::{Engine, Settings};
+use softwarp_semantics::{Executable, Launch};
+
+use self::tiered::Tiered;
+use crate::{Error, Result, report};
+
+/// Read while a kernel is compiled. False once the process has begun to end, when LLVM's destructors run.
+static MAY_COMPILE: RwLock<bool> = RwLock::new(true);
+
+/// Waits for the compiler, and leaves the kernels that are still to come to the interpreter.
+pub fn stop_compiling() {
+    *MAY_COMPILE.write() = false;
+}
+
+/// What the engines need for the whole process.
+pub struct Engines {
+    engine: Engine,
+    jit: Arc<Jit>,
+}
+
+/// The compiler, loaded when the first kernel needs it.
+struct Jit {
+    llvm: Option<PathBuf>,
+    cache: Option<Cache>,
+    compiler: OnceLock<std::result::Result<Compiler, String>>,
+}
+
+/// What the engines have made of one kernel's code.
+pub struct Prepared {
+    kernel: Arc<ir::Kernel>,
+    interpreted: OnceLock<Arc<dyn Executable>>,
+    variants: Mutex<Vec<(Variant, Choice)>>,
+}
+
+#[derive(Clone)]
+enum Choice {
+    Settled(Arc<dyn Executable>),
+    Open(Arc<Tiered>),
+}
+
+impl Engines {
+    pub fn new(settings: &Settings, cache: Option<Cache>) -> Self {
+        Self {
+            engine: settings.engine,
+            jit: Arc::new(Jit { llvm: settings.llvm.clone(), cache, compiler: OnceLock::new() }),
+        }
+    }
+
+    /// Called on the stream's thread. The code of `prepared` is that of `launch`.
+    pub fn choose(&self, prepared: &Prepared, launch: &Launch) -> Result<Arc<dyn Executable>> {
+        if self.engine == Engine::Interp {
+            return Ok(prepared.interpreted());
+        }
+        let variant = Variant::of(launch);
+        let choice = {
+            let mut variants = prepared.variants.lock();
+            match variants.iter().find(|(known, _)| *known == variant) {
+                Some((_, choice)) => choice.clone(),
+                None => {
+                    let choice = self.first_choice(prepared, variant)?;
+                    variants.push((variant, choice.clone()));
+                    choice
+                }
+            }
+        };
+        Ok(match choice {
+            Choice::Settled(executable) => executable,
+            Choice::Open(tiered) => tiered.for_launch(launch),
+        })
+    }
+
+    fn first_choice(&self, prepared: &Prepared, variant: Variant) -> Result<Choice> {
+        let kernel = &prepared.kernel;
+        if let Some(reason) = softwarp_jit::left_to_interpreter(kernel) {
+            if self.engine == Engine::Jit {
+                let name = report::kernel_name(&kernel.name);
+                report::note(format_args!("kernel {name} uses {reason}, so the interpreter runs it"));
+            }
+            return Ok(Choice::Settled(prepared.interpreted()));
+        }
+        if self.engine == Engine::Auto {
+            return Ok(Choice::Open(Arc::new(Tiered::new(self.jit.clone(), kernel, variant, prepared.interpreted()))));
+        }
+        self.jit.compile(kernel, variant).map(Choice::Settled).map_err(|cause| {
+            report::failure(format_args!("unsupported: {cause}. `--engine interp` runs it without compiling"));
+            Error::NotSupported
+        })
+    }
+}
+
+impl Jit {
+    fn compile(&self, kernel: &Arc<ir::Kernel>, variant: Variant) -> std::result::Result<Arc<dyn Executable>, String> {
+        let may_compile = MAY_COMPILE.read();
+        if !*may_compile {
+            return Ok(softwarp_interp::prepare(kernel.clone()));
+        }
+        let load = || {
+            let llvm = self.llvm.as_ref().ok_or("no LLVM was found; `softwarp doctor` says how to get it")?;
+            Compiler::new(llvm, self.cache.clone()).map_err(|error| error.to_string())
+        };
+        let compiler = self.compiler.get_or_init(load).as_ref().map_err(Clone::clone);
+        let compiled =
+            compiler.and_then(|compiler| compiler.compile(kernel, variant).map_err(|error| error.to_string()));
+        compiled.map_err(|cause| format!("kernel {} cannot be compiled: {cause}", report::kernel_name(&kernel.name)))
+    }
+}
+
+impl Prepared {
+    pub fn new(kernel: Arc<ir::Kernel>) -> Self {
+        Self { kernel, interpreted: OnceLock::new(), variants: Mutex::default() }
+    }
+
+    pub fn is_for(&self, kernel: &Arc<ir::Kernel>) -> bool {
+        Arc::ptr_eq(&self.kernel, kernel)
+    }
+
+    fn interpreted(&self) -> Arc<dyn Executable> {
+        self.interpreted.get_or_init(|| softwarp_interp::prepare(self.kernel.clone())).clone()
+    }
+}

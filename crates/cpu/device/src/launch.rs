@@ -1,0 +1,135 @@
+//! A launch of a kernel: its arguments, and handing it to an engine.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use softwarp_protocol::events::{LaunchInfo, WorkInfo};
+use softwarp_semantics::{Fault, FaultKind, Launch};
+
+use crate::{Context, Error, Function, Limit, Result, Stream, Work, deadline, fault, settings, shape};
+
+/// The memory through which the blocks of a cooperative launch synchronise.
+const WORKSPACE_SIZE: u64 = 64;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u64,
+    pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
+    /// The kernel may start before the one ahead of it has ended. Here it never does.
+    pub early_start: bool,
+}
+
+/// A launch that the hardware would accept.
+#[derive(Clone)]
+pub struct KernelLaunch {
+    function: Arc<Function>,
+    config: LaunchConfig,
+    arguments: Vec<u8>,
+}
+
+impl KernelLaunch {
+    /// `fill` is given each parameter's index, offset and place among the arguments, and copies the argument there.
+    pub fn new(
+        function: Arc<Function>,
+        mut config: LaunchConfig,
+        mut fill: impl FnMut(usize, usize, &mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        config.cluster = shape::check(&function, &config)?;
+        let mut arguments = vec![0; function.ir().parameter_size() as usize];
+        for (index, parameter) in function.ir().parameters.iter().enumerate() {
+            let offset = parameter.offset as usize;
+            fill(index, offset, &mut arguments[offset..][..parameter.size as usize])?;
+        }
+        Ok(Self { function, config, arguments })
+    }
+
+    /// The same launch in another shape.
+    pub fn with_config(&self, config: LaunchConfig) -> Result<Self> {
+        Self::new(self.function.clone(), config, |_, offset, place| {
+            place.copy_from_slice(&self.arguments[offset..][..place.len()]);
+            Ok(())
+        })
+    }
+
+    pub fn function(&self) -> &Arc<Function> {
+        &self.function
+    }
+
+    pub fn config(&self) -> &LaunchConfig {
+        &self.config
+    }
+
+    pub fn arguments(&self) -> &[u8] {
+        &self.arguments
+    }
+
+    pub(crate) fn describe(&self) -> LaunchInfo<'_> {
+        let LaunchConfig { grid, block, dynamic_shared, cluster, cooperative, early_start } = self.config;
+        let (kernel, static_shared) = (&self.function.ir().name, self.function.ir().shared_size);
+        let (dynamic_shared, arguments) = (dynamic_shared as u32, &self.arguments);
+        LaunchInfo { kernel, grid, block, cluster, cooperative, early_start, static_shared, dynamic_shared, arguments }
+    }
+
+    pub(crate) fn run(&self, context: &Arc<Context>, work: &WorkInfo<'_>) -> Result<()> {
+        let platform = context.platform();
+        let mut launch = self.for_machine(context);
+        let workspace = self.config.cooperative.then(|| context.allocate_internal(WORKSPACE_SIZE)).transpose()?;
+        if let Some(workspace) = &workspace {
+            launch.env[1..3].copy_from_slice(&[(workspace.address >> 32) as u32, workspace.address as u32]);
+        }
+        if let Some(tool) = platform.tool() {
+            tool.observe(work, &self.function, &mut launch);
+        }
+        let launch = Arc::new(launch);
+        let executable = platform.engines.choose(&self.function.kernel().prepared(&launch.kernel), &launch)?;
+        let outcome = context.while_running(&launch, || softwarp_scheduler::run(&launch, &executable));
+        workspace.inspect(|workspace| platform.memory.discard(workspace));
+        outcome.map_err(|fault| Self::fail(context, work, &launch, &fault))
+    }
+
+    fn for_machine(&self, context: &Context) -> Launch {
+        static NEXT_GRID: AtomicU64 = AtomicU64::new(1);
+        let LaunchConfig { grid, block, dynamic_shared, cluster, cooperative, .. } = self.config;
+        let platform = context.platform();
+        let (code, addresses) = self.function.code(platform.tool()).clone();
+        Launch {
+            cluster,
+            cooperative,
+            dynamic_shared: dynamic_shared as u32,
+            params: self.arguments.clone(),
+            addresses,
+            id: NEXT_GRID.fetch_add(1, Ordering::Relaxed),
+            occupancy: Some(self.function.clone()),
+            stack_size: context.limits().value(Limit::StackSize) as u32,
+            seed: settings().seed,
+            ..Launch::new(code, grid, block, platform.memory.space(), context.services.clone())
+        }
+    }
+
+    fn fail(context: &Context, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> Error {
+        if let FaultKind::Cancelled(positions) = &fault.kind
+            && deadline::has_passed()
+        {
+            fault::explain_timeout(&launch.kernel, positions);
+            deadline::wait_to_be_killed();
+        }
+        let error = fault::error_of(fault);
+        let is_first = context.fail(error);
+        let is_ours = matches!(fault.kind, FaultKind::Unsupported(_));
+        let reported = || context.platform().tool().is_some_and(|tool| tool.faulted(work, launch, fault));
+        if is_ours || (is_first && !reported()) {
+            fault::explain(&launch.kernel, fault);
+        }
+        error
+    }
+}
+
+impl Stream {
+    pub fn launch(self: &Arc<Self>, launch: KernelLaunch) -> Result<()> {
+        Error::InvalidHandle.unless(launch.function.is_loaded_in(self.context()))?;
+        self.submit(Work::Launch(launch))
+    }
+}

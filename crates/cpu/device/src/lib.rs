@@ -1,0 +1,53 @@
+//! The CPU device: an H100 as the host sees it, in safe Rust and without C types.
+//!
+//! The [`Platform`] has [`Device`]s, on which [`Context`]s own memory, [`Module`]s and [`Stream`]s. Whatever a stream
+//! runs is one [`Work`] value, which a capture puts into a [`Graph`] instead. A [`Tool`] can watch all of it. Errors
+//! are the hardware's, and the runtime and driver APIs are thin faces of what is here.
+
+mod attribute;
+mod capture;
+mod code;
+mod context;
+mod deadline;
+mod device;
+mod engine;
+mod error;
+mod event;
+mod fault;
+mod graph;
+mod hints;
+mod host;
+mod launch;
+mod limits;
+mod memory;
+pub mod occupancy;
+mod platform;
+pub mod report;
+mod services;
+mod shape;
+mod stream;
+pub mod texture;
+mod tool;
+mod transfer;
+mod work;
+
+pub use attribute::Attribute;
+pub use capture::{CaptureMode, Capturing};
+pub use code::{Function, FunctionAttribute, Kernel, Library, Linker, LoadError, Module, Resources};
+pub use context::Context;
+pub use device::Device;
+pub use error::{Error, Result};
+pub use event::Event;
+pub use graph::{Attachment, Edge, EdgeData, Graph, GraphExec, Node, NodeType, UpdateFailure, UpdateReason};
+pub use hints::{HintValue, Hints};
+pub use launch::{KernelLaunch, LaunchConfig};
+pub use limits::{Limit, Limits};
+pub use memory::{
+    Advice, Allocation, Features, GRANULARITY, Location, Memory, PITCH_ALIGNMENT, Physical, Pool, PoolAttribute,
+};
+pub use platform::{Platform, fresh_id, settings};
+pub use softwarp_protocol::events::{MemoryKind, Region};
+pub use stream::{Kind as StreamKind, PRIORITY_RANGE, Stream};
+pub use tool::{MemoryPolicy, Tool};
+pub use transfer::{Direction, Fill, Transfer};
+pub use work::{HostFunction, LibraryCall, Work, in_host_function};

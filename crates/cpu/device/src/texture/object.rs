@@ -1,0 +1,147 @@
+//! Texture and surface objects: which are refused, and the table in which kernels find the others.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use softwarp_ir::intrinsic::texture::Geometry;
+use softwarp_semantics::texture::{ChannelKind, FACES, Format, Image, Sampler, Texture};
+
+use super::{Array, ArrayFormat, MipmappedArray};
+use crate::{Attribute, Context, Error, Result, fresh_id};
+
+/// Destroying an object does not wait for the kernels that use it, so this many stay readable afterwards.
+const MAX_RETIRED: usize = 4096;
+
+/// The memory of a texture.
+#[derive(Clone)]
+pub enum Resource {
+    Array(Arc<Array>),
+    Mipmapped(Arc<MipmappedArray>),
+    Linear { address: u64, format: ArrayFormat, bytes: u64 },
+    Pitched { address: u64, format: ArrayFormat, width: u64, height: u64, pitch: u64 },
+}
+
+/// A part of an array, perhaps read in another format of the same size.
+pub struct View {
+    pub format: Option<Format>,
+    pub extent: [u64; 3],
+    pub levels: RangeInclusive<u32>,
+    pub layers: RangeInclusive<u32>,
+}
+
+#[derive(Default)]
+pub(crate) struct Objects {
+    textures: FxHashMap<u64, Texture>,
+    retired: VecDeque<u64>,
+}
+
+impl Objects {
+    pub fn get(&self, handle: u64) -> Option<&Texture> {
+        self.textures.get(&handle)
+    }
+}
+
+impl Resource {
+    pub fn format(&self) -> ArrayFormat {
+        match self {
+            Self::Array(array) => array.shape().format,
+            Self::Mipmapped(array) => array.levels()[0].shape().format,
+            Self::Linear { format, .. } | Self::Pitched { format, .. } => *format,
+        }
+    }
+
+    fn texture(&self, sampler: Sampler) -> Result<Texture> {
+        let within = |size: u64, limit: Attribute| size <= limit.limit().into();
+        let is_aligned =
+            |address: u64| address != 0 && address.is_multiple_of(Attribute::TextureAlignment.limit().into());
+        let (geometry, levels) = match *self {
+            Self::Array(ref array) => (array.geometry(), vec![array.image()]),
+            Self::Mipmapped(ref array) => {
+                (array.levels()[0].geometry(), array.levels().iter().map(|level| level.image()).collect())
+            }
+            Self::Linear { address, format, bytes } => {
+                let width = bytes / format.texel.texel_bytes();
+                Error::InvalidValue.unless(is_aligned(address) && within(width, Attribute::MaxTexture1DLinearWidth))?;
+                (Geometry::Line, vec![Image { address, size: [width as u32, 1, 1], pitch: bytes }])
+            }
+            Self::Pitched { address, width, height, pitch, .. } => {
+                let fits = within(width, Attribute::MaxTexture2DLinearWidth)
+                    && within(height, Attribute::MaxTexture2DLinearHeight)
+                    && within(pitch, Attribute::MaxTexture2DLinearPitch)
+                    && pitch.is_multiple_of(Attribute::TexturePitchAlignment.limit().into());
+                Error::InvalidValue.unless(is_aligned(address) && fits)?;
+                (Geometry::Plane, vec![Image { address, size: [width as u32, height as u32, 1], pitch }])
+            }
+        };
+        let sampler = Sampler {
+            fractions: sampler.fractions || self.format().normalized,
+            normalized: sampler.normalized || matches!(self, Self::Mipmapped(_)),
+            ..sampler
+        };
+        Ok(Texture { format: self.format().texel, geometry, levels, sampler })
+    }
+}
+
+impl View {
+    fn apply(&self, texture: &mut Texture) -> Result<()> {
+        let format = self.format.unwrap_or(texture.format);
+        let same_size = self.extent.map(|size| size.max(1)) == texture.levels[0].size.map(u64::from);
+        Error::InvalidValue.unless(same_size && format.texel_bytes() == texture.format.texel_bytes())?;
+        texture.format = format;
+
+        let levels = texture.levels.get(*self.levels.start() as usize..=*self.levels.end() as usize);
+        texture.levels = levels.filter(|levels| !levels.is_empty()).ok_or(Error::InvalidValue)?.to_vec();
+        if texture.geometry.is_layered() {
+            let slices = if texture.geometry.is_cube() { FACES } else { 1 };
+            let (first, last) = (*self.layers.start(), *self.layers.end());
+            Error::InvalidValue.unless(first <= last && last < texture.levels[0].size[2] / slices)?;
+            for image in &mut texture.levels {
+                image.address = image.row_address(0, first * slices);
+                image.size[2] = (last - first + 1) * slices;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Context {
+    /// Returns the handle that kernels take.
+    pub fn create_texture(&self, resource: &Resource, sampler: Sampler, view: Option<&View>) -> Result<u64> {
+        self.check()?;
+        let mut texture = resource.texture(sampler)?;
+        if let Some(view) = view {
+            Error::InvalidValue.unless(matches!(resource, Resource::Array(_) | Resource::Mipmapped(_)))?;
+            view.apply(&mut texture)?;
+        }
+        let Texture { format, sampler, .. } = texture;
+        Error::InvalidNormSetting.unless(!sampler.fractions || format.has_fractions())?;
+        Error::InvalidFilterSetting
+            .unless(!sampler.linear || sampler.fractions || format.kind == ChannelKind::Float)?;
+        Ok(self.add_object(texture))
+    }
+
+    pub fn create_surface(&self, resource: &Resource) -> Result<u64> {
+        self.check()?;
+        Error::InvalidValue.unless(matches!(resource, Resource::Array(_)))?;
+        Ok(self.add_object(resource.texture(Sampler::default())?))
+    }
+
+    fn add_object(&self, texture: Texture) -> u64 {
+        let handle = fresh_id();
+        self.services.textures.write().textures.insert(handle, texture);
+        handle
+    }
+
+    /// Destroys a texture or surface object of this context.
+    pub fn destroy_object(&self, handle: u64) {
+        let objects = &mut *self.services.textures.write();
+        objects.retired.push_back(handle);
+        if objects.retired.len() > MAX_RETIRED
+            && let Some(oldest) = objects.retired.pop_front()
+        {
+            objects.textures.remove(&oldest);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The hooks through which a checker or profiler takes part in a run.
+
+use std::sync::Arc;
+
+use softwarp_ir as ir;
+use softwarp_protocol::events::{Listener, WorkInfo};
+use softwarp_semantics::{Fault, Launch};
+
+use crate::Function;
+
+/// A [`Listener`] that can also reach into the CPU device. A process has at most one.
+#[allow(unused_variables)]
+pub trait Tool: Listener {
+    /// Asked once, before the first allocation.
+    fn memory_policy(&self) -> MemoryPolicy {
+        MemoryPolicy::default()
+    }
+
+    /// The code to run in place of `kernel`. Asked once for each kernel, when it first runs.
+    fn instrument(&self, kernel: &Arc<ir::Kernel>) -> Arc<ir::Kernel> {
+        kernel.clone()
+    }
+
+    /// Called between [`Listener::started`] and the launch, to attach an observer, append arguments or replace the
+    /// kernel. What an engine makes of a replacement is kept, by its address, for as long as the original is.
+    fn observe(&self, work: &WorkInfo<'_>, function: &Function, launch: &mut Launch) {}
+
+    /// A launch ended in a fault. Returns whether the tool reports it, in which case the runtime prints nothing.
+    fn faulted(&self, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> bool {
+        false
+    }
+}
+
+/// How a tool wants allocations laid out. The default is the hardware's layout.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemoryPolicy {
+    /// Bytes after each allocation that belong to no other.
+    pub red_zone: u64,
+    /// Freed addresses are not reused until this many bytes have been freed after them, or memory runs out.
+    pub quarantine: u64,
+    /// Whether pinned and managed allocations get pages of their own, so that each can be protected.
+    pub separate_host_pages: bool,
+}

@@ -1,0 +1,264 @@
+//! Copies and fills: which are refused, when the host waits for them, and how they run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{ptr, slice};
+
+use softwarp_protocol::events::{CopyInfo, MemoryKind, Region};
+
+use crate::stream::{Entry, Points};
+use crate::{Context, Error, Memory, Result, Stream, Work};
+
+/// An asynchronous copy from pageable memory into a busy stream takes its bytes along, while all such copies hold no
+/// more than this. Otherwise it waits for its turn.
+const MAX_STAGED: u64 = 64 << 20;
+static STAGED: AtomicU64 = AtomicU64::new(0);
+
+/// Nothing is ever mapped below this address.
+const LOWEST_ADDRESS: u64 = 4096;
+
+/// What the program says of a copy's ends, numbered as `cudaMemcpyKind`. An end that it calls a device's must be
+/// memory that the device can reach; the rest follows from the addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    HostToHost,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    Inferred,
+}
+
+impl Direction {
+    pub fn from_number(number: u32) -> Result<Self> {
+        let all = [Self::HostToHost, Self::HostToDevice, Self::DeviceToHost, Self::DeviceToDevice, Self::Inferred];
+        all.get(number as usize).copied().ok_or(Error::InvalidMemcpyDirection)
+    }
+
+    pub fn between(source_is_device: bool, target_is_device: bool) -> Self {
+        match (source_is_device, target_is_device) {
+            (false, false) => Self::HostToHost,
+            (false, true) => Self::HostToDevice,
+            (true, false) => Self::DeviceToHost,
+            (true, true) => Self::DeviceToDevice,
+        }
+    }
+
+    pub fn is_from_device(self) -> bool {
+        matches!(self, Self::DeviceToHost | Self::DeviceToDevice)
+    }
+
+    pub fn is_to_device(self) -> bool {
+        matches!(self, Self::HostToDevice | Self::DeviceToDevice)
+    }
+}
+
+/// A copy whose ends have been checked.
+#[derive(Clone)]
+pub struct Transfer {
+    info: CopyInfo,
+    staged: Option<Arc<Staged>>,
+}
+
+/// The rows of a source as they were at the call, back to back.
+struct Staged(Vec<u8>);
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        STAGED.fetch_sub(self.0.len() as u64, Ordering::Relaxed);
+    }
+}
+
+impl Transfer {
+    /// The regions have the same width, height and depth.
+    ///
+    /// # Safety
+    /// An end that is not known to the device is taken for the program's own memory. It must be readable, or writable
+    /// if it is the target, until the copy has been submitted; or, in a graph, for as long as that is launched.
+    pub unsafe fn new(memory: &Memory, target: Region, source: Region, direction: Direction) -> Result<Self> {
+        let shape = |region: &Region| (region.width, region.height, region.depth);
+        Error::InvalidValue.unless(shape(&target) == shape(&source) && rows_fit(&target) && rows_fit(&source))?;
+        let kind = |region: &Region, is_device: bool, write: bool| {
+            let is_known = memory.space().contains(region.address) || memory.find(region.address).is_some();
+            let is_possible = region.address >= LOWEST_ADDRESS && region.span() <= isize::MAX as u64;
+            match region.is_empty() || (!is_device && !is_known && is_possible) {
+                true => Ok(None),
+                false => memory.kind_of(region, write).map(Some),
+            }
+        };
+        let target_kind = kind(&target, direction.is_to_device(), true)?;
+        let source_kind = kind(&source, direction.is_from_device(), false)?;
+        Ok(Self { info: CopyInfo { source, target, source_kind, target_kind }, staged: None })
+    }
+
+    pub fn info(&self) -> &CopyInfo {
+        &self.info
+    }
+
+    /// The direction that the addresses imply.
+    pub fn direction(&self) -> Direction {
+        let is_device = |kind| !matches!(kind, None | Some(MemoryKind::Pinned | MemoryKind::Registered));
+        Direction::between(is_device(self.info.source_kind), is_device(self.info.target_kind))
+    }
+
+    fn stage(&mut self) {
+        let source = &self.info.source;
+        let mut bytes = Vec::with_capacity(source.bytes() as usize);
+        for row in source.rows() {
+            // SAFETY: the source is the program's memory, which is readable by the contract of `new`.
+            bytes.extend_from_slice(unsafe { slice::from_raw_parts(row as *const u8, source.width as usize) });
+        }
+        STAGED.fetch_add(source.bytes(), Ordering::Relaxed);
+        self.staged = Some(Arc::new(Staged(bytes)));
+    }
+
+    pub(crate) fn run(&self, memory: &Memory) -> Result<()> {
+        let CopyInfo { source, target, source_kind, target_kind } = self.info;
+        if source.is_empty() {
+            return Ok(());
+        }
+        let source = match &self.staged {
+            Some(staged) => {
+                let (address, pitch) = (staged.0.as_ptr() as u64, source.width);
+                Region { address, pitch, slice_pitch: pitch * source.height, ..source }
+            }
+            None => reach(memory, source, source_kind)?,
+        };
+        for (from, to) in source.rows().zip(reach(memory, target, target_kind)?.rows()) {
+            // SAFETY: each end is mapped device memory, the staged bytes, or covered by the contract of `new`.
+            unsafe { ptr::copy(from as *const u8, to as *mut u8, source.width as usize) };
+        }
+        Ok(())
+    }
+}
+
+impl From<Transfer> for Work {
+    fn from(transfer: Transfer) -> Self {
+        Self::Copy(Box::new(transfer))
+    }
+}
+
+/// Sets a region to a value of one, two or four bytes.
+#[derive(Clone)]
+pub struct Fill {
+    region: Region,
+    kind: Option<MemoryKind>,
+    value: u32,
+    element_size: u32,
+}
+
+impl Fill {
+    /// The region's width is in bytes.
+    pub fn new(memory: &Memory, region: Region, value: u32, element_size: u32) -> Result<Self> {
+        Error::InvalidValue.unless(matches!(element_size, 1 | 2 | 4))?;
+        let pitch = if region.height > 1 { region.pitch } else { 0 };
+        let is_aligned = (region.address | region.width | pitch).is_multiple_of(element_size.into());
+        Error::InvalidValue.unless(is_aligned && rows_fit(&region))?;
+        let kind = if region.is_empty() { None } else { Some(memory.kind_of(&region, true)?) };
+        Ok(Self { region, kind, value, element_size })
+    }
+
+    pub fn region(&self) -> &Region {
+        &self.region
+    }
+
+    pub fn value(&self) -> u32 {
+        self.value
+    }
+
+    pub fn element_size(&self) -> u32 {
+        self.element_size
+    }
+
+    pub(crate) fn run(&self, memory: &Memory) -> Result<()> {
+        if self.region.is_empty() {
+            return Ok(());
+        }
+        let count = (self.region.width / u64::from(self.element_size)) as usize;
+        for row in reach(memory, self.region, self.kind)?.rows() {
+            // SAFETY: the row is mapped, and `new` has checked that it is aligned to its elements.
+            unsafe {
+                match self.element_size {
+                    1 => (row as *mut u8).write_bytes(self.value as u8, count),
+                    2 => slice::from_raw_parts_mut(row as *mut u16, count).fill(self.value as u16),
+                    _ => slice::from_raw_parts_mut(row as *mut u32, count).fill(self.value),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether no row runs into the next.
+fn rows_fit(region: &Region) -> bool {
+    let slice = Region { depth: 1, ..*region }.span();
+    let rows = region.height <= 1 || region.width <= region.pitch;
+    region.is_empty() || (rows && (region.depth <= 1 || slice <= region.slice_pitch))
+}
+
+/// The region at the addresses through which this process reaches it.
+fn reach(memory: &Memory, region: Region, kind: Option<MemoryKind>) -> Result<Region> {
+    match kind {
+        Some(_) => Ok(Region { address: memory.translate(region.address, region.span())? as u64, ..region }),
+        None => Ok(region),
+    }
+}
+
+impl Stream {
+    /// A blocking copy. As on a GPU, one within this device's memory returns before it has run, and one that involves
+    /// another device follows that device's work too.
+    pub fn copy(self: &Arc<Self>, copy: Transfer) -> Result<()> {
+        let on_device = |kind: Option<MemoryKind>| kind.is_some_and(|kind| !kind.is_host_visible());
+        if copy.info.source.is_empty() {
+            return self.check();
+        }
+        let peers = self.peers_in(&copy);
+        peers.iter().try_for_each(|peer| peer.legacy_stream().synchronize())?;
+        if on_device(copy.info.source_kind) && on_device(copy.info.target_kind) && peers.is_empty() {
+            self.submit(copy.into())
+        } else {
+            self.submit_and_wait(copy.into())
+        }
+    }
+
+    /// The contexts on other devices whose memory a copy touches.
+    fn peers_in(&self, copy: &Transfer) -> Vec<Arc<Context>> {
+        let (platform, own) = (self.context().platform(), self.context().device().ordinal());
+        let ends = [copy.info.source, copy.info.target].into_iter().filter(|_| platform.devices().len() > 1);
+        let allocations = ends.filter_map(|end| platform.memory().find(end.address));
+        let foreign = allocations.filter(|allocation| allocation.device != own && !allocation.kind.is_host_visible());
+        foreign.map(|allocation| allocation.context().clone()).collect()
+    }
+
+    /// An asynchronous copy. As on a GPU, it has finished with pageable memory by the time that it returns.
+    pub fn copy_async(self: &Arc<Self>, mut copy: Transfer) -> Result<()> {
+        self.check()?;
+        let CopyInfo { source, source_kind, target_kind, .. } = copy.info;
+        if source.is_empty() {
+            return Ok(());
+        }
+        if self.is_captured()? || (source_kind.is_some() && target_kind.is_some()) {
+            return self.submit(copy.into());
+        }
+        if target_kind.is_none() {
+            return self.submit_and_wait(copy.into());
+        }
+        if STAGED.load(Ordering::Relaxed) + source.bytes() <= MAX_STAGED && !self.is_idle() {
+            copy.stage();
+            return self.submit(copy.into());
+        }
+        self.enqueue(copy.into(), Points::new(), Entry::Here);
+        Ok(())
+    }
+
+    /// A blocking fill, which in truth waits only if the host can see the memory.
+    pub fn fill(self: &Arc<Self>, fill: Fill) -> Result<()> {
+        match fill.kind {
+            Some(kind) if kind.is_host_visible() => self.submit_and_wait(Work::Fill(fill)),
+            _ => self.fill_async(fill),
+        }
+    }
+
+    pub fn fill_async(self: &Arc<Self>, fill: Fill) -> Result<()> {
+        if fill.region.is_empty() { self.check() } else { self.submit(Work::Fill(fill)) }
+    }
+}

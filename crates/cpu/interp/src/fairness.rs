@@ -1,0 +1,106 @@
+//! When running lanes must make room for others.
+//!
+//! Giving way inside a warp lets lanes run ahead that would have waited to reconverge, so it is kept for loops
+//! that look as if they wait for somebody.
+
+use softwarp_semantics::BlockState;
+
+/// About how many steps a warp runs before the next warp's turn.
+const SLICE: u32 = 1 << 16;
+
+/// Iterations of a polling loop that change nothing, before it first counts as spinning.
+const FIRST_PATIENCE: u32 = 32;
+
+/// The same, once the warp has been seen to spin.
+const LATER_PATIENCE: u32 = 2;
+
+/// A loop of plain loads can wait too. After this many slices it lets other blocks run.
+const SLICES_PER_BLOCK_TURN: u32 = 1 << 6;
+
+/// And after this many, other lanes.
+const SLICES_PER_PATH_TURN: u32 = 1 << 10;
+
+/// With a seed, a warp's turn ends after one in this many memory accesses, on average.
+const ACCESSES_PER_SEEDED_TURN: u64 = 8;
+
+/// Whom a path makes room for; each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GiveWay {
+    Warps,
+    Blocks,
+    Lanes,
+}
+
+/// One warp's account.
+pub struct Fairness {
+    steps: u32,
+    slices: u32,
+    idle_iterations: u32,
+    patience: u32,
+    activity: u64,
+}
+
+impl Fairness {
+    pub fn new() -> Self {
+        Self { steps: 0, slices: 0, idle_iterations: 0, patience: FIRST_PATIENCE, activity: 0 }
+    }
+
+    /// Accounts for one iteration of a loop, or one call, of about this many steps.
+    #[inline]
+    pub fn charge(&mut self, steps: u32, polls: bool, block: &mut BlockState) -> Option<GiveWay> {
+        if polls && self.spins(block.activity()) {
+            return Some(GiveWay::Lanes);
+        }
+        self.steps += steps;
+        if self.steps < SLICE {
+            return None;
+        }
+        self.steps = 0;
+        self.slices = self.slices.wrapping_add(1);
+        if polls || self.slices.is_multiple_of(SLICES_PER_PATH_TURN) {
+            return Some(GiveWay::Lanes);
+        }
+        if self.slices.is_multiple_of(SLICES_PER_BLOCK_TURN) {
+            // For all that anyone can tell, this is a long computation.
+            block.note_activity();
+            return Some(GiveWay::Blocks);
+        }
+        Some(GiveWay::Warps)
+    }
+
+    fn spins(&mut self, activity: u64) -> bool {
+        let idle = std::mem::replace(&mut self.activity, activity) == activity;
+        self.idle_iterations = if idle { self.idle_iterations + 1 } else { 0 };
+        let spins = self.idle_iterations >= self.patience;
+        if spins {
+            (self.idle_iterations, self.patience) = (0, LATER_PATIENCE);
+        }
+        spins
+    }
+}
+
+/// The choices of a seeded schedule (SplitMix64).
+pub struct Dice(u64);
+
+impl Dice {
+    pub fn new(seed: u64, block: u64) -> Self {
+        Self(Self(seed).roll() ^ block)
+    }
+
+    pub fn ends_turn(&mut self) -> bool {
+        self.roll().is_multiple_of(ACCESSES_PER_SEEDED_TURN)
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, (self.roll() % (last as u64 + 1)) as usize);
+        }
+    }
+
+    fn roll(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+}

@@ -1,0 +1,69 @@
+//! The warps of one block, which take turns.
+
+use std::sync::Arc;
+
+use softwarp_semantics::{BlockState, Fault, Lanes, Launch, Position, Progress, Threads};
+
+use crate::code::Program;
+use crate::fairness::{Dice, GiveWay};
+use crate::warp::{Context, Warp};
+
+pub struct Block {
+    program: Arc<Program>,
+    warps: Vec<Warp>,
+    /// The warps that have not ended, in the order of their turns.
+    order: Vec<usize>,
+    dice: Option<Dice>,
+    args: Vec<Lanes>,
+    results: Vec<Lanes>,
+}
+
+impl Block {
+    pub fn new(program: Arc<Program>, launch: &Launch) -> Self {
+        let warps = (0..launch.warps_per_block()).map(|index| Warp::new(index, &program, launch)).collect();
+        let scratch = vec![[0; _]; program.widest];
+        Self { program, warps, order: Vec::new(), dice: None, args: scratch.clone(), results: scratch }
+    }
+}
+
+impl Threads for Block {
+    fn start(&mut self, block: &mut BlockState) {
+        let launch = block.launch();
+        self.dice = launch.seed.map(|seed| Dice::new(seed, launch.linear_block_index(block.index())));
+        self.warps.iter_mut().for_each(|warp| warp.start(&self.program, block));
+        self.order.clear();
+        self.order.extend(0..self.warps.len());
+    }
+
+    fn resume(&mut self, block: &mut BlockState) -> Result<Progress, Fault> {
+        let Self { program, warps, order, dice, args, results } = self;
+        let mut context = Context { program, block, dice, args, results };
+        loop {
+            if context.block.launch().is_cancelled() {
+                return Ok(Progress::Cancelled);
+            }
+            if let Some(dice) = context.dice {
+                dice.shuffle(order);
+            }
+            let mut give_way = None;
+            for &warp in order.iter() {
+                give_way = give_way.max(warps[warp].take_turn(&mut context)?);
+            }
+            let block = &*context.block;
+            order.retain(|&warp| block.live(warp as u32) != 0);
+            if order.is_empty() {
+                return Ok(Progress::Finished);
+            }
+            if give_way >= Some(GiveWay::Blocks) {
+                return Ok(Progress::Polling);
+            }
+            if order.iter().all(|&warp| block.live(warp as u32) == block.blocked(warp as u32)) {
+                return Ok(Progress::Blocked);
+            }
+        }
+    }
+
+    fn positions(&self, block: &BlockState) -> Vec<Position> {
+        self.warps.iter().flat_map(|warp| warp.positions(&self.program, block)).collect()
+    }
+}

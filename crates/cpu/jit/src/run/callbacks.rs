@@ -1,0 +1,154 @@
+//! What generated code calls.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rustc_hash::FxHashMap;
+use softwarp_ir::intrinsic::WarpOp;
+use softwarp_ir::{Access, Inst, Intrinsic, Kernel, Loc, Op};
+use softwarp_semantics::{ALL_LANES, BlockState, Deadlock, Fault, FaultKind, Lanes, Position, Step, each_lane};
+
+use super::Gangs;
+use super::strands::{gang_lane, warps};
+use crate::abi::{Context, Outcome};
+use crate::analysis::Cut;
+
+macro_rules! callbacks {
+    ($($name:ident)*) => {$(
+        /// # Safety
+        /// Only for generated code that [`Gangs::call`] started, with the context that it was given.
+        pub unsafe extern "C" fn $name(context: *mut Context, number: u32, gang: u32) -> Outcome {
+            // SAFETY: the context is the first field of the `Gangs`, which like its block is lent for the call.
+            let (gangs, block) = unsafe {
+                let gangs = &mut *context.cast::<Gangs>();
+                let block = &mut *gangs.block;
+                (gangs, block)
+            };
+            let outcome = catch_unwind(AssertUnwindSafe(|| gangs.$name(block, number, gang as usize)));
+            let outcome = outcome.unwrap_or_else(|_| Err(internal_error(block)));
+            outcome.unwrap_or_else(|fault| {
+                gangs.fault = Some(fault);
+                Outcome::Fault
+            })
+        }
+    )*};
+}
+
+callbacks!(execute access fault fork cancelled);
+
+fn internal_error(block: &BlockState) -> Fault {
+    Fault::new(FaultKind::Unsupported("an internal error in compiled code".into()), block.index())
+}
+
+impl Gangs {
+    #[inline]
+    fn execute(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<Outcome, Fault> {
+        let (inst, plan) = (Inst(inst), &self.compiled.plan);
+        let data = &self.compiled.kernel.entry().insts[inst];
+        let values = data.args.len() + data.results.len();
+        let exchange: &mut [Lanes] = self.exchange.view();
+        let mut outcome = Outcome::Done;
+        for (place, warp, lanes) in warps(plan, gang, self.context.mask) {
+            let (args, results) = exchange[place * values..][..values].split_at_mut(data.args.len());
+            let has_cut = || plan.points.iter().any(|point| point.cut == Cut::Wait(inst));
+            if matches!(data.op, Op::Intrinsic(Intrinsic::Matrix(_))) && self.strands.is_parked(plan, warp) {
+                let what =
+                    "a compiled matrix operation in a warp whose lanes came by different paths; use `--engine interp`";
+                return Err(block.fault(
+                    FaultKind::Unsupported(what.into()),
+                    warp,
+                    lanes.trailing_zeros() as usize,
+                    data.loc,
+                ));
+            }
+            if block.execute(Kernel::ENTRY, inst, warp, lanes, args, results)? == Step::Done {
+                // The last lanes to arrive stop too, and so merge with those that they released.
+                if data.op == Op::Intrinsic(Intrinsic::Warp(WarpOp::Sync))
+                    && self.strands.is_parked(plan, warp)
+                    && has_cut()
+                {
+                    outcome = Outcome::Blocked;
+                }
+                continue;
+            }
+            if has_cut() && !(plan.waits_within_warp(inst) && lanes == ALL_LANES) {
+                self.strands.owe(gang, place, lanes);
+                outcome = Outcome::Blocked;
+                continue;
+            }
+            // The analysis showed that the warp's other lanes can only have ended, which the machine has yet to learn.
+            block.exit(warp, block.live(warp) & !lanes);
+            if block.blocked(warp) != 0 {
+                let deadlock = Deadlock { threads: block.waiting_positions(), ..Deadlock::default() };
+                return Err(block.fault(
+                    FaultKind::Deadlock(deadlock),
+                    warp,
+                    lanes.trailing_zeros() as usize,
+                    data.loc,
+                ));
+            }
+            results.iter_mut().enumerate().for_each(|(index, result)| *result = *block.delivered(warp, index));
+        }
+        Ok(outcome)
+    }
+
+    fn access(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<Outcome, Fault> {
+        let (inst, plan) = (Inst(inst), &self.compiled.plan);
+        let (original, form) = (&self.compiled.kernel.entry().insts[inst], &plan.body.forms[&inst]);
+        let address_type = self.compiled.kernel.entry().types[original.args[0]];
+        let (slots, _) = plan.exchange_slots(inst);
+        let (terms, rest) = slots.split_at(form.terms.len());
+        let (others, result_slots) = rest.split_at(original.args.len() - 1);
+        let exchange: &mut [u8] = self.exchange.view();
+        let (mut args, mut results) = (vec![[0; _]; original.args.len()], vec![[0; _]; result_slots.len()]);
+        for (place, warp, lanes) in warps(plan, gang, self.context.mask) {
+            for lane in each_lane(lanes) {
+                let own = gang_lane(plan, place, lane);
+                args[0][lane] = form.evaluate(address_type, terms.iter().map(|slot| slot.read(exchange, own)));
+                others.iter().zip(&mut args[1..]).for_each(|(slot, arg)| arg[lane] = slot.read(exchange, own));
+            }
+            block.execute(Kernel::ENTRY, inst, warp, lanes, &args, &mut results)?;
+            for (slot, values) in result_slots.iter().zip(&results) {
+                each_lane(lanes).for_each(|lane| slot.write(exchange, gang_lane(plan, place, lane), values[lane]));
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn fault(&mut self, block: &mut BlockState, list: u32, gang: usize) -> Result<Outcome, Fault> {
+        let (plan, insts) = (&self.compiled.plan, &self.compiled.suspects[list as usize]);
+        let (slots, exchange): (FxHashMap<_, _>, &[u8]) =
+            (plan.address_slots(insts).0.into_iter().collect(), self.exchange.view());
+        for &inst in insts {
+            let (data, (form, terms, rest)) = (&plan.body.function.insts[inst], plan.body.access(inst));
+            let Some(&Access { space, .. }) = data.op.access() else { continue };
+            let elements = if data.results.is_empty() { rest } else { &data.results[..] };
+            let mut bytes = vec![0; elements.len() * plan.body.function.types[elements[0]].bytes() as usize];
+            for (place, warp, lanes) in warps(plan, gang, self.context.mask) {
+                for lane in each_lane(lanes) {
+                    let values = terms.iter().map(|term| slots[term].read(exchange, gang_lane(plan, place, lane)));
+                    let address = form.evaluate(space.address_type(), values);
+                    let aligned = address.is_multiple_of(bytes.len() as u64).then_some(()).ok_or(FaultKind::Misaligned);
+                    let readable = aligned.and_then(|()| block.memory().read(warp, lane, space, address, &mut bytes));
+                    readable.map_err(|kind| block.fault(kind, warp, lane, data.loc).at(space, address))?;
+                }
+            }
+        }
+        // Then an index wrapped between two lanes, and led one of them from its allocation into another.
+        Err(Fault {
+            loc: Some(plan.body.function.insts[insts[0]].loc),
+            ..Fault::new(FaultKind::IllegalAddress, block.index())
+        })
+    }
+
+    fn fork(&mut self, _block: &mut BlockState, point: u32, gang: usize) -> Result<Outcome, Fault> {
+        self.context.irregular = 1;
+        self.strands.fork(&self.compiled.plan, gang, point as i32, self.context.mask);
+        Ok(Outcome::Done)
+    }
+
+    fn cancelled(&mut self, block: &mut BlockState, loc: u32, gang: usize) -> Result<Outcome, Fault> {
+        let position = |(_, warp, lanes)| Position { block: block.index(), warp, lanes, loc: Loc(loc), wait: None };
+        self.cancelled.extend(warps(&self.compiled.plan, gang, self.context.mask).map(position));
+        Ok(Outcome::Done)
+    }
+}

@@ -1,0 +1,302 @@
+//! `softwarp check` on a GPU.
+//!
+//! A twin runs in the kernel's place and logs its mistakes, which are read whenever the program has waited for the
+//! device. A launch that needs shadows of global memory is waited for at once, so that they can be read and reused.
+
+mod log;
+mod plan;
+mod report;
+mod shadow;
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use softwarp_api_check::{Buffers, CallSite, HostAccesses, HostChecker, Work};
+use softwarp_findings::{Collector, Finding, Kind, Kinds, selects};
+use softwarp_protocol::events::{Allocation, Listener, WorkId};
+use softwarp_protocol::settings::Settings;
+use softwarp_rewrite::check::{self, Arguments, COUNTS, Plan, SharedLayout, Site};
+
+pub use plan::is_device_memory;
+
+use crate::code::{Kernel, Ptx, Reason, Twin, c_string};
+use crate::device::{self, Device, LONG_PATIENCE, PATIENCE};
+use crate::driver::{self, Result};
+use crate::launch::Launch;
+use crate::tool::Tool;
+use log::Log;
+use plan::Planner;
+use shadow::Shadow;
+
+/// The most launches whose mistakes can wait in the log.
+const MAX_LAUNCHES: usize = 1 << 14;
+
+pub struct Checker {
+    host: Arc<HostChecker>,
+    /// Patterns for the kernels to check; all of them if there is none.
+    kernels: Vec<String>,
+    twins: FxHashMap<(u64, Plan), std::result::Result<Arc<Checking>, Reason>>,
+    /// By context.
+    logs: FxHashMap<u64, Log>,
+    /// The latest launches, oldest first. They are numbered without gaps.
+    launches: VecDeque<Launched>,
+    launch_count: u64,
+    tallies: Vec<Tally>,
+    /// Counts the changes to the set of allocations.
+    generation: u64,
+    /// The generation in which all memory was last taken to be written.
+    written_in: Option<u64>,
+}
+
+struct Checking {
+    twin: Twin,
+    sites: Vec<Site>,
+    counts: u64,
+    kernel: String,
+    context: u64,
+}
+
+struct Launched {
+    code: Arc<Checking>,
+    site: CallSite,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared: u32,
+}
+
+/// A finding whose count is still rising on the device.
+struct Tally {
+    code: Arc<Checking>,
+    slot: u32,
+    finding: Finding,
+    counted: u64,
+}
+
+/// A launch and its kernel.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    kernel: &'a Kernel,
+    ptx: &'a Ptx,
+    launch: &'a Launch<'a>,
+    arguments: &'a [u8],
+    work: &'a Arc<Work>,
+}
+
+impl Checker {
+    pub fn new(settings: &Settings) -> Self {
+        let findings = Collector::new(Kinds::all_but(&settings.ignore), settings.results.as_deref());
+        if findings.wants(Kind::Deadlock) {
+            findings.gap("deadlocks, which only the CPU device finds");
+        }
+        Self {
+            host: HostChecker::new(findings, HostAccesses::Pinned),
+            kernels: settings.kernels.clone(),
+            twins: FxHashMap::default(),
+            logs: FxHashMap::default(),
+            launches: VecDeque::new(),
+            launch_count: 0,
+            tallies: Vec::new(),
+            generation: 0,
+            written_in: None,
+        }
+    }
+
+    /// Runs a twin. If this fails, the launch has had no effect.
+    fn check(&mut self, device: &mut Device, subject: Subject) -> std::result::Result<(), Reason> {
+        let Subject { kernel, ptx, launch, arguments, work } = subject;
+        let mut planner = Planner::new(&self.host, subject);
+        let mut shadow = Shadow::prepare(device, &mut planner, launch.stream);
+        let outcome = self.fitting_twin(device, &mut planner, subject).and_then(|(code, shared)| {
+            let failed = |status| format!("the driver fails with error {status} on its twin");
+            let table = self.table(device, planner.needs_table()).map_err(failed)?;
+            let (number, fences, pointers) = (self.launch_count + 1, shadow.fences(), shadow.pointers(&planner));
+            let more = Arguments { launch: number, table, fences, pointers }.words();
+            launch.run_twin(&code.twin, &ptx.survey, arguments, &more, shared).map_err(failed)?;
+            Ok(code)
+        });
+        let code = outcome.inspect_err(|_| shadow.abandon(device))?;
+        self.remember(Launched {
+            code,
+            site: work.site.clone(),
+            grid: launch.grid,
+            block: launch.block,
+            shared: launch.shared,
+        });
+        self.host.findings.launched(&kernel.name);
+        for dropped in &planner.dropped {
+            self.host.findings.gap(format!("{} in `{}`, {}", dropped.0, kernel.name, dropped.1));
+        }
+        if planner.has_unseen_writes() {
+            self.unseen(None);
+        }
+        if !shadow.is_empty() {
+            let patience = if ptx.survey.features.can_poll { PATIENCE } else { LONG_PATIENCE };
+            if !(device::wait_for(&[launch.stream], patience)
+                && shadow.read(device, &self.host, &planner, subject).is_ok())
+            {
+                shadow.abandon(device);
+                self.unseen(Some(&format!("what `{}` wrote, since it did not end in time", kernel.name)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The twin with the most checks that fits, and its dynamic shared memory.
+    fn fitting_twin(
+        &mut self,
+        device: &Device,
+        planner: &mut Planner,
+        Subject { kernel, ptx, launch, .. }: Subject,
+    ) -> std::result::Result<(Arc<Checking>, u32), Reason> {
+        loop {
+            let plan = planner.plan();
+            let shared = SharedLayout::new(&ptx.survey, &plan).dynamic_bytes();
+            let reason = if kernel.static_shared.next_multiple_of(1024) + shared <= device.max_shared {
+                let twin = self
+                    .twins
+                    .entry((kernel.id, plan))
+                    .or_insert_with_key(|(_, plan)| build(device, kernel, ptx, plan));
+                match twin {
+                    Ok(code) if launch.fits(device, kernel, &ptx.survey, &code.twin, shared) => {
+                        return Ok((code.clone(), shared));
+                    }
+                    Ok(_) => "its blocks would no longer all be resident".to_owned(),
+                    Err(reason) => reason.clone(),
+                }
+            } else {
+                "their shadows do not fit in shared memory".to_owned()
+            };
+            if !planner.lighten(&reason) {
+                return Err(reason);
+            }
+        }
+    }
+
+    fn table(&mut self, device: &mut Device, with_entries: bool) -> Result<u64> {
+        let log = match self.logs.entry(device.context) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Log::new(device)?),
+        };
+        if with_entries { log.full_table(device, &self.host.buffers, self.generation) } else { Ok(log.empty_table()) }
+    }
+
+    fn remember(&mut self, launch: Launched) {
+        self.launch_count += 1;
+        self.launches.push_back(launch);
+        if self.launches.len() > MAX_LAUNCHES {
+            self.collect(None);
+            self.launches.pop_front();
+        }
+    }
+
+    fn read_logs(&mut self) {
+        let first = self.launch_count + 1 - self.launches.len() as u64;
+        for record in self.logs.values_mut().flat_map(Log::new_records) {
+            let launch = self.launches.get(record.launch.wrapping_sub(first) as usize);
+            let finding = launch.and_then(|launch| report::describe(&self.host.buffers, launch, &record));
+            if let (Some(launch), Some(finding)) = (launch, finding) {
+                self.host.findings.add(finding.clone());
+                self.tallies.push(Tally { code: launch.code.clone(), slot: record.slot, finding, counted: 1 });
+            }
+        }
+    }
+
+    fn update_counts(&mut self, device: &mut Device) -> Result<()> {
+        let context = device.context;
+        for tally in self.tallies.iter_mut().filter(|tally| tally.code.context == context) {
+            let count = driver::download(tally.code.counts + 8 * u64::from(tally.slot), 1, device.own_stream()?)?[0];
+            if count > tally.counted {
+                self.host.findings.add(tally.finding.clone().times(count - tally.counted));
+                self.host.findings.save();
+                tally.counted = count;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn build(device: &Device, kernel: &Kernel, ptx: &Ptx, plan: &Plan) -> std::result::Result<Arc<Checking>, Reason> {
+    let checked = check::instrument(kernel.source(ptx), plan).map_err(|error| error.to_string())?;
+    let twin = kernel.load_twin(device, &checked.ptx)?;
+    let (counts, _) = driver::find_variable(twin.module, &c_string(COUNTS)).map_err(|_| "its twin has no counts")?;
+    Ok(Arc::new(Checking { twin, sites: checked.sites, counts, kernel: kernel.name.clone(), context: device.context }))
+}
+
+impl Tool for Checker {
+    fn listener(&self) -> Arc<dyn Listener> {
+        self.host.clone()
+    }
+
+    fn buffers(&self) -> &Buffers {
+        &self.host.buffers
+    }
+
+    fn guards_memory(&self) -> bool {
+        true
+    }
+
+    fn allocated(&mut self, allocation: &Allocation) {
+        self.generation += 1;
+        self.host.allocated(allocation);
+    }
+
+    fn freed(&mut self, allocation: &Allocation) {
+        self.generation += 1;
+        self.host.freed(allocation);
+    }
+
+    fn released(&mut self, address: u64) {
+        self.generation += 1;
+        self.host.buffers.remove(address);
+    }
+
+    fn launch(
+        &mut self,
+        device: &mut Device,
+        kernel: &Kernel,
+        launch: &Launch,
+        arguments: &[u8],
+        id: WorkId,
+    ) -> Result<()> {
+        let Some(work) = self.host.work(id).filter(|_| selects(&self.kernels, &kernel.name)) else {
+            self.unseen(Some("the kernels that `--kernel` leaves out"));
+            return launch.run();
+        };
+        let subject = kernel.ptx.as_ref().map(|ptx| Subject { kernel, ptx, launch, arguments, work: &work });
+        subject.map_err(Reason::clone).and_then(|subject| self.check(device, subject)).or_else(|reason| {
+            launch.run()?;
+            self.unseen(Some(&format!("`{}`, because {reason}", kernel.name)));
+            Ok(())
+        })
+    }
+
+    fn collect(&mut self, device: Option<&mut Device>) {
+        self.read_logs();
+        // A context that has failed keeps the counts that it had.
+        _ = device.map(|device| self.update_counts(device));
+    }
+
+    fn unseen(&mut self, what: Option<&str>) {
+        what.inspect(|what| self.gap(what));
+        if self.host.findings.wants(Kind::UninitializedRead)
+            && self.written_in.replace(self.generation) != Some(self.generation)
+        {
+            self.host
+                .buffers
+                .live()
+                .iter()
+                .filter(|buffer| !buffer.is_initialised())
+                .for_each(|it| it.assume_written());
+        }
+    }
+
+    fn gap(&mut self, what: &str) {
+        self.host.findings.gap(what);
+    }
+
+    fn found(&mut self, finding: Finding) {
+        self.host.findings.add(finding);
+    }
+}

@@ -1,0 +1,189 @@
+//! Decides which checks a launch gets.
+
+use std::sync::Arc;
+
+use softwarp_api_check::{Buffer, HostChecker, Mode, libraries};
+use softwarp_findings::Kind;
+use softwarp_rewrite::check::{Binding, MAX_RACE_SITES, Plan, Shadows};
+use softwarp_rewrite::{Pointer, PointerSource, Survey};
+
+use super::Subject;
+use crate::driver;
+use crate::hooks::copy::MEMORY_TYPE;
+use crate::launch::word_at;
+
+/// The largest buffer whose bytes get a bitmap, which is copied to the host after each launch.
+const MAX_MAPPED_BYTES: u64 = 4 << 30;
+
+/// The same for races between streams.
+const MAX_FOOTPRINT_BYTES: u64 = 256 << 20;
+
+pub struct Planner<'a> {
+    pub survey: &'a Survey,
+    /// The buffers that the survey's pointers lead to, each once.
+    pub targets: Vec<Target>,
+    /// For each pointer, the position of its target, or else what it holds.
+    pub bindings: Vec<Result<usize, Binding>>,
+    /// Checks that were asked for and are left out, each with why.
+    pub dropped: Vec<(&'static str, String)>,
+    plan: Plan,
+}
+
+pub struct Target {
+    pub buffer: Arc<Buffer>,
+    pub start: u64,
+    pub length: u64,
+    pub shadows: Shadows,
+    /// The modes in which the kernel uses it.
+    pub modes: [bool; 4],
+}
+
+/// Whether the driver knows an address, which we may not.
+pub fn is_device_memory(address: u64) -> bool {
+    address != 0 && driver::pointer_attribute(MEMORY_TYPE, address).is_ok()
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(host: &HostChecker, subject: Subject<'a>) -> Self {
+        let (survey, wants) = (&subject.ptx.survey, |kind| host.findings.wants(kind));
+        let has_shared = survey.shared.granule.is_some();
+        let plan = Plan {
+            threads: subject.launch.threads(),
+            static_shared: subject.kernel.static_shared,
+            dynamic_shared: subject.launch.shared,
+            pointers: Vec::new(),
+            shared_races: has_shared && wants(Kind::SharedRace),
+            shared_definedness: has_shared && wants(Kind::UninitializedRead),
+            barriers: survey.features.can_diverge && wants(Kind::BarrierDivergence),
+            masks: wants(Kind::WarpMask),
+        };
+        let mut planner = Self { survey, targets: Vec::new(), bindings: Vec::new(), dropped: Vec::new(), plan };
+        for pointer in &survey.pointers {
+            let binding = planner.bind(host, subject, pointer);
+            planner.bindings.push(binding);
+        }
+        (0..planner.targets.len()).for_each(|target| planner.choose_shadows(host, subject, target));
+        planner.drop_unsound();
+        if libraries::is_single_pass_scan(&subject.kernel.symbol, survey.features.can_poll) && wants(Kind::GlobalRace) {
+            planner.drop_global_races();
+            host.findings.gap(libraries::SCAN_GAP);
+        }
+        planner
+    }
+
+    fn bind(&mut self, host: &HostChecker, subject: Subject, pointer: &Pointer) -> Result<usize, Binding> {
+        let (address, certain) = match &pointer.source {
+            PointerSource::Parameter { offset, certain } => (word_at(subject.arguments, *offset), *certain),
+            PointerSource::Variable(name) => (subject.ptx.address_of(name), false),
+        };
+        let address = address.ok_or(Binding::Unknown)?;
+        // A pointer just past one buffer may as well be the start of memory that we do not know.
+        let buffer = host.buffers.pointed_to(address).filter(|buffer| buffer.holds(address));
+        let Some(buffer) = buffer else {
+            return Err(if certain && !is_device_memory(address) { Binding::Stray } else { Binding::Unknown });
+        };
+        let reach = host.buffers.reach(&buffer);
+        let position = self.targets.iter().position(|target| target.start == reach.start).unwrap_or_else(|| {
+            let (start, length) = (reach.start, reach.end - reach.start);
+            self.targets.push(Target { buffer, start, length, shadows: Shadows::default(), modes: [false; 4] });
+            self.targets.len() - 1
+        });
+        Mode::ALL.into_iter().for_each(|mode| self.targets[position].modes[mode as usize] |= pointer.has(mode));
+        Ok(position)
+    }
+
+    /// The pointers that lead to a target.
+    pub fn pointers_to(&self, target: usize) -> impl Iterator<Item = &'a Pointer> {
+        let bound = self.survey.pointers.iter().zip(&self.bindings);
+        bound.filter(move |(_, binding)| **binding == Ok(target)).map(|(pointer, _)| pointer)
+    }
+
+    fn choose_shadows(&mut self, host: &HostChecker, subject: Subject, position: usize) {
+        let Target { ref buffer, length, modes, .. } = self.targets[position];
+        if length == 0 {
+            return;
+        }
+        let has = |mode: Mode| modes[mode as usize];
+        let can_race = has(Mode::Write) || (has(Mode::AtomicWrite) && has(Mode::Read));
+        let granule = self.pointers_to(position).map(|pointer| pointer.granule).min();
+        let mut shadows = Shadows {
+            race_granule: granule.filter(|_| can_race && host.findings.wants(Kind::GlobalRace)),
+            written: !buffer.is_initialised(),
+            footprint: host.needs_footprint(subject.work, Some(buffer)) && length == buffer.size(),
+        };
+        if shadows.written && (length > MAX_MAPPED_BYTES || self.has_unseen_writes()) {
+            shadows.written = false;
+            buffer.assume_written();
+            self.dropped.push(("uninitialised global memory", "whose writes cannot all be followed".to_owned()));
+        }
+        if shadows.footprint && length > MAX_FOOTPRINT_BYTES {
+            shadows.footprint = false;
+            self.dropped.push(("races between streams", "whose buffers are too large".to_owned()));
+        }
+        self.targets[position].shadows = shadows;
+    }
+
+    /// Leaves out the checks that would raise false alarms in this kernel.
+    fn drop_unsound(&mut self) {
+        let features = self.survey.features;
+        if features.has_unseen_order {
+            self.drop_races("which synchronises through named barriers, mbarriers, a cluster or a function");
+        } else if features.accesses > MAX_RACE_SITES {
+            self.drop_races("which has too many accesses");
+        }
+        if self.survey.shared.has_unseen_writes && std::mem::take(&mut self.plan.shared_definedness) {
+            self.dropped.push(("uninitialised shared memory", "whose writes cannot all be followed".to_owned()));
+        }
+        let follows_some = self.plan.shared_races || self.targets.iter().any(|it| it.shadows != Shadows::default());
+        if features.has_untraced_accesses && follows_some {
+            let why = "through pointers that are read from memory or passed to a function".to_owned();
+            self.dropped.push(("races and uninitialised reads", why));
+        }
+    }
+
+    pub fn drop_races(&mut self, why: &str) {
+        if self.checks_races() {
+            self.dropped.push(("races", why.to_owned()));
+        }
+        self.plan.shared_races = false;
+        self.drop_global_races();
+    }
+
+    fn drop_global_races(&mut self) {
+        self.targets.iter_mut().for_each(|target| target.shadows.race_granule = None);
+    }
+
+    /// Gives up the check that takes the most shared memory. Returns whether there was one.
+    pub fn lighten(&mut self, reason: &str) -> bool {
+        let Plan { shared_races, shared_definedness, barriers, .. } = &mut self.plan;
+        let checks = [
+            (shared_races, "races in shared memory"),
+            (shared_definedness, "uninitialised shared memory"),
+            (barriers, "divergent barriers"),
+        ];
+        let dropped = checks.into_iter().find_map(|(is_on, name)| std::mem::take(is_on).then_some(name));
+        self.dropped.extend(dropped.map(|name| (name, format!("because {reason}"))));
+        dropped.is_some()
+    }
+
+    pub fn plan(&self) -> Plan {
+        let binding = |bound: &Result<usize, Binding>| match *bound {
+            Ok(target) => Binding::Buffer(self.targets[target].shadows),
+            Err(binding) => binding,
+        };
+        Plan { pointers: self.bindings.iter().map(binding).collect(), ..self.plan.clone() }
+    }
+
+    pub fn checks_races(&self) -> bool {
+        self.plan.shared_races || self.targets.iter().any(|target| target.shadows.race_granule.is_some())
+    }
+
+    pub fn needs_table(&self) -> bool {
+        self.survey.features.has_untraced_accesses || self.bindings.iter().any(Result::is_err)
+    }
+
+    pub fn has_unseen_writes(&self) -> bool {
+        let mut unbound = self.survey.pointers.iter().zip(&self.bindings).filter(|(_, binding)| binding.is_err());
+        self.survey.features.has_unseen_writes || unbound.any(|(pointer, _)| pointer.writes())
+    }
+}

@@ -1,0 +1,241 @@
+//! The modules that a program has loaded, their kernels, and the twins that we load beside them.
+
+use std::borrow::Cow;
+use std::ffi::CString;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxHashMap;
+use softwarp_findings::words::demangled;
+use softwarp_protocol::settings::Verb;
+use softwarp_ptx::{Module, fatbin};
+use softwarp_rewrite::{OLDEST_ARCHITECTURE, Source, Survey};
+
+use crate::device::Device;
+use crate::driver::{self, Handle, Result, function};
+use crate::session::settings;
+
+/// Why a kernel runs as it is, in words that follow "because".
+pub type Reason = String;
+
+const NO_PTX: &str = "the program has no PTX for this card";
+
+#[derive(Default)]
+pub struct Code {
+    /// By library or module.
+    images: FxHashMap<Handle, Arc<Image>>,
+    /// By `CUkernel` or `CUfunction`.
+    symbols: FxHashMap<Handle, Symbol>,
+    /// By context and symbol.
+    kernels: FxHashMap<(u64, Handle), Arc<Kernel>>,
+    count: u64,
+}
+
+struct Image {
+    bytes: Cow<'static, [u8]>,
+    ptx: OnceLock<std::result::Result<Arc<Module>, Reason>>,
+}
+
+#[derive(Clone)]
+struct Symbol {
+    image: Option<Arc<Image>>,
+    name: String,
+    is_kernel_handle: bool,
+}
+
+/// A kernel in one context.
+pub struct Kernel {
+    /// Never reused.
+    pub id: u64,
+    /// The name in the PTX.
+    pub symbol: String,
+    pub name: String,
+    pub function: Handle,
+    pub static_shared: u32,
+    pub max_threads: u32,
+    pub ptx: std::result::Result<Ptx, Reason>,
+}
+
+pub struct Ptx {
+    module: Arc<Module>,
+    pub survey: Survey,
+    variables: Vec<Variable>,
+    addresses: Vec<(String, u64)>,
+    /// Where the survey's reachable variables lie.
+    pub reachable: Vec<Range<u64>>,
+}
+
+pub struct Variable {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+    is_constant: bool,
+}
+
+/// An instrumented kernel that the driver has loaded.
+pub struct Twin {
+    pub module: Handle,
+    pub function: Handle,
+    /// Each variable in constant memory, of which it has its own copy: the copy, the original and the size.
+    constants: Vec<(u64, u64, u64)>,
+}
+
+impl Code {
+    pub fn add_image(&mut self, handle: Handle, bytes: Cow<'static, [u8]>) {
+        self.images.insert(handle, Arc::new(Image { bytes, ptx: OnceLock::new() }));
+    }
+
+    /// A library's module has the library's image.
+    pub fn add_module_of(&mut self, library: Handle, module: Handle) {
+        if let Some(image) = self.images.get(&library).cloned() {
+            self.images.insert(module, image);
+        }
+    }
+
+    pub fn add_symbol(&mut self, handle: Handle, owner: Handle, name: String, is_kernel_handle: bool) {
+        self.symbols.insert(handle, Symbol { image: self.images.get(&owner).cloned(), name, is_kernel_handle });
+    }
+
+    pub fn add_function_of(&mut self, kernel: Handle, function: Handle) {
+        if let Some(symbol) = self.symbols.get(&kernel).cloned() {
+            self.symbols.insert(function, Symbol { is_kernel_handle: false, ..symbol });
+        }
+    }
+
+    /// Returns the addresses of the variables that go with it.
+    pub fn unload(&mut self, handle: Handle) -> Vec<u64> {
+        let Some(image) = self.images.remove(&handle) else { return Vec::new() };
+        self.images.retain(|_, other| !Arc::ptr_eq(other, &image));
+        self.symbols.retain(|_, symbol| symbol.image.as_ref().is_none_or(|other| !Arc::ptr_eq(other, &image)));
+        let gone = self.kernels.extract_if(|(_, symbol), _| !self.symbols.contains_key(symbol));
+        gone.flat_map(|(_, kernel)| Vec::from_iter(kernel.variables().iter().map(|variable| variable.address)))
+            .collect()
+    }
+
+    /// A graph's node has the function of the `CUkernel` that the program launched, which nobody has looked up.
+    fn trace_to_kernel(&mut self, function: Handle) {
+        let is_unknown = !self.symbols.contains_key(&function);
+        let Some(name) = is_unknown.then(|| driver::function_name(function)).flatten() else { return };
+        let namesakes = self.symbols.iter().filter(|(_, symbol)| symbol.is_kernel_handle && symbol.name == name);
+        let kernel = namesakes.map(|(&kernel, _)| kernel).find(|&it| driver::function_of_kernel(it) == Ok(function));
+        if let Some(kernel) = kernel {
+            self.add_function_of(kernel, function);
+        }
+    }
+
+    pub fn kernel(&mut self, device: &Device, handle: Handle) -> Result<Arc<Kernel>> {
+        if let Some(known) = self.kernels.get(&(device.context, handle)) {
+            return Ok(known.clone());
+        }
+        self.trace_to_kernel(handle);
+        let symbol = self.symbols.get(&handle);
+        let function = match symbol {
+            Some(symbol) if symbol.is_kernel_handle => driver::function_of_kernel(handle)?,
+            Some(_) => handle,
+            None if driver::function_attribute(function::MAX_THREADS, handle).is_ok() => handle,
+            None => driver::function_of_kernel(handle)?,
+        };
+        let module = driver::module_of(function);
+        let image = symbol.map_or_else(|| self.images.get(&module.ok()?), |symbol| symbol.image.as_ref());
+        let symbol = symbol.map(|symbol| symbol.name.clone()).or_else(|| driver::function_name(function));
+        let symbol = symbol.unwrap_or_else(|| "a kernel without a name".to_owned());
+        self.count += 1;
+        let kernel = Arc::new(Kernel {
+            id: self.count,
+            name: demangled(&symbol),
+            function,
+            static_shared: driver::function_attribute(function::STATIC_SHARED, function)?,
+            max_threads: driver::function_attribute(function::MAX_THREADS, function)?,
+            ptx: image.ok_or_else(|| NO_PTX.to_owned()).and_then(|image| Ptx::read(image, device, &symbol, module)),
+            symbol,
+        });
+        self.kernels.insert((device.context, handle), kernel.clone());
+        Ok(kernel)
+    }
+}
+
+impl Image {
+    fn ptx(&self, architecture: u32) -> std::result::Result<Arc<Module>, Reason> {
+        let index = |text| match Module::index(text) {
+            Ok(module) if settings().verb == Verb::Check => module.without_widened_loads(),
+            outcome => outcome,
+        };
+        let read = || match fatbin::extract_for(&self.bytes, architecture) {
+            Ok(text) => index(text).map(Arc::new).map_err(|error| format!("the PTX cannot be read: {error}")),
+            Err(fatbin::Error::NoPtx | fatbin::Error::TooNew { .. }) => Err(NO_PTX.to_owned()),
+            Err(error) => Err(error.to_string()),
+        };
+        self.ptx.get_or_init(read).clone()
+    }
+}
+
+impl Ptx {
+    fn read(image: &Image, device: &Device, symbol: &str, loaded: Result<Handle>) -> std::result::Result<Self, Reason> {
+        if device.architecture < OLDEST_ARCHITECTURE {
+            return Err("the card is older than compute capability 8.0".to_owned());
+        }
+        let module = image.ptx(device.architecture)?;
+        let survey = Survey::of(&module, symbol).map_err(|error| error.to_string())?;
+        let find = |name: &str| loaded.and_then(|loaded| driver::find_variable(loaded, &c_string(name)));
+        let mut variables = Vec::new();
+        for wanted in &survey.variables {
+            let name = wanted.name.clone();
+            match find(&name) {
+                Ok((address, size)) => {
+                    variables.push(Variable { name, address, size, is_constant: wanted.is_constant })
+                }
+                // The compiler's own strings and tables have no symbol, and nothing changes them.
+                Err(_) if wanted.has_initializer => {}
+                Err(_) => return Err(format!("the driver does not say where `{}` is", demangled(&name))),
+            }
+        }
+        let addresses = variables.iter().map(|variable| (variable.name.clone(), variable.address)).collect();
+        let found = survey.reachable_variables.iter().filter_map(|name| find(name).ok());
+        let reachable = found.map(|(address, size)| address..address + size).collect();
+        Ok(Self { module, survey, variables, addresses, reachable })
+    }
+
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        self.variables.iter().find(|variable| variable.name == name).map(|variable| variable.address)
+    }
+}
+
+impl Kernel {
+    pub fn variables(&self) -> &[Variable] {
+        self.ptx.as_ref().map_or(&[], |ptx| &ptx.variables)
+    }
+
+    pub fn source<'a>(&'a self, ptx: &'a Ptx) -> Source<'a> {
+        Source { module: &ptx.module, kernel: &self.symbol, addresses: &ptx.addresses }
+    }
+
+    pub fn load_twin(&self, device: &Device, ptx: &str) -> std::result::Result<Twin, Reason> {
+        let module = driver::load_module(&c_string(ptx))
+            .map_err(|complaint| format!("the driver refuses its instrumented PTX: {complaint}"))?;
+        self.adopt_twin(device, module).map_err(|status| format!("the driver fails with error {status} on its twin"))
+    }
+
+    fn adopt_twin(&self, device: &Device, module: Handle) -> Result<Twin> {
+        let twin = driver::find_function(module, &c_string(&self.symbol))?;
+        let room = device.max_shared.saturating_sub(driver::function_attribute(function::STATIC_SHARED, twin)?);
+        driver::set_function_attribute(twin, function::MAX_DYNAMIC_SHARED, room)?;
+        if driver::function_attribute(function::LARGE_CLUSTERS, self.function) == Ok(1) {
+            driver::set_function_attribute(twin, function::LARGE_CLUSTERS, 1)?;
+        }
+        let constants = self.variables().iter().filter(|variable| variable.is_constant).map(|variable| {
+            Ok((driver::find_variable(module, &c_string(&variable.name))?.0, variable.address, variable.size))
+        });
+        Ok(Twin { module, function: twin, constants: constants.collect::<Result<_>>()? })
+    }
+}
+
+impl Twin {
+    pub fn copy_constants(&self, stream: Handle) -> Result<()> {
+        self.constants.iter().try_for_each(|&(copy, original, size)| driver::copy(copy, original, size, stream))
+    }
+}
+
+/// PTX and its names hold no NUL.
+pub fn c_string(text: &str) -> CString {
+    CString::new(text).unwrap_or_default()
+}

@@ -1,0 +1,305 @@
+//! `softwarp profile` on a GPU.
+//!
+//! Counts come from a twin, and times from the program's own kernel. The twin runs first, as a rehearsal, and the
+//! memory that it wrote is put back. A launch that cannot be rehearsed is run by its twin alone, and is not timed.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_api_check::{Buffer, Buffers, CallSite};
+use softwarp_profile::rules::SECTOR_BYTES;
+use softwarp_profile::work::{self, Locality, Resources};
+use softwarp_profile::{Counter, Recorder, Work, nvtx};
+use softwarp_protocol::events::{Allocation, Listener, WorkId};
+use softwarp_protocol::settings::{GAPS_FILE, Verb};
+use softwarp_rewrite::PointerSource;
+use softwarp_rewrite::count::{self, Layout};
+
+use crate::code::{Kernel, Ptx, Reason, Twin};
+use crate::device::{self, Block, Device, LONG_PATIENCE, PATIENCE};
+use crate::driver::{self, Handle, Result, function};
+use crate::launch::{Launch, word_at};
+use crate::session::settings;
+use crate::tool::Tool;
+
+/// The most work whose results are kept unread while the program does not wait for any.
+const MAX_PENDING: usize = 64;
+
+static RECORDER: LazyLock<Arc<Recorder>> = LazyLock::new(|| Arc::new(Recorder::new(settings())));
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: nvtx::GetExportTable) -> c_int {
+    // SAFETY: only NVTX calls this function.
+    (settings().verb == Verb::Profile && unsafe { nvtx::inject(get_export_table, &RECORDER) }).into()
+}
+
+#[derive(Default)]
+pub struct Profiler {
+    buffers: Buffers,
+    /// By kernel, threads in a block, and whether it is for a rehearsal.
+    twins: FxHashMap<(u64, u32, bool), std::result::Result<Arc<Counting>, Reason>>,
+    pending: Vec<Pending>,
+    gaps: FxHashSet<String>,
+}
+
+struct Counting {
+    twin: Twin,
+    layout: Layout,
+}
+
+/// Work whose time is not known yet.
+struct Pending {
+    id: WorkId,
+    context: u64,
+    events: [Handle; 2],
+    /// `None` for a copy or a fill.
+    launch: Option<Counts>,
+}
+
+/// A launch, with its counters as the twin left them.
+struct Counts {
+    work: Work,
+    memory: Option<(Arc<Counting>, Vec<u64>)>,
+    /// The bytes of the buffers among its arguments.
+    reach: u64,
+}
+
+/// A launch and its kernel.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    kernel: &'a Kernel,
+    ptx: &'a Ptx,
+    launch: &'a Launch<'a>,
+    arguments: &'a [u8],
+}
+
+impl Tool for Profiler {
+    fn listener(&self) -> Arc<dyn Listener> {
+        RECORDER.clone()
+    }
+
+    fn buffers(&self) -> &Buffers {
+        &self.buffers
+    }
+
+    fn allocated(&mut self, allocation: &Allocation) {
+        RECORDER.allocated(allocation);
+        self.buffers.insert(Buffer::new(allocation.clone(), CallSite::ReturnAddresses(Arc::default()), false));
+    }
+
+    fn freed(&mut self, allocation: &Allocation) {
+        RECORDER.freed(allocation);
+        self.buffers.remove(allocation.address);
+    }
+
+    fn launch(
+        &mut self,
+        device: &mut Device,
+        kernel: &Kernel,
+        launch: &Launch,
+        arguments: &[u8],
+        id: WorkId,
+    ) -> Result<()> {
+        if !RECORDER.wants(id) {
+            return launch.run();
+        }
+        if self.pending.len() > MAX_PENDING {
+            self.collect(Some(device));
+        }
+        let registers = driver::function_attribute(function::REGISTERS, kernel.function).ok();
+        let resources = registers.map(|registers| Resources { registers, ..Resources::default() });
+        let about = work::Kernel { name: kernel.name.clone(), place: None, resources };
+        let work = Work { kernel: about, shape: (&launch.info(kernel, arguments)).into(), ..Work::default() };
+        let reach = self.buffers.among_arguments(arguments).iter().map(|buffer| buffer.size()).sum();
+        let mut counts = Counts { work, memory: None, reach };
+
+        let subject = kernel.ptx.as_ref().map(|ptx| Subject { kernel, ptx, launch, arguments });
+        match subject.map_err(Reason::clone).and_then(|subject| self.count(device, subject, &mut counts)) {
+            Ok(Ran::Rehearsal) => {}
+            Ok(Ran::ForGood) => {
+                self.gap(&format!("the time of `{}`, which cannot be run twice, is an estimate", kernel.name));
+                RECORDER.counted(id, counts.into_work(), None);
+                return Ok(());
+            }
+            Err(reason) => self.gap(&format!("`{}` has no counters, because {reason}", kernel.name)),
+        }
+        let start = device.record_event(launch.stream);
+        launch.run()?;
+        if let (Ok(start), Ok(end)) = (start, device.record_event(launch.stream)) {
+            self.pending.push(Pending { id, context: device.context, events: [start, end], launch: Some(counts) });
+        }
+        Ok(())
+    }
+
+    fn start_timer(&mut self, device: &mut Device, stream: Handle) -> Option<Handle> {
+        device.record_event(stream).ok()
+    }
+
+    fn stop_timer(&mut self, device: &mut Device, stream: Handle, start: Handle, id: WorkId) {
+        if let Ok(end) = device.record_event(stream) {
+            self.pending.push(Pending { id, context: device.context, events: [start, end], launch: None });
+        }
+    }
+
+    fn collect(&mut self, mut device: Option<&mut Device>) {
+        self.pending.retain_mut(|Pending { id, context, events: [start, end], launch }| {
+            let Some(device) = device.as_mut().filter(|device| device.context == *context) else { return true };
+            let ms = match driver::elapsed_ms(*start, *end) {
+                Err(driver::NOT_READY) => return true,
+                elapsed => elapsed.ok().map(f64::from),
+            };
+            match (launch.take(), ms) {
+                (Some(counts), _) => RECORDER.counted(*id, counts.into_work(), ms),
+                (None, Some(ms)) => RECORDER.measured(*id, ms),
+                (None, None) => {}
+            }
+            device.reuse_events([*start, *end]);
+            false
+        });
+    }
+
+    fn unseen(&mut self, what: Option<&str>) {
+        what.inspect(|what| self.gap(&format!("{what} are left out")));
+    }
+
+    fn gap(&mut self, what: &str) {
+        if let Some(results) = settings().results.as_ref().filter(|_| self.gaps.insert(what.to_owned())) {
+            // A process that outlives the command line has nobody left to tell.
+            let file = File::options().append(true).create(true).open(results.join(GAPS_FILE));
+            _ = file.and_then(|mut file| file.write_all(format!("{what}\n").as_bytes()));
+        }
+    }
+}
+
+/// How a twin was run.
+enum Ran {
+    Rehearsal,
+    ForGood,
+}
+
+impl Profiler {
+    /// Runs a twin. If this fails, the launch has had no effect.
+    fn count(
+        &mut self,
+        device: &mut Device,
+        subject: Subject,
+        counts: &mut Counts,
+    ) -> std::result::Result<Ran, Reason> {
+        let Subject { kernel, ptx, launch, arguments } = subject;
+        let stream = launch.stream;
+        let mut counting = self.twin(device, subject, true)?;
+        let saved = self.save(device, subject);
+        if saved.is_none() {
+            counting = self.twin(device, subject, false)?;
+        }
+        let started = launch.fits(device, kernel, &ptx.survey, &counting.twin, launch.shared).then(|| {
+            let memory = device.take_zeroed(8 * counting.layout.size() as u64, stream)?;
+            let more = counting.layout.arguments(memory.address);
+            launch.run_twin(&counting.twin, &ptx.survey, arguments, &more, launch.shared).map(|()| memory)
+        });
+        let Some(Ok(memory)) = started else {
+            device.give_back(saved.into_iter().flatten().map(|(block, _)| block), false);
+            return Err("it does not fit the card once it is instrumented".to_owned());
+        };
+        for (copy, range) in saved.iter().flatten() {
+            // This fails only if the twin has, and then so does the program's next call.
+            _ = driver::copy(range.start, copy.address, range.end - range.start, stream);
+        }
+        let patience = if ptx.survey.features.can_poll { PATIENCE } else { LONG_PATIENCE };
+        let ended = saved.is_some() || device::wait_for(&[stream], patience);
+        let words = ended.then(|| driver::download(memory.address, counting.layout.size(), stream).ok()).flatten();
+        counts.work.incomplete = words.is_none();
+        counts.memory = words.map(|words| (counting, words));
+        let ran = if saved.is_some() { Ran::Rehearsal } else { Ran::ForGood };
+        device.give_back(saved.into_iter().flatten().map(|(block, _)| block).chain([memory]), ended);
+        Ok(ran)
+    }
+
+    fn twin(
+        &mut self,
+        device: &Device,
+        subject: Subject,
+        rehearsal: bool,
+    ) -> std::result::Result<Arc<Counting>, Reason> {
+        let (Subject { kernel, ptx, .. }, threads) = (subject, subject.launch.threads());
+        let build = || {
+            let counted =
+                count::instrument(kernel.source(ptx), threads, rehearsal).map_err(|error| error.to_string())?;
+            Ok(Arc::new(Counting { twin: kernel.load_twin(device, &counted.ptx)?, layout: counted.layout }))
+        };
+        self.twins.entry((kernel.id, threads, rehearsal)).or_insert_with(build).clone()
+    }
+
+    /// Copies all that a launch may write, unless it is not safe to run it twice or there is no room.
+    fn save(&self, device: &mut Device, subject: Subject) -> Option<Vec<(Block, Range<u64>)>> {
+        let features = subject.ptx.survey.features;
+        let among_arguments = self.buffers.among_arguments(subject.arguments);
+        let sees_host = among_arguments.iter().any(|buffer| buffer.allocation.kind.is_host_visible());
+        let may_be_signalled = features.can_poll && (sees_host || device.streams.len() > 1);
+        if features.is_irreversible || may_be_signalled || !device::wait_for(&device.streams, PATIENCE) {
+            return None;
+        }
+        let mut ranges = self.written(subject)?;
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup();
+        let mut saved = Vec::new();
+        let outcome = ranges.into_iter().try_for_each(|range| {
+            let (start, size) = (range.start, range.end - range.start);
+            let block = device.take(size)?;
+            let copied = driver::copy(block.address, start, size, subject.launch.stream);
+            saved.push((block, range));
+            copied
+        });
+        if outcome.is_err() {
+            device.give_back(saved.into_iter().map(|(block, _)| block), false);
+            return None;
+        }
+        Some(saved)
+    }
+
+    /// `None` if it writes memory that we do not know.
+    fn written(&self, Subject { ptx, arguments, .. }: Subject) -> Option<Vec<Range<u64>>> {
+        let (mut ranges, mut anywhere) = (Vec::new(), ptx.survey.features.has_unseen_writes);
+        for pointer in ptx.survey.pointers.iter().filter(|pointer| pointer.writes()) {
+            let address = match &pointer.source {
+                PointerSource::Parameter { offset, .. } => word_at(arguments, *offset)?,
+                PointerSource::Variable(name) => ptx.address_of(name)?,
+            };
+            match self.buffers.pointed_to(address) {
+                Some(buffer) => ranges.push(self.buffers.reach(&buffer)),
+                None if crate::check::is_device_memory(address) => return None,
+                None => anywhere |= address != 0,
+            }
+        }
+        if anywhere {
+            ranges = self.buffers.live().iter().map(|buffer| buffer.allocation.range()).collect();
+            ranges.extend_from_slice(&ptx.reachable);
+        }
+        Some(ranges)
+    }
+}
+
+impl Counts {
+    fn into_work(self) -> Work {
+        let Self { mut work, memory, reach } = self;
+        let Some((counting, words)) = memory else { return work };
+        work.kernel.place.clone_from(&counting.layout.start);
+        work.lines = counting.layout.tally(&words);
+        // Addresses are not kept, so a launch is taken to touch as much of its buffers as its requests could.
+        let totals = work.totals();
+        let bytes = |counter| reach.min(totals[counter] * SECTOR_BYTES);
+        let (read_bytes, written_bytes) = (bytes(Counter::GlobalLoadSectors), bytes(Counter::GlobalStoreSectors));
+        work.locality = Locality {
+            block_load_sectors: read_bytes / SECTOR_BYTES,
+            read_bytes,
+            written_bytes,
+            working_set_bytes: reach.min(read_bytes + written_bytes),
+            ..Locality::default()
+        };
+        work
+    }
+}

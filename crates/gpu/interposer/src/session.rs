@@ -1,0 +1,230 @@
+//! What the interposer knows about its process.
+
+use std::cell::Cell;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+use softwarp_protocol::events::{Allocation, Listener, MemoryKind, WorkId, WorkInfo, WorkKind};
+use softwarp_protocol::settings::{Settings, Verb};
+
+use crate::allocations::Allocations;
+use crate::check::Checker;
+use crate::code::Code;
+use crate::device::{Device, PATIENCE};
+use crate::driver::{self, Handle, Result, Status};
+use crate::graph::Graphs;
+use crate::launch::Launch;
+use crate::profile::Profiler;
+use crate::refusals::Refusals;
+use crate::streams::Streams;
+use crate::tool::Tool;
+
+static SESSION: OnceLock<Session> = OnceLock::new();
+
+thread_local! {
+    /// Whether the thread is inside a hook. A driver that calls its own exports then reaches itself.
+    pub static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn settings() -> &'static Settings {
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::from_env().unwrap_or_default());
+    &SETTINGS
+}
+
+pub struct Session {
+    pub listener: Arc<dyn Listener>,
+    state: Mutex<State>,
+    process: u32,
+}
+
+/// It is locked for each step of a call, but never while the program's own call waits for the device.
+pub struct State {
+    pub tool: Box<dyn Tool>,
+    pub allocations: Allocations,
+    pub code: Code,
+    pub graphs: Graphs,
+    pub streams: Streams,
+    listener: Arc<dyn Listener>,
+    /// By the driver's number for the context, which is never reused.
+    devices: FxHashMap<u64, Device>,
+    refusals: Refusals,
+}
+
+impl Session {
+    pub fn get() -> &'static Self {
+        SESSION.get_or_init(|| {
+            let tool: Box<dyn Tool> = match settings().verb {
+                Verb::Profile => Box::new(Profiler::default()),
+                Verb::Check | Verb::Run => Box::new(Checker::new(settings())),
+            };
+            let listener = tool.listener();
+            let state = State {
+                tool,
+                allocations: Allocations::default(),
+                code: Code::default(),
+                graphs: Graphs::default(),
+                streams: Streams::new(listener.clone()),
+                listener: listener.clone(),
+                devices: FxHashMap::default(),
+                refusals: Refusals::default(),
+            };
+            Self { listener, state: Mutex::new(state), process: std::process::id() }
+        })
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// The session of a process that is ending, unless it is a forked copy or some thread is stuck in a call.
+    fn at_exit() -> Option<MutexGuard<'static, State>> {
+        SESSION.get().filter(|session| session.process == std::process::id())?.state.try_lock_for(PATIENCE)
+    }
+}
+
+/// Runs before the runtime library shuts down, since it is registered after that has started.
+extern "C" fn before_shutdown() {
+    let Some(mut state) = Session::at_exit() else { return };
+    IS_INSIDE.set(true);
+    state.wind_down();
+    let State { refusals, tool, .. } = &mut *state;
+    refusals.report(tool.as_mut());
+    IS_INSIDE.set(false);
+}
+
+/// Runs after the program's destructors.
+extern "C" fn after_shutdown() {
+    if let Some(state) = Session::at_exit() {
+        state.listener.exit();
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AFTER_SHUTDOWN: extern "C" fn() = after_shutdown;
+
+impl State {
+    /// The number of the calling thread's context, which is made known if it is new.
+    pub fn context(&mut self) -> Result<u64> {
+        let mut id = 0;
+        driver::context_id(driver::current_context()?, &mut id)?;
+        if let Entry::Vacant(new) = self.devices.entry(id) {
+            new.insert(Device::current(id)?);
+            // SAFETY: the library is never unloaded, and the handler may run more than once.
+            unsafe { libc::atexit(before_shutdown) };
+        }
+        Ok(id)
+    }
+
+    fn device(&mut self) -> Result<&mut Device> {
+        let context = self.context()?;
+        self.devices.get_mut(&context).ok_or(driver::UNKNOWN)
+    }
+
+    pub fn add_allocation(&mut self, address: u64, size: u64, kind: MemoryKind) -> Option<Allocation> {
+        let context = self.context().ok()?;
+        Some(self.allocations.add(self.tool.as_mut(), self.devices.get(&context)?, address, size, kind))
+    }
+
+    pub fn start_timer(&mut self, stream: Handle) -> Option<Handle> {
+        let context = self.context().ok()?;
+        self.tool.start_timer(self.devices.get_mut(&context)?, stream)
+    }
+
+    pub fn stop_timer(&mut self, stream: Handle, start: Handle, work: WorkId) {
+        if let Some(device) = self.context().ok().and_then(|context| self.devices.get_mut(&context)) {
+            self.tool.stop_timer(device, stream, start, work);
+        }
+    }
+
+    /// Tells the listener of work that has been given to a stream. Nothing that a listener does with it needs the work
+    /// to have run, so it starts and finishes at once.
+    pub fn submit(&mut self, stream: Handle, kind: WorkKind) -> Result<WorkId> {
+        let work = self.begin(stream, kind)?;
+        self.listener.finished(&work, true);
+        Ok(work.id)
+    }
+
+    fn begin<'a>(&mut self, stream: Handle, kind: WorkKind<'a>) -> Result<WorkInfo<'a>> {
+        let &mut Device { context, ordinal, .. } = self.device()?;
+        let (id, after) = self.streams.next(context, stream);
+        let work = WorkInfo { id, device: ordinal, in_graph: false, kind };
+        self.listener.submitted(&work, &after);
+        self.listener.started(&work);
+        Ok(work)
+    }
+
+    /// Has the tool carry out a launch.
+    pub fn launch(&mut self, launch: &Launch) -> Status {
+        let outcome = self.try_launch(launch).unwrap_or_else(|_| driver::status(launch.run()));
+        if outcome != driver::SUCCESS {
+            self.refusals.note(launch);
+        }
+        outcome
+    }
+
+    /// Fails only before anything has been launched.
+    fn try_launch(&mut self, launch: &Launch) -> Result<Status> {
+        let context = self.context()?;
+        let kernel = self.code.kernel(&self.devices[&context], launch.function)?;
+        let arguments =
+            launch.arguments(&kernel).filter(|_| launch.is_allowed(&kernel)).ok_or(driver::INVALID_VALUE)?;
+        for variable in kernel.variables() {
+            self.allocations.adopt_variable(self.tool.as_mut(), &self.devices[&context], variable);
+        }
+        let work = self.begin(launch.stream, WorkKind::Launch(launch.info(&kernel, &arguments)))?;
+        let device = self.devices.get_mut(&context).ok_or(driver::UNKNOWN)?;
+        device.streams = self.streams.busy(context);
+        let outcome = self.tool.launch(device, &kernel, launch, &arguments, work.id);
+        self.listener.finished(&work, true);
+        Ok(driver::status(outcome))
+    }
+
+    /// The host has waited for this work.
+    pub fn awaited(&mut self, work: &[WorkId]) {
+        self.listener.synchronized(work);
+        self.streams.awaited(work);
+        self.collect();
+    }
+
+    /// The host has waited for all the work of its context.
+    pub fn awaited_all(&mut self) {
+        if let Ok(context) = self.context() {
+            self.awaited(&self.streams.latest_of_all(context));
+            self.devices.get_mut(&context).into_iter().for_each(Device::tidy);
+        }
+    }
+
+    /// Lets the tool read the results of work that has ended.
+    pub fn collect(&mut self) {
+        let context = self.context().ok();
+        self.tool.collect(context.and_then(|context| self.devices.get_mut(&context)));
+    }
+
+    /// Gives the current context's work some time to end, and reads its results.
+    pub fn wind_down(&mut self) {
+        if let Ok(context) = self.context() {
+            crate::device::wait_for(&self.streams.busy(context), PATIENCE);
+        }
+        self.collect();
+    }
+
+    /// Gives back the memory that we hold without needing it, because the program has run out.
+    pub fn make_room(&mut self) {
+        self.allocations.release_quarantine(self.tool.as_mut(), 0);
+        if let Ok(device) = self.device() {
+            device.release_spare();
+        }
+    }
+
+    /// Forgets the contexts that have been destroyed, and their memory.
+    pub fn forget(&mut self, is_gone: impl Fn(&Device) -> bool) {
+        for (context, _) in self.devices.extract_if(|_, device| is_gone(device)).collect::<Vec<_>>() {
+            self.listener.synchronized(&self.streams.latest_of_all(context));
+            self.streams.forget_context(context);
+            self.allocations.forget_context(self.tool.as_mut(), context);
+        }
+    }
+}

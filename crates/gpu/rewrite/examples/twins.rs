@@ -1,0 +1,56 @@
+//! Writes the twins of every kernel in a PTX file, for reading or for `ptxas`: `twins FILE.ptx FOLDER`.
+
+use std::error::Error;
+use std::path::Path;
+use std::{env, fs};
+
+use softwarp_ptx::{ItemKind, Module};
+use softwarp_rewrite::check::{self, Binding, MAX_RACE_SITES, Plan, Shadows};
+use softwarp_rewrite::{Source, Survey, count};
+
+const THREADS: u32 = 256;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let [_, file, folder] = &env::args().collect::<Vec<_>>()[..] else { return Err("usage: twins FILE FOLDER".into()) };
+    let module = Module::index(fs::read_to_string(file)?)?;
+    let stem = Path::new(file).file_stem().unwrap_or_default().display();
+    for (number, item) in module.items().iter().enumerate() {
+        let ItemKind::Function { name, is_kernel: true, has_body: true } = item.kind else { continue };
+        let kernel = module.slice(name);
+        let survey = match Survey::of(&module, kernel) {
+            Ok(survey) => survey,
+            Err(error) => {
+                eprintln!("{kernel}: {error}");
+                continue;
+            }
+        };
+        let addresses: Vec<_> = survey.variables.iter().map(|variable| (variable.name.clone(), 1 << 40)).collect();
+        let source = Source { module: &module, kernel, addresses: &addresses };
+        for (variant, ptx) in [
+            ("bounds", check::instrument(source, &plan(&survey, false))?.ptx),
+            ("all", check::instrument(source, &plan(&survey, true))?.ptx),
+            ("count", count::instrument(source, THREADS, true)?.ptx),
+        ] {
+            fs::write(Path::new(folder).join(format!("{stem}.{number}.{variant}.ptx")), ptx)?;
+        }
+    }
+    Ok(())
+}
+
+fn plan(survey: &Survey, shadows: bool) -> Plan {
+    let races = shadows && !survey.features.has_unseen_order && survey.features.accesses <= MAX_RACE_SITES;
+    let binding = |pointer: &softwarp_rewrite::Pointer| {
+        let race_granule = (races && pointer.writes()).then_some(pointer.granule);
+        Binding::Buffer(Shadows { race_granule, written: shadows, footprint: shadows })
+    };
+    Plan {
+        threads: THREADS,
+        static_shared: 4096,
+        dynamic_shared: 0,
+        pointers: survey.pointers.iter().map(binding).collect(),
+        shared_races: races,
+        shared_definedness: shadows,
+        barriers: survey.features.can_diverge,
+        masks: true,
+    }
+}

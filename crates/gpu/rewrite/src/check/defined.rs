@@ -1,0 +1,232 @@
+//! Values that come from memory that was never written, or from a lane outside a shuffle.
+//!
+//! A register that may hold one has a *tag*: 0 if its value is defined, and otherwise the site that it came from, with
+//! a bit that says whether it has only been moved since. A value counts as undefined only if all of it is. Shared
+//! memory keeps tags; global memory keeps a bit for each byte that was written.
+
+use softwarp_api_check::wording::Usage;
+use softwarp_ptx::ast::{Operand, names};
+
+use super::interface::{Field, Word};
+use super::{Mistake, Shadows, Writer};
+use crate::access::{Access, Action, Space};
+use crate::body::Op;
+use crate::text::emit;
+
+const MOVED: u32 = 1;
+
+/// The tag of shared memory that was never written.
+const NEVER_WRITTEN: u32 = 0xffff;
+
+/// The instructions that only move bits about.
+const MOVES: [&str; 5] = ["mov", "cvt", "shl", "shr", "bfe"];
+
+/// The instructions whose result may be partly defined, or wholly, if one operand is.
+const BLENDS: [&str; 6] = ["and", "or", "lop3", "prmt", "bfi", "shf"];
+
+pub(super) fn moved_from(site: u32) -> u32 {
+    (site + 1) << 1 | MOVED
+}
+
+pub(super) fn origin(tag: u32) -> u32 {
+    (tag >> 1).saturating_sub(1)
+}
+
+impl<'a> Writer<'_, 'a> {
+    /// Gives a tag to each register that an undefined value can reach.
+    pub(super) fn start_tags(&mut self) {
+        let mut known = None;
+        while known != Some(self.tags.len()) {
+            known = Some(self.tags.len());
+            for op in self.body.ops() {
+                let passes = op.accesses.is_empty() && (!op.is_collective() || op.is("shfl"));
+                if self.loads_tags(op) || self.may_miss_source(op) || (passes && !self.source_tags(op).is_empty()) {
+                    for result in op.results() {
+                        let next = self.tags.len();
+                        self.tags.entry(result).or_insert(next);
+                    }
+                }
+            }
+        }
+        for tag in 0..self.tags.len() {
+            emit!(self.text, ".reg .b32 %sw_tag{tag}; mov.u32 %sw_tag{tag}, 0;");
+        }
+    }
+
+    fn loads_tags(&self, op: &Op) -> bool {
+        op.accesses.iter().filter(|access| access.action == Action::Load).any(|access| {
+            (self.plan.shared_definedness && self.is_shadowed_shared(access))
+                || self.shadows_of(access).is_some_and(|(_, shadows)| shadows.written)
+        })
+    }
+
+    fn tag_of_name(&self, name: &str) -> Option<String> {
+        self.tags.get(name).map(|tag| format!("%sw_tag{tag}"))
+    }
+
+    pub(super) fn tag(&self, operand: &Operand) -> Option<String> {
+        self.tag_of_name(operand.as_name()?)
+    }
+
+    fn source_tags(&self, op: &Op) -> Vec<String> {
+        op.sources().iter().flat_map(names).filter_map(|name| self.tag_of_name(name)).collect()
+    }
+
+    fn result_tags(&self, op: &Op) -> Vec<String> {
+        op.results().into_iter().filter_map(|name| self.tag_of_name(name)).collect()
+    }
+
+    pub(super) fn touches_tags(&self, op: &Op) -> bool {
+        !self.result_tags(op).is_empty() || (!op.accesses.is_empty() && !self.source_tags(op).is_empty())
+    }
+
+    pub(super) fn clear_tags(&mut self, op: &Op) {
+        self.result_tags(op).iter().for_each(|tag| emit!(self.text, "mov.u32 {tag}, 0;"));
+    }
+
+    /// Sets the tags of the results from those of the operands. It goes before the instruction.
+    pub(super) fn pass_tags(&mut self, op: &Op<'a>) {
+        let (results, sources) = (self.result_tags(op), self.source_tags(op));
+        if results.is_empty() || self.loads_tags(op) {
+            return;
+        }
+        let opcode = op.instruction.opcode;
+        let parts = op.sources().first().map_or(0, |first| first.elements().len());
+        let inputs = match opcode {
+            "mov" => parts,
+            "prmt" | "bfi" | "shf" => 2,
+            "lop3" => 3,
+            _ => op.sources().len(),
+        };
+        let blends = BLENDS.contains(&opcode) || (opcode == "mov" && parts > 1);
+        if sources.is_empty() || !op.accesses.is_empty() || op.is_collective() || (blends && sources.len() < inputs) {
+            return self.clear_tags(op);
+        }
+        if let ("selp", [first, second, choice]) = (opcode, op.sources()) {
+            let [first, second, doubt] = [first, second, choice].map(|it| self.tag(it).unwrap_or_else(|| "0".into()));
+            emit!(self.text, "selp.b32 %sw_a, {first}, {second}, {choice}; max.u32 %sw_a, %sw_a, {doubt};");
+        } else {
+            emit!(self.text, "mov.u32 %sw_a, {};", sources[0]);
+            for source in &sources[1..] {
+                emit!(self.text, "{}.u32 %sw_a, %sw_a, {source};", if blends { "min" } else { "max" });
+            }
+            if !blends && !MOVES.contains(&opcode) {
+                emit!(self.text, "and.b32 %sw_a, %sw_a, {};", !MOVED);
+            }
+        }
+        results.iter().for_each(|result| emit!(self.text, "mov.u32 {result}, %sw_a;"));
+    }
+
+    pub(super) fn check_branch(&mut self, op: &Op<'a>) {
+        let guard = op.instruction.guard.filter(|_| op.is("bra"));
+        if let Some(tag) = guard.and_then(|guard| self.tag_of_name(guard.predicate)) {
+            self.check_tag(op, &tag, Usage::Branch);
+        }
+    }
+
+    /// Reports an undefined address, operand of an atomic operation, or result that goes to global memory.
+    pub(super) fn check_uses(&mut self, op: &Op<'a>) {
+        for access in &op.accesses {
+            if let Some(tag) = self.tag_of_name(access.base) {
+                self.check_tag(op, &tag, Usage::Address);
+            }
+            let usage = match access.action {
+                Action::Atomic => Usage::Atomic,
+                Action::Store if self.provenance.space(access) == Space::Global => Usage::Store,
+                _ => continue,
+            };
+            let values = op.sources().iter().skip(1).flat_map(Operand::elements);
+            for tag in Vec::from_iter(values.filter_map(|value| self.tag(value))) {
+                self.check_tag(op, &tag, usage);
+            }
+        }
+    }
+
+    fn check_tag(&mut self, op: &Op<'a>, tag: &str, usage: Usage) {
+        emit!(self.text, "setp.ne.u32 %sw_p, {tag}, 0; cvt.u64.u32 %sw_x, {tag};");
+        if usage == Usage::Store {
+            emit!(self.text, "and.b32 %sw_c, {tag}, {MOVED}; setp.eq.and.u32 %sw_p, %sw_c, 0, %sw_p;");
+        }
+        let site = self.site(op);
+        self.report("@%sw_p", site, Mistake::UNDEFINED, ["%sw_x", &(usage as u32).to_string(), "0"]);
+    }
+
+    /// Gives the tag in `%sw_a`, that of one element in memory, to the instruction that reads it.
+    fn deliver(&mut self, op: &Op<'a>, access: &Access, element: u32) {
+        if access.action == Action::Atomic {
+            return self.check_tag(op, "%sw_a", Usage::Atomic);
+        }
+        if let Some(tag) = op.operand(0).and_then(|results| self.tag(results.elements().get(element as usize)?)) {
+            emit!(self.text, "mov.u32 {tag}, %sw_a;");
+        }
+    }
+
+    /// `%sw_index` is the number of the first granule.
+    pub(super) fn shared_definedness(&mut self, op: &Op<'a>, site: u32, access: &Access<'a>) {
+        if !self.plan.shared_definedness {
+            return;
+        }
+        emit!(self.text, "mad.lo.u32 %sw_d, %sw_index, 2, %sw_own;");
+        let (start, granules) = (self.layout.tags, access.element / self.layout.granule);
+        for element in 0..access.size / access.element {
+            let places = (element * granules..(element + 1) * granules).map(|granule| start + 2 * granule);
+            if reads_value(op, access) {
+                emit!(self.text, "mov.u32 %sw_a, {NEVER_WRITTEN};");
+                for place in places.clone() {
+                    emit!(self.text, "ld.shared.u16 %sw_b, [%sw_d+{place}]; min.u32 %sw_a, %sw_a, %sw_b;");
+                }
+                emit!(self.text, "setp.eq.u32 %sw_p, %sw_a, {NEVER_WRITTEN};");
+                emit!(self.text, "selp.b32 %sw_a, {}, %sw_a, %sw_p;", moved_from(site));
+                self.deliver(op, access, element);
+            }
+            if access.writes() {
+                let value = op.operand(1).filter(|_| access.action == Action::Store);
+                let tag = value.and_then(|values| self.tag(values.elements().get(element as usize)?));
+                emit!(self.text, "mov.u32 %sw_a, {};", tag.as_deref().unwrap_or("0"));
+                places.for_each(|place| emit!(self.text, "st.shared.u16 [%sw_d+{place}], %sw_a;"));
+            }
+        }
+    }
+
+    /// Keeps the bitmaps of written and of touched bytes. `%sw_z` is the offset in the buffer.
+    pub(super) fn global_bitmaps(
+        &mut self,
+        op: &Op<'a>,
+        site: u32,
+        access: &Access<'a>,
+        pointer: usize,
+        kept: Shadows,
+    ) {
+        let bits = |bytes: u32| u32::MAX >> (32 - bytes);
+        emit!(self.text, "cvt.u32.u64 %sw_index, %sw_z; and.b32 %sw_index, %sw_index, 31; shr.u64 %sw_y, %sw_z, 5;");
+        emit!(self.text, "mov.b32 %sw_mask, {}; shl.b32 %sw_mask, %sw_mask, %sw_index;", bits(access.size));
+        if kept.written {
+            self.bitmap_word(Word::Pointer(pointer, Field::Written), access.writes());
+            emit!(self.text, "shr.u32 %sw_d, %sw_d, %sw_index;");
+            for element in (0..access.size / access.element).filter(|_| reads_value(op, access)) {
+                emit!(self.text, "and.b32 %sw_a, %sw_d, {};", bits(access.element) << (element * access.element));
+                emit!(self.text, "setp.eq.u32 %sw_p, %sw_a, 0; selp.b32 %sw_a, {}, 0, %sw_p;", moved_from(site));
+                self.deliver(op, access, element);
+            }
+        }
+        if kept.footprint {
+            self.bitmap_word(Word::Pointer(pointer, Field::Footprint(access.mode(false) as usize)), true);
+        }
+    }
+
+    /// Loads word `%sw_y` of a bitmap into `%sw_d`, and then may set the bits `%sw_mask` in it.
+    fn bitmap_word(&mut self, bitmap: Word, sets: bool) {
+        self.load_word("%sw_x", bitmap);
+        emit!(self.text, "mad.lo.u64 %sw_x, %sw_y, 4, %sw_x; ld.volatile.global.u32 %sw_d, [%sw_x];");
+        if sets {
+            emit!(self.text, "and.b32 %sw_a, %sw_d, %sw_mask; setp.ne.u32 %sw_p, %sw_a, %sw_mask;");
+            emit!(self.text, "@%sw_p red.global.or.b32 [%sw_x], %sw_mask;");
+        }
+    }
+}
+
+/// Atomic operations that replace some bits may be the first to give them a value.
+fn reads_value(op: &Op, access: &Access) -> bool {
+    let replaces = ["exch", "and", "or", "cas"].iter().any(|operation| op.has(operation));
+    access.action == Action::Load || (access.action == Action::Atomic && !replaces)
+}

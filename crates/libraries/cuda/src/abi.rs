@@ -1,0 +1,155 @@
+//! The program's pointers, as types that are safe to use.
+//!
+//! Values of these types come only from C callers, as arguments or as fields of their structures. The API's contract
+//! makes each either null, which is refused here, or valid for what the function documents.
+
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{ptr, slice};
+
+use softwarp_device::{Error, Result};
+
+/// A pointer to something that a function reads.
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+/// A pointer to something that a function writes, and may read first.
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+/// A string that ends in NUL.
+pub type Text = In<c_char>;
+
+/// `dim3`
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Dim3(pub [u32; 3]);
+
+macro_rules! pointer_basics {
+    ($($pointer:ident),*) => {$(
+        impl<T> Clone for $pointer<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T> Copy for $pointer<T> {}
+
+        impl<T> Default for $pointer<T> {
+            fn default() -> Self {
+                Self(ptr::null_mut())
+            }
+        }
+
+        impl<T> $pointer<T> {
+            pub fn is_null(self) -> bool {
+                self.0.is_null()
+            }
+
+            pub fn address(self) -> u64 {
+                self.0 as u64
+            }
+
+            /// The same pointer, where another argument says what it points to.
+            pub fn cast<U>(self) -> $pointer<U> {
+                $pointer(self.0.cast())
+            }
+
+            /// Fails if it is null.
+            pub fn required(self) -> Result<Self> {
+                Error::InvalidValue.unless(!self.is_null()).map(|()| self)
+            }
+
+            pub fn get(self) -> Result<T>
+            where
+                T: Copy,
+            {
+                // SAFETY: it is not null, so it is valid by the module's contract.
+                Ok(unsafe { self.required()?.0.read_unaligned() })
+            }
+
+            /// The pointer to an element of the array that starts here.
+            pub fn at(self, index: usize) -> Self {
+                if self.is_null() { self } else { Self(self.0.wrapping_add(index)) }
+            }
+        }
+    )*};
+}
+
+pointer_basics!(In, Out);
+
+impl<T> In<T> {
+    /// A pointer of ours, for a structure that the program reads.
+    ///
+    /// # Safety
+    /// It must stay valid for as long as the API documents.
+    pub unsafe fn lend(pointer: *const T) -> Self {
+        Self(pointer)
+    }
+
+    /// The array that starts here. An empty one may be null.
+    pub fn slice(&self, length: usize) -> Result<&[T]> {
+        if length == 0 {
+            return Ok(&[]);
+        }
+        Error::InvalidValue.unless(self.0.is_aligned() && length <= isize::MAX as usize / size_of::<T>().max(1))?;
+        // SAFETY: it is aligned and not null, so it is valid by the module's contract.
+        Ok(unsafe { slice::from_raw_parts(self.required()?.0, length) })
+    }
+}
+
+impl Text {
+    pub fn c_str(&self) -> Result<&CStr> {
+        // SAFETY: it is not null, so it is a string by the module's contract.
+        Ok(unsafe { CStr::from_ptr(self.required()?.0) })
+    }
+
+    pub fn path(&self) -> Result<&Path> {
+        Ok(Path::new(OsStr::from_bytes(self.c_str()?.to_bytes())))
+    }
+
+    pub fn string(&self) -> Result<String> {
+        Ok(self.c_str()?.to_string_lossy().into_owned())
+    }
+}
+
+impl<T> Out<T> {
+    /// A pointer that the program gave in an earlier call.
+    ///
+    /// # Safety
+    /// The API must require it to be valid still.
+    pub unsafe fn lend(pointer: *mut T) -> Self {
+        Self(pointer)
+    }
+
+    pub fn set(self, value: T) -> Result<()> {
+        // SAFETY: it is not null, so it is valid by the module's contract.
+        unsafe { self.required()?.0.write_unaligned(value) };
+        Ok(())
+    }
+
+    /// Sets it to what `make` gives, and does not call `make` if it is null.
+    pub fn set_with(self, make: impl FnOnce() -> Result<T>) -> Result<()> {
+        self.required()?.set(make()?)
+    }
+
+    /// For a result that the program may decline with a null pointer.
+    pub fn offer(self, value: T) {
+        // Null is the only failure.
+        let _ = self.set(value);
+    }
+
+    /// Writes consecutive elements.
+    pub fn set_all(self, values: impl IntoIterator<Item = T>) -> Result<()> {
+        values.into_iter().enumerate().try_for_each(|(index, value)| self.at(index).set(value))
+    }
+}
+
+impl Out<c_char> {
+    /// Writes as much of `text` as fits in `capacity` bytes with a NUL after it.
+    pub fn set_text(self, text: &str, capacity: usize) -> Result<()> {
+        let room = capacity.checked_sub(1).ok_or(Error::InvalidValue)?;
+        self.cast().set_all(text.bytes().take(room).chain([0]))
+    }
+}

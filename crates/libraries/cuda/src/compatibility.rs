@@ -1,0 +1,98 @@
+//! Writes the compatibility page from the tables that the exports come from.
+
+use std::fmt::Write;
+
+use crate::LIBRARIES;
+use crate::export::Export;
+
+const INTRODUCTION: &str = "\
+# Compatibility
+
+The functions that the CPU device exports. Where CUDA has `_ptds` and `_ptsz` forms for per-thread streams, they are
+exported too, as are the `_64` forms of the cuBLAS routines that are supported.
+
+A refused function returns \"not supported\" and names itself on standard error, and the run then exits
+with status 125. On a GPU, NVIDIA's own libraries answer every call.
+
+This page is generated from the code: `SOFTWARP_BLESS=1 cargo test -p softwarp-cuda compatibility` rewrites it.
+
+## NVIDIA's samples
+
+Of the samples for CUDA 13.0 (commit c94ff366), 120 need one device, no graphics, and no library beyond NVRTC, cuBLAS
+and cuRAND. **102 of them run to their end with status 0**, and none of those reports a mismatch. Each was
+[built by its own CMake file](ecosystems.md#nvidias-samples) and run without arguments. The slowest, `scan`, took 21 s
+of processor time on an AMD EPYC virtual machine.
+
+| The other 18 | Why they are not counted |
+| --- | --- |
+| The five `cdp` samples | They launch kernels from kernels, which is unsupported. |
+| `simpleIPC`, `streamOrderedAllocationIPC`, `graphConditionalNodes` | They call functions that are refused. |
+| `globalToShmemAsyncCopy`, `NV12toBGRandResize` | Too slow at their default sizes. They end with status 0 at smaller ones. |
+| `interval`, `simpleAttributes` | Too slow: stopped after 12 s. |
+| The five `TensorCoreGemm` samples, `UnifiedMemoryPerf` | Too slow: they multiply matrices of 4096 rows or more. |
+";
+
+const LINE_WIDTH: usize = 120;
+
+/// The text of `docs/compatibility.md`.
+pub fn page() -> String {
+    let mut page = INTRODUCTION.to_owned();
+    for (library, sections) in LIBRARIES {
+        let _ = writeln!(page, "\n## {library}");
+        for (heading, exports) in *sections {
+            let _ = writeln!(page, "\n### {heading}");
+            list(&mut page, "", exports.iter().filter(|export| export.is_supported && export.note.is_empty()));
+            list(&mut page, "Refused:", exports.iter().filter(|export| !export.is_supported));
+            let mut noted = exports.iter().filter(|export| !export.note.is_empty()).peekable();
+            if noted.peek().is_some() {
+                page.push('\n');
+            }
+            for export in noted {
+                let _ = writeln!(page, "- {}:{}", names(export), export.note);
+            }
+        }
+    }
+    page
+}
+
+/// The names of a function, without those that the introduction implies.
+fn names(export: &Export) -> String {
+    let is_implied = |symbol: &&str| ["_ptds", "_ptsz", "_64"].iter().any(|suffix| symbol.ends_with(suffix));
+    let others = export.entries[1..].iter().map(|entry| entry.symbol).filter(|symbol| !is_implied(symbol));
+    let names: Vec<_> = [export.entries[0].symbol].into_iter().chain(others).map(|name| format!("`{name}`")).collect();
+    names.join(", ")
+}
+
+/// Adds a paragraph of names, if there are any.
+fn list<'a>(page: &mut String, label: &str, exports: impl Iterator<Item = &'a Export>) {
+    let names: Vec<_> = exports.map(names).collect();
+    if names.is_empty() {
+        return;
+    }
+    let mut line = label.to_owned();
+    page.push('\n');
+    for name in names.join(", ").split(' ') {
+        if line.len() + name.len() >= LINE_WIDTH {
+            let _ = writeln!(page, "{}", std::mem::take(&mut line).trim_start());
+        }
+        let _ = write!(line, " {name}");
+    }
+    let _ = writeln!(page, "{}", line.trim_start());
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs};
+
+    #[test]
+    fn the_compatibility_page_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/compatibility.md");
+        if env::var_os("SOFTWARP_BLESS").is_some() {
+            fs::write(path, super::page()).unwrap();
+        }
+        assert!(
+            fs::read_to_string(path).unwrap() == super::page(),
+            "run this test with SOFTWARP_BLESS=1 to rewrite {path}"
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! A cuBLAS handle and its settings; the library's version and the words for its statuses.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use softwarp_blas::Type;
+use softwarp_device::{Stream, fresh_id};
+
+use super::call::Call;
+use super::status::{self, Result, Status, valid};
+use crate::abi::{Out, Text};
+use crate::export::Plain;
+use crate::handle::{Handle, objects};
+use crate::{process, thread};
+
+const WORKSPACE_ALIGNMENT: u64 = 256;
+
+pub struct Blas {
+    id: u64,
+    settings: Mutex<Settings>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Settings {
+    stream: Handle<Stream>,
+    pointer_mode: u32,
+    math_mode: u32,
+    atomics_mode: u32,
+    multiprocessors: u32,
+}
+
+objects! { Blas => NotInitialized, }
+
+impl Blas {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn call(&self, name: &'static str, ty: Type) -> Result<Call> {
+        let settings = *self.settings.lock();
+        Ok(Call::new(name, thread::stream(settings.stream)?, ty, settings.pointer_mode == 1))
+    }
+}
+
+fn get<T>(handle: Handle<Blas>, answer: Out<T>, field: fn(Settings) -> T) -> Result<()> {
+    Ok(answer.set(field(*handle.get()?.settings.lock()))?)
+}
+
+fn set(handle: Handle<Blas>, is_valid: bool, change: impl FnOnce(&mut Settings)) -> Result<()> {
+    let blas = handle.get()?;
+    valid(is_valid).map(|()| change(&mut blas.settings.lock()))
+}
+
+/// The major and minor version and the patch level of the cuBLAS that is imitated.
+fn version_parts() -> [u32; 3] {
+    if process::is_cuda_12() { [12, 9, 0] } else { [13, 1, 0] }
+}
+
+library_api!(
+    #[also(cublasLtCreate, cublasXtCreate)]
+    fn cublasCreate_v2(handle: Out<Handle<Blas>>) -> Result<()> {
+        thread::context().map_err(|_| Status::NotInitialized)?;
+        Ok(handle.set_with(|| Ok(Handle::own(Arc::new(Blas { id: fresh_id(), settings: Mutex::default() }))))?)
+    }
+
+    #[also(cublasLtDestroy, cublasXtDestroy)]
+    fn cublasDestroy_v2(handle: Handle<Blas>) -> Result<()> {
+        handle.take()?;
+        // As NVIDIA's does, it waits for the device. It succeeds in a capture, and after a fault or the end of CUDA.
+        let _ = thread::context().and_then(|context| context.drain());
+        Ok(())
+    }
+
+    fn cublasSetStream_v2(handle: Handle<Blas>, stream: Handle<Stream>) -> Result<()> {
+        set(handle, true, |settings| settings.stream = stream)
+    }
+
+    fn cublasGetStream_v2(handle: Handle<Blas>, stream: Out<Handle<Stream>>) -> Result<()> {
+        get(handle, stream, |settings| settings.stream)
+    }
+
+    fn cublasSetPointerMode_v2(handle: Handle<Blas>, mode: u32) -> Result<()> {
+        set(handle, mode <= 1, |settings| settings.pointer_mode = mode)
+    }
+
+    fn cublasGetPointerMode_v2(handle: Handle<Blas>, mode: Out<u32>) -> Result<()> {
+        get(handle, mode, |settings| settings.pointer_mode)
+    }
+
+    /// Remembered. Products always use the full precision of their operands, where an H100 may round them to TF32.
+    fn cublasSetMathMode(handle: Handle<Blas>, mode: u32) -> Result<()> {
+        const NO_REDUCED_SUMS: u32 = 16;
+        set(handle, matches!(mode & !NO_REDUCED_SUMS, 0..=4 | 8 | 12), |settings| settings.math_mode = mode)
+    }
+
+    fn cublasGetMathMode(handle: Handle<Blas>, mode: Out<u32>) -> Result<()> {
+        get(handle, mode, |settings| settings.math_mode)
+    }
+
+    fn cublasSetAtomicsMode(handle: Handle<Blas>, mode: u32) -> Result<()> {
+        set(handle, mode <= 1, |settings| settings.atomics_mode = mode)
+    }
+
+    fn cublasGetAtomicsMode(handle: Handle<Blas>, mode: Out<u32>) -> Result<()> {
+        get(handle, mode, |settings| settings.atomics_mode)
+    }
+
+    fn cublasSetSmCountTarget(handle: Handle<Blas>, count: i32) -> Result<()> {
+        set(handle, count >= 0, |settings| settings.multiprocessors = count as u32)
+    }
+
+    fn cublasGetSmCountTarget(handle: Handle<Blas>, count: Out<u32>) -> Result<()> {
+        get(handle, count, |settings| settings.multiprocessors)
+    }
+
+    /// No routine needs a workspace.
+    fn cublasSetWorkspace_v2(handle: Handle<Blas>, address: u64, _size: u64) -> Result<()> {
+        handle.get()?;
+        valid(address.is_multiple_of(WORKSPACE_ALIGNMENT))
+    }
+
+    /// Logging can only be turned off. `softwarp profile` lists the calls.
+    fn cublasLoggerConfigure(is_on: i32, _to_stdout: i32, _to_stderr: i32, _file: Text) -> Result<()> {
+        if is_on == 0 { Ok(()) } else { Err(status::unsupported("the log of cuBLAS")) }
+    }
+
+    fn cublasGetVersion_v2(_handle: Handle<Blas>, version: Out<u32>) -> Result<()> {
+        Ok(version.set(cublasLtGetVersion().0 as u32)?)
+    }
+
+    fn cublasLtGetVersion() -> Plain<u64> {
+        Plain(version_parts().into_iter().fold(0, |version, part| 100 * version + u64::from(part)))
+    }
+
+    #[also(cublasLtGetProperty)]
+    fn cublasGetProperty(part: u32, value: Out<u32>) -> Result<()> {
+        Ok(value.set(*version_parts().get(part as usize).ok_or(Status::InvalidValue)?)?)
+    }
+
+    #[also(cublasLtGetCudartVersion)]
+    fn cublasGetCudartVersion() -> Plain<u64> {
+        Plain(crate::cudart::error::runtime_version() as u64)
+    }
+
+    #[also(cublasLtGetStatusName)]
+    fn cublasGetStatusName(code: u32) -> Plain<*const c_char> {
+        Plain(status::name_and_text(code).0.as_ptr())
+    }
+
+    #[also(cublasLtGetStatusString)]
+    fn cublasGetStatusString(code: u32) -> Plain<*const c_char> {
+        Plain(status::name_and_text(code).1.as_ptr())
+    }
+);

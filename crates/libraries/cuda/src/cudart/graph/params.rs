@@ -1,0 +1,191 @@
+//! The structures that describe nodes, and the [`Work`] that each stands for.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use softwarp_device::{
+    Error, Event, Fill, Function, Graph, KernelLaunch, LaunchConfig, Node, NodeType, Region, Result, Work, report,
+};
+
+use crate::abi::{Dim3, In, Out};
+use crate::cudart::copy::{self, Copy3D};
+use crate::cudart::launch::{self, Arguments};
+use crate::cudart::pool::{AccessDescription, PoolProperties};
+use crate::cudart::stream::HostCall;
+use crate::cudart::{function, registration};
+use crate::handle::Handle;
+use crate::thread;
+
+/// `cudaKernelNodeParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct KernelParams {
+    pub function: u64,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared: u32,
+    pub arguments: Arguments,
+    pub extra: In<u64>,
+}
+
+/// A copy of a launch's arguments and pointers to each, which the program may read and change.
+struct LentArguments {
+    _values: Vec<u128>,
+    pointers: Vec<u64>,
+}
+
+impl KernelParams {
+    /// A node's attributes outlive a change of its parameters, so they are taken from the `previous` work.
+    pub fn work(&self, previous: Option<&Work>) -> Result<Work> {
+        let attributes =
+            if let Some(Work::Launch(launch)) = previous { *launch.config() } else { LaunchConfig::default() };
+        let (grid, block, dynamic_shared) = (self.grid.0, self.block.0, self.dynamic_shared.into());
+        let config = LaunchConfig { grid, block, dynamic_shared, ..attributes };
+        launch::prepare(function::resolve(self.function)?, config, self.arguments, self.extra).map(Work::Launch)
+    }
+
+    /// `name` gives the function's name in the caller's API. The arguments stay valid until the next query.
+    pub fn of(node: &Node, name: impl FnOnce(&Arc<Function>) -> u64) -> Result<Self> {
+        let launch = launch_of(node)?;
+        let bytes = launch.arguments().chunks(size_of::<u128>());
+        let mut values: Vec<u128> =
+            bytes.map(|chunk| chunk.iter().rfold(0, |value, &byte| value << 8 | u128::from(byte))).collect();
+        let (start, parameters) = (values.as_mut_ptr() as u64, &launch.function().ir().parameters);
+        let pointers = parameters.iter().map(|parameter| start + u64::from(parameter.offset)).collect();
+        let lent = Arc::new(LentArguments { _values: values, pointers });
+        // SAFETY: the node keeps both arrays until it is destroyed or asked again.
+        let arguments = unsafe { In::lend(lent.pointers.as_ptr()) }.cast();
+        node.keep(lent);
+        let LaunchConfig { grid, block, dynamic_shared, .. } = *launch.config();
+        let (function, dynamic_shared) = (name(launch.function()), dynamic_shared as u32);
+        Ok(Self { function, grid: Dim3(grid), block: Dim3(block), dynamic_shared, arguments, extra: In::default() })
+    }
+
+    pub fn for_runtime(node: &Node) -> Result<Self> {
+        Self::of(node, registration::name_for)
+    }
+}
+
+/// A library's node counts as a kernel node, but has no function that the program could name.
+pub fn launch_of(node: &Node) -> Result<KernelLaunch> {
+    match node.work() {
+        Work::Launch(launch) => Ok(launch),
+        Work::Library(_) => Err(Error::InvalidDeviceFunction),
+        _ => Err(Error::InvalidValue),
+    }
+}
+
+/// `cudaMemsetParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FillParams {
+    address: u64,
+    pitch: u64,
+    value: u32,
+    element_size: u32,
+    /// In elements.
+    width: u64,
+    height: u64,
+}
+
+impl FillParams {
+    pub fn work(&self) -> Result<Work> {
+        let width = self.width.saturating_mul(self.element_size.into());
+        let region = Region::pitched(self.address, self.pitch, width, self.height);
+        Error::InvalidValue.unless(!region.is_empty())?;
+        copy::fill(region, self.value, self.element_size).map(Work::Fill)
+    }
+
+    pub fn of(fill: &Fill) -> Self {
+        let (Region { address, pitch, width, height, .. }, element_size) = (*fill.region(), fill.element_size());
+        Self { address, pitch, value: fill.value(), element_size, width: width / u64::from(element_size), height }
+    }
+}
+
+pub fn host_call_of(node: &Node) -> Result<HostCall> {
+    let Work::Host(function) = node.work() else { return Err(Error::InvalidValue) };
+    (&*function as &dyn Any).downcast_ref().copied().ok_or(Error::InvalidValue)
+}
+
+/// `cudaMemAllocNodeParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct AllocationParams {
+    pool: PoolProperties,
+    access: In<AccessDescription>,
+    access_count: usize,
+    size: u64,
+    address: u64,
+}
+
+impl AllocationParams {
+    /// Also fills in the address.
+    pub fn work(place: Out<Self>) -> Result<Work> {
+        let params = place.get()?;
+        Error::InvalidValue.unless(params.size > 0)?;
+        let allocation = thread::context()?.allocate_for_graph(params.pool.device()?, params.size)?;
+        place.set(Self { address: allocation.address, ..params })?;
+        Ok(Work::Allocate(allocation))
+    }
+
+    pub fn of(node: &Node) -> Result<Self> {
+        let Work::Allocate(allocation) = node.work() else { return Err(Error::InvalidValue) };
+        let (pool, size, address) = (PoolProperties::of_device(allocation.device), allocation.size, allocation.address);
+        Ok(Self { pool, access: In::default(), access_count: 0, size, address })
+    }
+}
+
+pub fn free_work(address: u64) -> Result<Work> {
+    thread::platform()?.memory().graph_allocation(address).map(Work::Free)
+}
+
+/// `cudaGraphNodeParams`, up to its union.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct NodeParams {
+    node_type: u32,
+    reserved: [u32; 3],
+}
+
+/// The member of that union for copies.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct CopyParams {
+    flags: [u32; 4],
+    copy: Copy3D,
+}
+
+/// The member for child graphs.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct ChildParams {
+    graph: Handle<Graph>,
+    is_moved: u32,
+}
+
+impl NodeParams {
+    pub fn work(params: Out<Self>, previous: Option<&Work>) -> Result<Work> {
+        const SEMAPHORE_SIGNAL: u32 = 8;
+        const SEMAPHORE_WAIT: u32 = 9;
+        const CONDITIONAL: u32 = 13;
+        let (node_type, body) = (params.get()?.node_type, params.at(1));
+        if matches!(node_type, SEMAPHORE_SIGNAL | SEMAPHORE_WAIT | CONDITIONAL) {
+            return Err(report::unsupported("conditional and semaphore nodes in graphs"));
+        }
+        match NodeType::from_number(node_type)? {
+            NodeType::Kernel => body.cast::<KernelParams>().get()?.work(previous),
+            NodeType::Copy => Ok(body.cast::<CopyParams>().get()?.copy.transfer()?.into()),
+            NodeType::Fill => body.cast::<FillParams>().get()?.work(),
+            NodeType::Host => body.cast::<HostCall>().get()?.work(),
+            NodeType::Graph => match body.cast::<ChildParams>().get()? {
+                ChildParams { graph, is_moved: 0 } => graph.get()?.to_child(),
+                ChildParams { .. } => Err(report::unsupported("moving a graph into a child node")),
+            },
+            NodeType::Empty => Ok(Work::Empty),
+            NodeType::Wait => body.cast::<Handle<Event>>().get()?.get().map(Work::Wait),
+            NodeType::Record => body.cast::<Handle<Event>>().get()?.get().map(Work::Record),
+            NodeType::Allocate => AllocationParams::work(body.cast()),
+            NodeType::Free => free_work(body.cast().get()?),
+        }
+    }
+}

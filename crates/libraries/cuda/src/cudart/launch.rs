@@ -1,0 +1,172 @@
+//! Launching kernels: their arguments and attributes, in the forms that both APIs use.
+
+use std::sync::Arc;
+
+use softwarp_device::{Error, Event, Function, HintValue, KernelLaunch, LaunchConfig, Result, Stream};
+
+use super::function;
+use crate::abi::{Dim3, In};
+use crate::handle::Handle;
+use crate::thread;
+
+/// An array of pointers, one to each argument.
+pub type Arguments = In<In<u8>>;
+
+/// The numbers of `cudaLaunchAttributeID`, and the values of those that hold integers.
+pub mod attribute {
+    use softwarp_device::HintValue;
+
+    pub const ACCESS_POLICY_WINDOW: u32 = 1;
+    pub const COOPERATIVE: u32 = 2;
+    pub const SYNCHRONIZATION_POLICY: u32 = 3;
+    pub const CLUSTER: u32 = 4;
+    pub const PROGRAMMATIC_SERIALIZATION: u32 = 6;
+    pub const PROGRAMMATIC_EVENT: u32 = 7;
+    pub const PRIORITY: u32 = 8;
+    pub const SYNC_DOMAIN_MAP: u32 = 9;
+    pub const SYNC_DOMAIN: u32 = 10;
+    pub const COMPLETION_EVENT: u32 = 12;
+    pub const DEVICE_UPDATABLE: u32 = 13;
+    pub const LAST: u32 = 16;
+
+    pub fn value(integers: &[u32]) -> HintValue {
+        std::array::from_fn(|index| integers.get(index).copied().unwrap_or(0))
+    }
+}
+
+/// `cudaLaunchAttribute`
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub struct LaunchAttribute {
+    pub id: u32,
+    pub padding: u32,
+    pub value: HintValue,
+}
+
+impl LaunchAttribute {
+    /// Changes `config` if the attribute means anything here. Returns any event that it wants recorded.
+    pub fn apply(&self, config: &mut LaunchConfig) -> Result<Option<Arc<Event>>> {
+        let [first, second, third, ..] = self.value;
+        match self.id {
+            attribute::COOPERATIVE => config.cooperative = first != 0,
+            attribute::CLUSTER => config.cluster = Some([first, second, third]),
+            attribute::PROGRAMMATIC_SERIALIZATION => config.early_start = first != 0,
+            attribute::PROGRAMMATIC_EVENT | attribute::COMPLETION_EVENT => {
+                return Handle::from_bits(u64::from(second) << 32 | u64::from(first)).get().map(Some);
+            }
+            attribute::DEVICE_UPDATABLE if first != 0 => {
+                return Err(softwarp_device::report::unsupported("kernel nodes that the device updates"));
+            }
+            id => Error::InvalidValue.unless(id <= attribute::LAST)?,
+        }
+        Ok(None)
+    }
+}
+
+/// `cudaLaunchConfig_t`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ExtendedConfig {
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared: u64,
+    pub stream: Handle<Stream>,
+    pub attributes: In<LaunchAttribute>,
+    pub attribute_count: u32,
+}
+
+impl ExtendedConfig {
+    /// The launch that it describes, and the events to record after it.
+    pub fn resolve(&self) -> Result<(LaunchConfig, Vec<Arc<Event>>)> {
+        let (mut config, mut events) = (plain_config(self.grid, self.block, self.dynamic_shared), Vec::new());
+        for attribute in self.attributes.slice(self.attribute_count as usize)? {
+            events.extend(attribute.apply(&mut config)?);
+        }
+        Ok((config, events))
+    }
+
+    pub fn launch(&self, function: Arc<Function>, arguments: Arguments, extra: In<u64>) -> Result<()> {
+        let (stream, (config, events)) = (thread::stream(self.stream)?, self.resolve()?);
+        stream.launch(prepare(function, config, arguments, extra)?)?;
+        events.iter().try_for_each(|event| event.record(&stream))
+    }
+}
+
+pub fn plain_config(grid: Dim3, block: Dim3, dynamic_shared: u64) -> LaunchConfig {
+    LaunchConfig { grid: grid.0, block: block.0, dynamic_shared, ..LaunchConfig::default() }
+}
+
+/// Checks a launch and copies its arguments, which come one by one or packed in a buffer that `extra` points to.
+pub fn prepare(
+    function: Arc<Function>,
+    config: LaunchConfig,
+    arguments: Arguments,
+    extra: In<u64>,
+) -> Result<KernelLaunch> {
+    if extra.is_null() {
+        return KernelLaunch::new(function, config, |index, _, place| {
+            place.copy_from_slice(arguments.at(index).get()?.slice(place.len())?);
+            Ok(())
+        });
+    }
+    Error::InvalidValue.unless(arguments.is_null())?;
+    let (buffer, size) = packed_arguments(extra)?;
+    let packed = buffer.slice(size)?;
+    KernelLaunch::new(function, config, |_, offset, place| {
+        place.copy_from_slice(packed.get(offset..offset + place.len()).ok_or(Error::InvalidValue)?);
+        Ok(())
+    })
+}
+
+/// Reads a list of keys and values that ends with the key 0.
+fn packed_arguments(mut extra: In<u64>) -> Result<(In<u8>, usize)> {
+    const BUFFER: u64 = 1;
+    const SIZE: u64 = 2;
+    let (mut buffer, mut size) = (In::default(), 0);
+    loop {
+        match extra.get()? {
+            0 => return Ok((buffer, size)),
+            BUFFER => buffer = extra.at(1).cast().get()?,
+            SIZE => size = extra.at(1).cast::<In<usize>>().get()?.get()?,
+            _ => return Err(Error::InvalidValue),
+        }
+        extra = extra.at(2);
+    }
+}
+
+fn launch(function: u64, config: LaunchConfig, arguments: Arguments, stream: Handle<Stream>) -> Result<()> {
+    let launch = prepare(function::resolve(function)?, config, arguments, In::default())?;
+    thread::stream(stream)?.launch(launch)
+}
+
+runtime_api!(
+    #[also(cudaLaunchKernel_ptsz)]
+    fn cudaLaunchKernel(
+        function: u64,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Arguments,
+        shared: u64,
+        stream: Handle<Stream>,
+    ) -> Result<()> {
+        launch(function, plain_config(grid, block, shared), arguments, stream)
+    }
+
+    #[also(cudaLaunchCooperativeKernel_ptsz)]
+    fn cudaLaunchCooperativeKernel(
+        function: u64,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Arguments,
+        shared: u64,
+        stream: Handle<Stream>,
+    ) -> Result<()> {
+        launch(function, LaunchConfig { cooperative: true, ..plain_config(grid, block, shared) }, arguments, stream)
+    }
+
+    /// A programmatic dependent launch starts only when the kernel before it has ended.
+    #[also(cudaLaunchKernelExC_ptsz)]
+    fn cudaLaunchKernelExC(config: In<ExtendedConfig>, function: u64, arguments: Arguments) -> Result<()> {
+        config.get()?.launch(function::resolve(function)?, arguments, In::default())
+    }
+);

@@ -1,0 +1,175 @@
+//! Libraries: GPU code that the program loads while it runs.
+
+use std::sync::Arc;
+use std::{fs, slice};
+
+use softwarp_device::{Allocation, Error, FunctionAttribute, Kernel, Library, LoadError, MemoryKind, Result};
+use softwarp_ptx::fatbin;
+
+use crate::abi::{In, Out, Text};
+use crate::handle::Handle;
+use crate::thread;
+
+const WRAPPER_MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
+const LINKED_WRAPPER: u32 = 2;
+
+/// How the compiler wraps a program's fat binary.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Wrapper {
+    magic: [u8; 4],
+    version: u32,
+    image: In<u8>,
+    /// If the image was linked from relocatable code, it has no PTX, and this list of its parts does. Null ends it.
+    parts: In<In<u8>>,
+}
+
+/// The images at a pointer to a fat binary, a wrapper of one, a cubin or PTX text.
+///
+/// # Safety
+/// They must not be used after the program has freed them.
+pub unsafe fn images<'a>(start: In<u8>) -> Result<Vec<&'a [u8]>, LoadError> {
+    // The bytes are compared one by one, since a short text may end before the fourth.
+    let is_wrapper = WRAPPER_MAGIC.iter().enumerate().all(|(index, &byte)| start.at(index).get() == Ok(byte));
+    let starts = match is_wrapper.then(|| start.cast::<Wrapper>().get()) {
+        Some(Ok(Wrapper { version: LINKED_WRAPPER, parts, .. })) if !parts.is_null() => {
+            (0..).map_while(|index| parts.at(index).get().ok()?.required().ok()).collect()
+        }
+        Some(Ok(wrapper)) => vec![wrapper.image],
+        _ => vec![start],
+    };
+    let image = |start: In<u8>| {
+        let null = |error| LoadError::new(error, "the image is a null pointer");
+        let address = start.required().map_err(null)?.address();
+        // SAFETY: only bytes that the image's own headers, or the NUL of its text, vouch for are asked for.
+        let prefix = |length| unsafe { slice::from_raw_parts(address as *const u8, length) };
+        match fatbin::image_len(prefix)? {
+            Some(length) => Ok(prefix(length)),
+            None => Ok(prefix(start.cast().c_str().map_err(null)?.count_bytes())),
+        }
+    };
+    starts.into_iter().map(image).collect()
+}
+
+/// Loads what the program has in memory.
+pub fn load(image: In<u8>) -> Result<Arc<Library>, LoadError> {
+    // SAFETY: a library that is loaded at once keeps no reference to its images.
+    Library::load(&unsafe { images(image) }?)
+}
+
+pub fn load_file(path: Text) -> Result<Arc<Library>, LoadError> {
+    let path = path.path().map_err(|error| LoadError::new(error, "the path is a null pointer"))?;
+    let bytes = fs::read(path).map_err(|error| LoadError::new(Error::FileNotFound, error))?;
+    Library::load(&[&bytes])
+}
+
+/// The status for a refused image. It fails the run only if a GPU might have accepted the image.
+pub fn refusal(error: LoadError) -> Error {
+    if error.is_unsupported() {
+        return error.report();
+    }
+    softwarp_device::report::note(format_args!("a module was refused: {}", error.message));
+    error.error
+}
+
+/// The options of a load: keys, their values and how many there are.
+#[derive(Default)]
+pub struct JitOptions(pub In<u32>, pub Out<u64>, pub u32);
+
+impl JitOptions {
+    const INFO_LOG: u32 = 3;
+    const ERROR_LOG: u32 = 5;
+
+    /// Writes the logs that the options ask for, and passes `outcome` on. The other options tune NVIDIA's compiler.
+    pub fn finish<T>(&self, outcome: Result<T, LoadError>) -> Result<T> {
+        self.write_log(Self::INFO_LOG, "")?;
+        self.write_log(Self::ERROR_LOG, outcome.as_ref().err().map_or("", |error| &error.message))?;
+        outcome.map_err(refusal)
+    }
+
+    /// The key after a buffer's is that of its capacity, which is replaced by the bytes written.
+    fn write_log(&self, key: u32, text: &str) -> Result<()> {
+        let keys = self.0.slice(self.2 as usize)?;
+        let value = |key| keys.iter().position(|&given| given == key).map(|index| self.1.at(index));
+        let (Some(buffer), Some(size)) = (value(key), value(key + 1)) else { return Ok(()) };
+        let (buffer, capacity) = (buffer.cast::<Out<_>>().get()?, size.get()? as u32 as usize);
+        if buffer.is_null() || capacity == 0 {
+            return Ok(());
+        }
+        buffer.set_text(text, capacity)?;
+        size.set(text.len().min(capacity - 1) as u64)
+    }
+}
+
+fn variable(library: Handle<Library>, name: Text) -> Result<Arc<Allocation>> {
+    thread::context()?.module(&library.get()?)?.variable(&name.string()?).cloned()
+}
+
+pub fn describe(variable: &Allocation, address: Out<u64>, size: Out<u64>) -> Result<()> {
+    address.offer(variable.address);
+    size.offer(variable.size);
+    Error::InvalidValue.unless(!address.is_null() || !size.is_null())
+}
+
+runtime_api!(
+    /// The image must hold PTX.
+    fn cudaLibraryLoadData(
+        library: Out<Handle<Library>>,
+        image: In<u8>,
+        keys: In<u32>,
+        values: Out<u64>,
+        count: u32,
+        _library_keys: In<u32>,
+        _library_values: In<u64>,
+        _library_count: u32,
+    ) -> Result<()> {
+        thread::platform()?;
+        library.set_with(|| JitOptions(keys, values, count).finish(load(image)).map(Handle::own))
+    }
+
+    fn cudaLibraryLoadFromFile(
+        library: Out<Handle<Library>>,
+        path: Text,
+        keys: In<u32>,
+        values: Out<u64>,
+        count: u32,
+        _library_keys: In<u32>,
+        _library_values: In<u64>,
+        _library_count: u32,
+    ) -> Result<()> {
+        thread::platform()?;
+        library.set_with(|| JitOptions(keys, values, count).finish(load_file(path)).map(Handle::own))
+    }
+
+    fn cudaLibraryUnload(library: Handle<Library>) -> Result<()> {
+        library.take()?.unload();
+        Ok(())
+    }
+
+    fn cudaLibraryGetKernel(kernel: Out<Handle<Kernel>>, library: Handle<Library>, name: Text) -> Result<()> {
+        kernel.set(Handle::lend(&library.get()?.kernel(&name.string()?)?))
+    }
+
+    fn cudaLibraryGetKernelCount(count: Out<u32>, library: Handle<Library>) -> Result<()> {
+        count.set(library.get()?.kernels()?.len() as u32)
+    }
+
+    fn cudaLibraryEnumerateKernels(kernels: Out<Handle<Kernel>>, count: u32, library: Handle<Library>) -> Result<()> {
+        kernels.set_all(library.get()?.kernels()?.iter().take(count as usize).map(Handle::lend))
+    }
+
+    fn cudaLibraryGetGlobal(address: Out<u64>, size: Out<u64>, library: Handle<Library>, name: Text) -> Result<()> {
+        describe(&*variable(library, name)?, address, size)
+    }
+
+    fn cudaLibraryGetManaged(address: Out<u64>, size: Out<u64>, library: Handle<Library>, name: Text) -> Result<()> {
+        let variable = variable(library, name)?;
+        Error::NotFound.unless(variable.kind == MemoryKind::Managed)?;
+        describe(&variable, address, size)
+    }
+
+    fn cudaKernelSetAttributeForDevice(kernel: Handle<Kernel>, attribute: u32, value: i32, ordinal: i32) -> Result<()> {
+        let function = thread::device(ordinal)?.use_primary()?.function(&kernel.get()?)?;
+        function.set_attribute(FunctionAttribute::from_number(attribute)?, value)
+    }
+);

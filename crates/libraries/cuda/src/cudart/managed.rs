@@ -1,0 +1,173 @@
+//! Managed memory, and the advice and prefetches that a GPU would use to place it.
+
+use std::sync::Arc;
+
+use softwarp_device::{Advice, Allocation, Error, Location, MemoryKind, Result, Stream, Work};
+
+use super::memory;
+use crate::abi::{In, Out};
+use crate::handle::Handle;
+use crate::{process, thread};
+
+const ATTACH_GLOBAL: u32 = 1;
+const ATTACH_HOST: u32 = 2;
+const ATTACH_SINGLE: u32 = 4;
+
+const DEVICE_LOCATION: i32 = 1;
+const HOST_LOCATION: i32 = 2;
+const CURRENT_NUMA_LOCATION: i32 = 4;
+const CPU_ID: i32 = -1;
+const NO_ID: i32 = -2;
+
+/// `cudaMemLocation`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct MemoryLocation {
+    pub kind: i32,
+    pub id: i32,
+}
+
+impl MemoryLocation {
+    /// From the older form, in which the host is a device with a negative number.
+    pub fn from_ordinal(id: i32) -> Self {
+        Self { kind: if id == CPU_ID { HOST_LOCATION } else { DEVICE_LOCATION }, id }
+    }
+
+    pub fn of(location: Location) -> Self {
+        match location {
+            Location::Device(ordinal) => Self::from_ordinal(ordinal as i32),
+            Location::Host => Self { kind: HOST_LOCATION, id: 0 },
+        }
+    }
+
+    pub fn resolve(self) -> Result<Location> {
+        match self.kind {
+            DEVICE_LOCATION => Ok(Location::Device(thread::device(self.id)?.ordinal())),
+            HOST_LOCATION..=CURRENT_NUMA_LOCATION => Ok(Location::Host),
+            _ => Err(Error::InvalidValue),
+        }
+    }
+
+    /// Where CUDA 13 passes a location, CUDA 12 passes an `int`, which arrives as the first field.
+    fn for_this_version(self) -> Self {
+        if process::is_cuda_12() { Self::from_ordinal(self.kind) } else { self }
+    }
+}
+
+fn managed(address: u64, size: u64) -> Result<Arc<Allocation>> {
+    let found = thread::context()?.platform().memory().find(address);
+    let holds = |found: &Arc<Allocation>| (1..=found.range().end - address).contains(&size);
+    found.filter(|found| found.kind == MemoryKind::Managed).filter(holds).ok_or(Error::InvalidValue)
+}
+
+fn id_of(location: Option<Location>) -> i32 {
+    match location {
+        Some(Location::Device(ordinal)) => ordinal as i32,
+        Some(Location::Host) => CPU_ID,
+        None => NO_ID,
+    }
+}
+
+fn kind_of(location: Option<Location>) -> i32 {
+    location.map_or(0, |location| MemoryLocation::from_ordinal(id_of(Some(location))).kind)
+}
+
+fn accessors(advice: &Advice) -> Result<impl Iterator<Item = i32>> {
+    let devices = thread::platform()?.devices().iter().map(|device| Location::Device(device.ordinal()));
+    let advised = devices.chain([Location::Host]).filter(|location| advice.accessed_by & location.bit() != 0);
+    Ok(advised.map(Some).map(id_of).chain(std::iter::repeat(NO_ID)))
+}
+
+runtime_api!(
+    fn cudaMallocManaged(pointer: Out<u64>, size: u64, flags: u32) -> Result<()> {
+        Error::InvalidValue.unless(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
+        memory::allocate(pointer, MemoryKind::Managed, size, flags)
+    }
+
+    #[also(cudaStreamAttachMemAsync_ptsz)]
+    fn cudaStreamAttachMemAsync(stream: Handle<Stream>, address: u64, size: u64, flags: u32) -> Result<()> {
+        let allocation = managed(address, size.max(1))?;
+        let is_whole = address == allocation.address && (size == 0 || size == allocation.size);
+        Error::InvalidValue.unless(is_whole && matches!(flags, ATTACH_GLOBAL | ATTACH_HOST | ATTACH_SINGLE))?;
+        let stream = thread::stream(stream)?;
+        stream.forbid_capture()?;
+        stream.submit(Work::Empty)
+    }
+
+    /// There is one memory, so prefetches and advice are checked and remembered, and move nothing.
+    #[also(cudaMemPrefetchAsync_ptsz)]
+    fn cudaMemPrefetchAsync(address: u64, size: u64, to: MemoryLocation, fourth: u64, fifth: u64) -> Result<()> {
+        // CUDA 12 has no flags before the stream.
+        let (flags, stream) = if process::is_cuda_12() { (0, fourth) } else { (fourth as u32, fifth) };
+        cudaMemPrefetchAsync_v2(address, size, to.for_this_version(), flags, Handle::from_bits(stream))
+    }
+
+    #[also(cudaMemPrefetchAsync_v2_ptsz)]
+    fn cudaMemPrefetchAsync_v2(
+        address: u64,
+        size: u64,
+        to: MemoryLocation,
+        flags: u32,
+        stream: Handle<Stream>,
+    ) -> Result<()> {
+        Error::InvalidValue.unless(flags == 0)?;
+        let (allocation, location, stream) = (managed(address, size)?, to.resolve()?, thread::stream(stream)?);
+        allocation.advise(address..address + size, |advice| advice.last_prefetch = Some(location));
+        if stream.is_captured()? { Ok(()) } else { stream.submit(Work::Empty) }
+    }
+
+    fn cudaMemAdvise(address: u64, size: u64, advice: u32, location: MemoryLocation) -> Result<()> {
+        cudaMemAdvise_v2(address, size, advice, location.for_this_version())
+    }
+
+    fn cudaMemAdvise_v2(address: u64, size: u64, advice: u32, location: MemoryLocation) -> Result<()> {
+        let (allocation, range) = (managed(address, size)?, address..address + size);
+        // Odd numbers set, and the even number after each unsets.
+        let set = advice % 2 == 1;
+        match advice {
+            1 | 2 => allocation.advise(range, |advice| advice.read_mostly = set),
+            3 | 4 => {
+                let preferred = set.then(|| location.resolve()).transpose()?;
+                allocation.advise(range, |advice| advice.preferred = preferred);
+            }
+            5 | 6 => {
+                let bit = location.resolve()?.bit();
+                allocation
+                    .advise(range, |advice| advice.accessed_by = advice.accessed_by & !bit | if set { bit } else { 0 });
+            }
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    }
+
+    fn cudaMemRangeGetAttribute(data: Out<i32>, bytes: usize, attribute: u32, address: u64, size: u64) -> Result<()> {
+        let advice = managed(address, size)?.advice(address..address + size);
+        let count = bytes / size_of::<i32>();
+        Error::InvalidValue.unless(count > 0 && bytes.is_multiple_of(size_of::<i32>()))?;
+        let value = match attribute {
+            1 => advice.read_mostly.into(),
+            2 | 6 => id_of(advice.preferred),
+            3 => return data.set_all(accessors(&advice)?.take(count)),
+            4 | 8 => id_of(advice.last_prefetch),
+            5 => kind_of(advice.preferred),
+            7 => kind_of(advice.last_prefetch),
+            _ => return Err(Error::InvalidValue),
+        };
+        Error::InvalidValue.unless(count == 1)?;
+        data.set(value)
+    }
+
+    fn cudaMemRangeGetAttributes(
+        data: In<Out<i32>>,
+        bytes: In<usize>,
+        attributes: In<u32>,
+        count: usize,
+        address: u64,
+        size: u64,
+    ) -> Result<()> {
+        (0..count).try_for_each(|index| {
+            let (data, bytes, attribute) = (data.at(index).get()?, bytes.at(index).get()?, attributes.at(index).get()?);
+            cudaMemRangeGetAttribute(data, bytes, attribute, address, size)
+        })
+    }
+);

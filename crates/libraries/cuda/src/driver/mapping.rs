@@ -1,0 +1,174 @@
+//! Virtual memory management.
+
+use std::collections::hash_map::Entry;
+use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use softwarp_device::{Error, Features, GRANULARITY, Location, Physical, Result, report};
+
+use crate::abi::{In, Out};
+use crate::cudart::managed::MemoryLocation;
+use crate::cudart::pool::AccessDescription;
+use crate::handle::{Handle, objects};
+use crate::thread;
+
+const PINNED: u32 = 1;
+const FILE_DESCRIPTOR: u32 = 1;
+const GENERIC_COMPRESSION: u8 = 1;
+
+objects! { Physical => InvalidValue, }
+
+/// How many times the program must release each handle.
+static REFERENCES: Mutex<FxHashMap<u64, u64>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+
+/// `CUmemAllocationProp`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Properties {
+    allocation_type: u32,
+    handle_types: u32,
+    location: MemoryLocation,
+    windows_metadata: u64,
+    compression: u8,
+    /// Requests that need not be met.
+    hints: [u8; 7],
+}
+
+impl Properties {
+    fn location(&self) -> Result<Location> {
+        Error::InvalidValue.unless(self.allocation_type == PINNED)?;
+        self.location.resolve()
+    }
+}
+
+fn retain(physical: Arc<Physical>) -> Handle<Physical> {
+    let mut references = REFERENCES.lock();
+    let handle = Handle::own(physical);
+    *references.entry(handle.bits()).or_default() += 1;
+    handle
+}
+
+fn check_handle_type(handle_type: u32) -> Result<()> {
+    match handle_type {
+        FILE_DESCRIPTOR => Ok(()),
+        0 => Err(Error::InvalidValue),
+        _ => Err(report::unsupported("sharing memory by anything but a file descriptor")),
+    }
+}
+
+driver_api!(
+    #[since(10020)]
+    fn cuMemGetAllocationGranularity(granularity: Out<u64>, properties: In<Properties>, option: u32) -> Result<()> {
+        thread::platform()?;
+        properties.get()?.location()?;
+        Error::InvalidValue.unless(option <= 1)?;
+        granularity.set(GRANULARITY)
+    }
+
+    /// The address that the program asks for is a hint, and is not followed.
+    #[since(10020)]
+    fn cuMemAddressReserve(address: Out<u64>, size: u64, align: u64, _wanted: u64, flags: u64) -> Result<()> {
+        let memory = thread::platform()?.memory();
+        Error::InvalidValue.unless(flags == 0)?;
+        address.set_with(|| memory.reserve_addresses(size, align))
+    }
+
+    #[since(10020)]
+    fn cuMemAddressFree(address: u64, size: u64) -> Result<()> {
+        thread::platform()?.memory().release_addresses(address, size)
+    }
+
+    #[since(10020)]
+    fn cuMemCreate(handle: Out<Handle<Physical>>, size: u64, properties: In<Properties>, flags: u64) -> Result<()> {
+        let (memory, properties) = (thread::platform()?.memory(), properties.get()?);
+        Error::InvalidValue.unless(flags == 0)?;
+        let location = properties.location()?;
+        let features = Features {
+            is_shareable: properties.handle_types & FILE_DESCRIPTOR != 0,
+            is_compressible: properties.compression == GENERIC_COMPRESSION && matches!(location, Location::Device(_)),
+        };
+        handle.set_with(|| Physical::new(memory, size, location, features).map(retain))
+    }
+
+    #[since(10020)]
+    fn cuMemRelease(handle: Handle<Physical>) -> Result<()> {
+        thread::platform()?;
+        let mut references = REFERENCES.lock();
+        let Entry::Occupied(mut count) = references.entry(handle.bits()) else { return Err(Error::InvalidValue) };
+        *count.get_mut() -= 1;
+        if *count.get() == 0 {
+            count.remove();
+            handle.take()?;
+        }
+        Ok(())
+    }
+
+    #[since(11000)]
+    fn cuMemRetainAllocationHandle(handle: Out<Handle<Physical>>, address: u64) -> Result<()> {
+        handle.set_with(|| thread::platform()?.memory().physical_at(address).map(retain))
+    }
+
+    #[since(10020)]
+    fn cuMemGetAllocationPropertiesFromHandle(properties: Out<Properties>, handle: Handle<Physical>) -> Result<()> {
+        let physical = handle.get()?;
+        let features = physical.features();
+        properties.set(Properties {
+            allocation_type: PINNED,
+            handle_types: if features.is_shareable { FILE_DESCRIPTOR } else { 0 },
+            location: MemoryLocation::of(physical.location()),
+            compression: if features.is_compressible { GENERIC_COMPRESSION } else { 0 },
+            ..Properties::default()
+        })
+    }
+
+    #[since(10020)]
+    fn cuMemMap(address: u64, size: u64, offset: u64, handle: Handle<Physical>, flags: u64) -> Result<()> {
+        thread::platform()?;
+        let physical = handle.get()?;
+        Error::InvalidValue.unless(flags == 0)?;
+        Error::NotSupported.unless(offset == 0)?;
+        let ordinal = if let Location::Device(ordinal) = physical.location() { ordinal } else { 0 };
+        thread::device(ordinal as i32)?.primary()?.map(address, size, physical)
+    }
+
+    #[since(10020)]
+    fn cuMemUnmap(address: u64, size: u64) -> Result<()> {
+        thread::platform()?.unmap(address, size)
+    }
+
+    /// Once any device has any access, every device can read and write.
+    #[since(10020)]
+    fn cuMemSetAccess(address: u64, size: u64, descriptions: In<AccessDescription>, count: usize) -> Result<()> {
+        let memory = thread::platform()?.memory();
+        Error::InvalidValue.unless(count > 0)?;
+        descriptions.slice(count)?.iter().try_for_each(|access| {
+            Error::InvalidValue.unless(matches!(access.flags, 0 | 1 | 3))?;
+            memory.set_access(address, size, access.location.resolve()?, access.flags)
+        })
+    }
+
+    #[since(10020)]
+    fn cuMemGetAccess(flags: Out<u64>, location: In<MemoryLocation>, address: u64) -> Result<()> {
+        flags.set(thread::platform()?.memory().access(address, location.get()?.resolve()?)?.into())
+    }
+
+    /// By file descriptor only, and only to another process on the CPU device.
+    #[since(10020)]
+    fn cuMemExportToShareableHandle(file: Out<RawFd>, handle: Handle<Physical>, kind: u32, flags: u64) -> Result<()> {
+        check_handle_type(kind)?;
+        Error::InvalidValue.unless(flags == 0)?;
+        file.set_with(|| Ok(handle.get()?.export()?.into_raw_fd()))
+    }
+
+    #[since(10020)]
+    fn cuMemImportFromShareableHandle(handle: Out<Handle<Physical>>, file: RawFd, kind: u32) -> Result<()> {
+        let location = Location::Device(thread::current_device()?.ordinal());
+        check_handle_type(kind)?;
+        Error::InvalidValue.unless(file >= 0)?;
+        // SAFETY: it is only duplicated, which fails if the program's descriptor is not open.
+        let file = unsafe { BorrowedFd::borrow_raw(file) }.try_clone_to_owned().map_err(|_| Error::InvalidValue)?;
+        handle.set_with(|| Physical::import(file, location).map(retain))
+    }
+);

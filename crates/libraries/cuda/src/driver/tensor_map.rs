@@ -1,0 +1,118 @@
+//! The driver API's tensor maps.
+
+use softwarp_device::{Error, Result};
+use softwarp_ir::intrinsic::transfer::tensor_map::{ALIGNMENT, SIZE};
+use softwarp_semantics::{TensorElement, TensorMap, Traversal};
+
+use crate::abi::{In, Out};
+use crate::thread;
+
+/// `CUtensorMap`
+type Bytes = [u8; SIZE];
+
+/// In the order of `CUtensorMapDataType`.
+const ELEMENTS: [TensorElement; 13] = {
+    use TensorElement::*;
+    [U8, U16, U32, S32, U64, S64, F16, F32, F64, Bf16, F32Flushed, Tf32, Tf32Flushed]
+};
+
+/// The last `CUtensorMapL2promotion`.
+const MAX_PROMOTION: u32 = 3;
+
+/// The arguments that both kinds of map take.
+struct Tensor {
+    element: u32,
+    rank: usize,
+    address: u64,
+    sizes: In<u64>,
+    strides: In<u64>,
+    steps: In<u32>,
+    interleave: u32,
+    swizzle: u32,
+    promotion: u32,
+    fill: u32,
+}
+
+impl Tensor {
+    fn encode(&self, traversal: Traversal, bytes: Out<Bytes>) -> Result<()> {
+        Error::InvalidValue.unless(self.promotion <= MAX_PROMOTION && self.fill <= 1)?;
+        let map = TensorMap {
+            address: self.address,
+            element: *ELEMENTS.get(self.element as usize).ok_or(Error::InvalidValue)?,
+            rank: self.rank,
+            sizes: padded(self.sizes, self.rank)?,
+            strides: padded(self.strides, self.rank.saturating_sub(1))?,
+            steps: padded(self.steps, self.rank)?,
+            traversal,
+            interleave: self.interleave,
+            swizzle: self.swizzle,
+            nan_fill: self.fill == 1,
+        };
+        store(&map, bytes)
+    }
+}
+
+/// Reads `count` values, if there is room for them.
+fn padded<T: Copy + Default, const N: usize>(values: In<T>, count: usize) -> Result<[T; N]> {
+    let mut all = [T::default(); N];
+    all.get_mut(..count).ok_or(Error::InvalidValue)?.copy_from_slice(values.slice(count)?);
+    Ok(all)
+}
+
+fn store(map: &TensorMap, bytes: Out<Bytes>) -> Result<()> {
+    thread::context()?;
+    Error::InvalidValue.unless(map.is_valid() && bytes.address().is_multiple_of(ALIGNMENT))?;
+    bytes.set(map.to_bytes())
+}
+
+driver_api!(
+    /// An interleaved map can be made, but a kernel that copies through it is refused.
+    #[since(12000)]
+    fn cuTensorMapEncodeTiled(
+        map: Out<Bytes>,
+        element: u32,
+        rank: u32,
+        address: u64,
+        sizes: In<u64>,
+        strides: In<u64>,
+        box_sizes: In<u32>,
+        steps: In<u32>,
+        interleave: u32,
+        swizzle: u32,
+        promotion: u32,
+        fill: u32,
+    ) -> Result<()> {
+        let rank = rank as usize;
+        let tensor = Tensor { element, rank, address, sizes, strides, steps, interleave, swizzle, promotion, fill };
+        tensor.encode(Traversal::Tiled(padded(box_sizes, rank)?), map)
+    }
+
+    #[since(12000)]
+    fn cuTensorMapEncodeIm2col(
+        map: Out<Bytes>,
+        element: u32,
+        rank: u32,
+        address: u64,
+        sizes: In<u64>,
+        strides: In<u64>,
+        lower: In<i32>,
+        upper: In<i32>,
+        channels: u32,
+        pixels: u32,
+        steps: In<u32>,
+        interleave: u32,
+        swizzle: u32,
+        promotion: u32,
+        fill: u32,
+    ) -> Result<()> {
+        let rank = rank as usize;
+        let (lower, upper) = (padded(lower, rank.saturating_sub(2))?, padded(upper, rank.saturating_sub(2))?);
+        let tensor = Tensor { element, rank, address, sizes, strides, steps, interleave, swizzle, promotion, fill };
+        tensor.encode(Traversal::Im2col { channels, pixels, lower, upper }, map)
+    }
+
+    #[since(12000)]
+    fn cuTensorMapReplaceAddress(map: Out<Bytes>, address: u64) -> Result<()> {
+        store(&TensorMap { address, ..TensorMap::from_bytes(&map.get()?).ok_or(Error::InvalidValue)? }, map)
+    }
+);

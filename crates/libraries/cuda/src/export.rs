@@ -1,0 +1,227 @@
+//! Turns Rust functions into C entry points, and lists them.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use softwarp_device::{Error, Result, report};
+
+use crate::thread::{self, Call};
+use crate::tools;
+
+/// Defines functions of a [`Face`], and a list of them named `EXPORTS`.
+///
+/// Each is an ordinary Rust function that others may call, and is also exported under its own name and those in
+/// `#[also(..)]`. A name that ends in `_ptds` or `_ptsz` makes stream 0 the per-thread stream. `#[since(..)]` is the
+/// CUDA version from which `cuGetProcAddress` offers the function. A doc comment appears on the compatibility page, so
+/// it says how the function differs from NVIDIA's.
+macro_rules! exports {
+    ($face:ident; $(
+        $(#[doc = $doc:literal])*
+        $(#[since($since:literal)])?
+        $(#[also($($alias:ident),*)])?
+        fn $name:ident $parameters:tt -> $outcome:ty $body:block
+    )*) => {
+        $(
+            $(#[doc = $doc])*
+            #[allow(non_snake_case, clippy::too_many_arguments)]
+            pub(crate) fn $name $parameters -> $outcome $body
+        )*
+
+        pub(crate) const EXPORTS: &[$crate::export::Export] = &[$($crate::export::Export {
+            since: 0 $(+ $since)?,
+            note: concat!($($doc),*),
+            is_supported: true,
+            entries: &[
+                entry!($face, $name, $name $parameters -> $outcome),
+                $($(entry!($face, $alias, $name $parameters -> $outcome),)*)?
+            ],
+        }),*];
+    };
+}
+
+macro_rules! entry {
+    ($face:ident, $symbol:ident, $name:ident ($($argument:ident: $type:ty),* $(,)?) -> $outcome:ty) => {{
+        #[unsafe(export_name = stringify!($symbol))]
+        extern "C" fn entry($($argument: $type),*) -> <$outcome as $crate::export::Outcome>::C {
+            const CALL: $crate::thread::Call = $crate::thread::Call::new($crate::export::Face::$face, stringify!($symbol));
+            $crate::export::call(stringify!($name), CALL, || $name($($argument),*))
+        }
+        $crate::export::Entry { symbol: stringify!($symbol), address: entry as *const () }
+    }};
+}
+
+/// [`exports!`] for the runtime API. In this form rustfmt formats the functions.
+macro_rules! runtime_api {
+    ($($functions:tt)*) => { exports!(Runtime; $($functions)*); };
+}
+
+/// The same for the driver API.
+macro_rules! driver_api {
+    ($($functions:tt)*) => { exports!(Driver; $($functions)*); };
+}
+
+/// The same for cuBLAS and cuRAND.
+macro_rules! library_api {
+    ($($functions:tt)*) => { exports!(Library; $($functions)*); };
+}
+
+/// A list of functions that name themselves and return "not supported", whatever their arguments. The module
+/// supplies `fn refuse(name: &str)`, whose result is an [`Outcome`] with a status.
+macro_rules! refused {
+    ($face:ident; $($name:ident),* $(,)?) => {
+        &[$($crate::export::Export {
+            since: 0,
+            note: "",
+            is_supported: false,
+            entries: &[{
+                #[unsafe(export_name = stringify!($name))]
+                extern "C" fn entry() -> u32 {
+                    $crate::export::call_refused($crate::export::Face::$face, stringify!($name), refuse)
+                }
+                $crate::export::Entry { symbol: stringify!($name), address: entry as *const () }
+            }],
+        }),*]
+    };
+}
+
+/// A heading of the compatibility page, and the functions under it.
+pub type Section = (&'static str, &'static [Export]);
+
+pub struct Export {
+    pub since: u32,
+    pub note: &'static str,
+    pub is_supported: bool,
+    /// The function's own name comes first.
+    pub entries: &'static [Entry],
+}
+
+pub struct Entry {
+    pub symbol: &'static str,
+    pub address: *const (),
+}
+
+/// The kind of API that a function belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Face {
+    /// Starts the device and its primary context when they are needed, and keeps a last error for each thread.
+    Runtime,
+    /// Does neither.
+    Driver,
+    /// Does the first, and has statuses of its own.
+    Library,
+}
+
+/// What an exported function returns.
+pub trait Outcome {
+    type C;
+
+    /// Whether tools are told of the call.
+    const IS_WATCHED: bool = true;
+
+    fn after_panic() -> Self;
+
+    /// 0 for success.
+    fn status(&self) -> u32;
+
+    fn into_c(self) -> Self::C;
+}
+
+impl Outcome for Result<()> {
+    type C = u32;
+
+    fn after_panic() -> Self {
+        Err(Error::Unknown)
+    }
+
+    fn status(&self) -> u32 {
+        match *self {
+            Ok(()) => 0,
+            Err(error) if thread::call().face != Face::Driver || error.driver_name().is_some() => error.code(),
+            // The driver API has fewer statuses than the runtime API, whose code it shares.
+            Err(Error::InvalidDeviceFunction) => Error::InvalidHandle.code(),
+            Err(_) => Error::InvalidValue.code(),
+        }
+    }
+
+    fn into_c(self) -> u32 {
+        self.status()
+    }
+}
+
+/// The result of a function that has no status of its own, passed on as it is.
+pub struct Plain<T>(pub T);
+
+impl<T: Default> Outcome for Plain<T> {
+    type C = T;
+
+    const IS_WATCHED: bool = false;
+
+    fn after_panic() -> Self {
+        Self(T::default())
+    }
+
+    fn status(&self) -> u32 {
+        0
+    }
+
+    fn into_c(self) -> T {
+        self.0
+    }
+}
+
+/// The boundary: runs the body of an exported function, and lets no panic out.
+pub fn call<T: Outcome>(name: &'static str, call: Call, body: impl FnOnce() -> T) -> T::C {
+    let outer = thread::enter(call);
+    let watched = || {
+        let tool = if T::IS_WATCHED { tools::get() } else { None };
+        tool.inspect(|tool| tool.call_started(name));
+        let outcome = body();
+        finish(name, call, outcome.status());
+        tool.inspect(|tool| tool.call_finished(name, outcome.status()));
+        outcome
+    };
+    let outcome = panic::catch_unwind(AssertUnwindSafe(watched)).unwrap_or_else(|_| {
+        report::failure(format_args!("internal error in {name}. Please report it, with the lines above"));
+        T::after_panic()
+    });
+    let result = outcome.into_c();
+    thread::enter(outer);
+    result
+}
+
+/// One body for all the refused functions of a library, of which there are hundreds.
+#[inline(never)]
+pub fn call_refused<T: Outcome>(face: Face, name: &'static str, refuse: fn(&str) -> T) -> T::C {
+    call(name, Call::new(face, name), || refuse(name))
+}
+
+fn finish(name: &str, call: Call, status: u32) {
+    if call.face == Face::Runtime && status != 0 && status != Error::NotReady.code() {
+        thread::set_last_error(status);
+        // The compiler's code for `<<<...>>>` drops the result of the functions that it calls.
+        tools::get().inspect(|tool| tool.error_raised(status, !name.starts_with("__")));
+    }
+}
+
+/// Why [`find_driver_function`] found nothing, numbered as in both APIs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Missing {
+    NoSuchSymbol = 1,
+    VersionTooLow = 2,
+}
+
+/// The newest form of the driver function `name`, without any `_v2`, that CUDA `version` had.
+pub fn find_driver_function(name: &str, version: u32, per_thread: bool) -> Result<*const (), Missing> {
+    let is_drivers = name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    let is_form = |export: &&Export| {
+        let suffix = export.entries[0].symbol.strip_prefix(name);
+        let is_version = |suffix: &str| suffix.strip_prefix("_v").is_some_and(|number| number.parse::<u32>().is_ok());
+        is_drivers && suffix.is_some_and(|suffix| suffix.is_empty() || is_version(suffix))
+    };
+    let sections = crate::LIBRARIES.iter().flat_map(|(_, sections)| *sections);
+    let mut forms = sections.flat_map(|(_, exports)| *exports).filter(is_form).peekable();
+    forms.peek().ok_or(Missing::NoSuchSymbol)?;
+    let newest = forms.filter(|form| form.since <= version).max_by_key(|form| form.since);
+    let entries = newest.ok_or(Missing::VersionTooLow)?.entries;
+    let for_thread = entries.iter().find(|entry| per_thread && Call::new(Face::Driver, entry.symbol).per_thread);
+    Ok(for_thread.unwrap_or(&entries[0]).address)
+}

@@ -1,0 +1,34 @@
+//! The C interface of the CPU device: one library that stands in for the CUDA runtime, the driver and their libraries.
+//!
+//! It converts arguments and delegates to `softwarp-device`. Each function is written once, inside [`exports!`], which
+//! gives it its C entry points and its line in the lookup table and the compatibility page. Pointers from the program
+//! arrive as the checked types of [`abi`], and objects as [`handle`]s that are looked up in tables.
+
+#[macro_use]
+mod export;
+
+mod abi;
+mod client;
+pub mod compatibility;
+mod cublas;
+mod cudart;
+mod curand;
+mod driver;
+mod handle;
+mod process;
+mod profile;
+mod tensors;
+mod texture;
+mod thread;
+mod tools;
+
+use export::Section;
+
+/// Every exported function, by library.
+const LIBRARIES: &[(&str, &[Section])] = &[
+    ("Runtime API", cudart::SECTIONS),
+    ("Driver API", driver::SECTIONS),
+    ("cuBLAS", cublas::SECTIONS),
+    ("cuRAND", curand::SECTIONS),
+    ("PyTorch layer", tensors::SECTIONS),
+];

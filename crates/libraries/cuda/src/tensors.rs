@@ -1,0 +1,159 @@
+//! What the PyTorch layer needs beyond CUDA's API, to run a framework's operators on the host in stream order.
+//!
+//! An operator waits for its turn in the stream, computes on the host's view of device memory, and then enters the
+//! stream as a library call that is already done. Tools thus see work in a stream, and no synchronisation.
+
+use std::ffi::c_char;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use softwarp_api_check::CallSite;
+use softwarp_device::{LibraryCall, MemoryKind, Region, Result, Stream, report};
+
+use crate::abi::{In, Out, Text};
+use crate::export::{Plain, Section};
+use crate::handle::Handle;
+use crate::{thread, tools};
+
+pub const SECTIONS: &[Section] = &[("Tensors", EXPORTS)];
+
+/// How an operator uses a tensor, as bits.
+const WRITES: u32 = 1;
+const READS_ALL: u32 = 2;
+/// As an indexing operator does, which may well pass over elements that have no value.
+const READS_SOME: u32 = 4;
+
+/// A tensor with at least one element. Its strides count elements.
+#[repr(C)]
+pub struct Operand {
+    address: u64,
+    element_size: u64,
+    sizes: In<u64>,
+    strides: In<u64>,
+    dimensions: u32,
+    uses: u32,
+}
+
+impl Operand {
+    /// The bytes of the elements, and whether the region holds no others.
+    fn region(&self) -> Result<(Region, bool)> {
+        let (sizes, strides) =
+            (self.sizes.slice(self.dimensions as usize)?, self.strides.slice(self.dimensions as usize)?);
+        let axes = sizes.iter().zip(strides).map(|(&size, &stride)| (stride * self.element_size, size));
+        Ok(strided(self.address, self.element_size, axes.collect()))
+    }
+}
+
+/// `axes` are strides in bytes, each with its size. What a region cannot describe becomes its whole span.
+fn strided(address: u64, element_size: u64, mut axes: Vec<(u64, u64)>) -> (Region, bool) {
+    axes.retain(|&(stride, size)| stride > 0 && size > 1);
+    axes.sort_unstable();
+    let mut levels = vec![(1, element_size)];
+    let (mut span, mut overlaps) = (element_size, false);
+    for (stride, size) in axes {
+        overlaps |= stride < span;
+        span += stride * (size - 1);
+        match levels.last_mut() {
+            Some((inner_stride, inner_size)) if *inner_stride * *inner_size == stride => *inner_size *= size,
+            _ => levels.push((stride, size)),
+        }
+    }
+    match (overlaps, &levels[..]) {
+        (false, &[(_, width)]) => (Region::linear(address, width), true),
+        (false, &[(_, width), (pitch, height)]) => (Region::pitched(address, pitch, width, height), true),
+        (false, &[(_, width), (pitch, height), (slice_pitch, depth)]) => {
+            (Region { address, width, height, depth, pitch, slice_pitch }, true)
+        }
+        _ => (Region::linear(address, span), false),
+    }
+}
+
+/// A framework has a fixed set of operators, so their names are kept for good.
+fn kept(name: String) -> &'static str {
+    static NAMES: LazyLock<Mutex<FxHashSet<&'static str>>> = LazyLock::new(Mutex::default);
+    let mut names = NAMES.lock();
+    names.get(&*name).copied().unwrap_or_else(|| {
+        let name = &*name.leak();
+        names.insert(name);
+        name
+    })
+}
+
+fn is_initialised(address: u64) -> bool {
+    let buffer = tools::checker().and_then(|checker| checker.host().buffers.holding(address));
+    buffer.is_none_or(|buffer| buffer.is_initialised())
+}
+
+runtime_api!(
+    /// Device or pinned memory for a tensor, which may outlive the program without being a leak.
+    fn softwarpTensorMemory(pointer: Out<u64>, size: u64, pinned: u32) -> Result<()> {
+        let context = thread::context()?;
+        let kind = if pinned == 0 { MemoryKind::Device } else { MemoryKind::Pinned };
+        // Frees that are still queued may make room.
+        let address = context.allocate(kind, size, 0).or_else(|_| {
+            context.synchronize()?;
+            context.allocate(kind, size, 0)
+        })?;
+        tools::checker().inspect(|checker| checker.host().buffers.mark_tensor(address));
+        pointer.set(address)
+    }
+
+    /// Where the host can reach device memory.
+    fn softwarpHostView(view: Out<*mut u8>, address: u64, size: u64) -> Result<()> {
+        view.set(thread::platform()?.memory().translate(address, size)?)
+    }
+
+    /// Waits until new work of the stream could start.
+    fn softwarpAwaitTurn(stream: Handle<Stream>) -> Result<()> {
+        thread::stream(stream)?.await_turn()
+    }
+
+    /// Tells `check` and `profile` of an operator that the host ran in the stream's turn.
+    fn softwarpOperatorRan(name: Text, operands: In<Operand>, count: u64, stream: Handle<Stream>) -> Result<()> {
+        if tools::get().is_none() {
+            return Ok(());
+        }
+        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        for operand in operands.slice(count as usize)? {
+            let (region, is_exact) = operand.region()?;
+            // Every byte that a library call reads must have a value.
+            let must_have_values = operand.uses & READS_ALL != 0 && is_exact;
+            if must_have_values || (operand.uses & (READS_ALL | READS_SOME) != 0 && is_initialised(region.address)) {
+                reads.push(region);
+            }
+            writes.extend((operand.uses & WRITES != 0).then_some(region));
+        }
+        let call = LibraryCall { name: kept(name.string()?), flops: 0, reads, writes, run: Box::new(|_| Ok(())) };
+        thread::stream(stream)?.run_in_turn(Arc::new(call))
+    }
+
+    /// Names the line on whose behalf this thread makes its calls; a null `file` ends that.
+    fn softwarpSetCallSite(file: In<c_char>, line: u32) -> Plain<()> {
+        CallSite::set_caller(file.string().ok().map(|file| (file, line)));
+        Plain(())
+    }
+
+    /// Reports something that the layer does not emulate, and makes the run fail.
+    fn softwarpUnsupported(what: Text) -> Plain<()> {
+        report::unsupported(what.string().unwrap_or_default());
+        Plain(())
+    }
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_strided_tensor_is_its_own_bytes_where_a_region_can_say_so() {
+        let of = |axes: &[(u64, u64)]| strided(1000, 4, axes.to_vec());
+        assert_eq!(of(&[]), (Region::linear(1000, 4), true));
+        assert_eq!(of(&[(4, 3), (0, 7), (12, 5), (999, 1)]), (Region::linear(1000, 60), true));
+        assert_eq!(of(&[(40, 5), (4, 3)]), (Region::pitched(1000, 40, 12, 5), true));
+        let channel = Region { address: 1000, width: 4, height: 2, depth: 5, pitch: 12, slice_pitch: 120 };
+        assert_eq!(of(&[(120, 5), (12, 2)]), (channel, true));
+        assert_eq!(of(&[(8, 2), (40, 2), (200, 2)]), (Region::linear(1000, 252), false));
+        assert_eq!(of(&[(4, 3), (8, 2)]), (Region::linear(1000, 20), false));
+    }
+}

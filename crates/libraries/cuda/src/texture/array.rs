@@ -1,0 +1,89 @@
+//! The runtime API's arrays and mipmapped arrays.
+
+use softwarp_device::texture::{Array, ArrayShape, MipmappedArray};
+use softwarp_device::{Error, Result};
+
+use super::format::{ChannelFormat, Spelling};
+use crate::abi::{In, Out};
+use crate::cudart::copy::Extent;
+use crate::export::Plain;
+use crate::handle::{Handle, objects};
+use crate::thread;
+
+objects! {
+    Array => InvalidHandle,
+    MipmappedArray => InvalidHandle,
+}
+
+fn shape(format: In<ChannelFormat>, extent: Extent, flags: u32) -> Result<ArrayShape> {
+    Ok(ArrayShape { format: format.get()?.parse()?, extent: [extent.width, extent.height, extent.depth], flags })
+}
+
+runtime_api!(
+    fn cudaCreateChannelDesc(x: i32, y: i32, z: i32, w: i32, kind: u32) -> Plain<ChannelFormat> {
+        Plain(ChannelFormat { bits: [x, y, z, w], kind })
+    }
+
+    fn cudaMallocArray(
+        array: Out<Handle<Array>>,
+        format: In<ChannelFormat>,
+        width: u64,
+        height: u64,
+        flags: u32,
+    ) -> Result<()> {
+        cudaMalloc3DArray(array, format, Extent { width, height, depth: 0 }, flags)
+    }
+
+    fn cudaMalloc3DArray(
+        array: Out<Handle<Array>>,
+        format: In<ChannelFormat>,
+        extent: Extent,
+        flags: u32,
+    ) -> Result<()> {
+        array.set_with(|| Ok(Handle::own(Array::new(&thread::context()?, shape(format, extent, flags)?)?)))
+    }
+
+    fn cudaFreeArray(array: Handle<Array>) -> Result<()> {
+        thread::context()?;
+        if array.bits() == 0 { Ok(()) } else { array.take()?.free() }
+    }
+
+    fn cudaArrayGetInfo(
+        format: Out<ChannelFormat>,
+        extent: Out<Extent>,
+        flags: Out<u32>,
+        array: Handle<Array>,
+    ) -> Result<()> {
+        let shape = *array.get()?.shape();
+        let [width, height, depth] = shape.extent;
+        format.offer(ChannelFormat::spell(shape.format));
+        extent.offer(Extent { width, height, depth });
+        flags.offer(shape.flags);
+        Ok(())
+    }
+
+    fn cudaGetChannelDesc(format: Out<ChannelFormat>, array: Handle<Array>) -> Result<()> {
+        format.set(ChannelFormat::spell(array.get()?.shape().format))
+    }
+
+    fn cudaMallocMipmappedArray(
+        array: Out<Handle<MipmappedArray>>,
+        format: In<ChannelFormat>,
+        extent: Extent,
+        levels: u32,
+        flags: u32,
+    ) -> Result<()> {
+        array.set_with(|| {
+            Ok(Handle::own(MipmappedArray::new(&thread::context()?, shape(format, extent, flags)?, levels)?))
+        })
+    }
+
+    fn cudaGetMipmappedArrayLevel(level: Out<Handle<Array>>, array: Handle<MipmappedArray>, index: u32) -> Result<()> {
+        level.set(Handle::lend(array.get()?.levels().get(index as usize).ok_or(Error::InvalidValue)?))
+    }
+
+    fn cudaFreeMipmappedArray(array: Handle<MipmappedArray>) -> Result<()> {
+        thread::context()?;
+        if array.bits() == 0 { Ok(()) } else { array.take()?.free() }
+    }
+);
