@@ -1,4 +1,4 @@
-//! The command for long runs; `docs/fuzzing.md` shows its use.
+//! The command for long runs; `docs/internals/fuzzing.md` shows its use.
 
 use std::io::{self, Write};
 use std::process::ExitCode;

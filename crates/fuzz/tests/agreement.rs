@@ -1,4 +1,4 @@
-//! The short versions of the runs that `docs/fuzzing.md` describes.
+//! The short versions of the runs that `docs/internals/fuzzing.md` describes.
 
 use std::collections::HashSet;
 

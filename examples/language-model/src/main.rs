@@ -1,4 +1,4 @@
-//! Answers a question with a small language model, through candle's CUDA back end. See docs/candle.md.
+//! Answers a question with a small language model, through candle's CUDA back end. See docs/guide/candle.md.
 
 mod model;
 

@@ -1,4 +1,4 @@
-//! The recipes of `docs/ecosystems.md`: programs that reach CUDA through cudarc, tinygrad and MPI.
+//! The recipes of `docs/guide/ecosystems.md`: programs that reach CUDA through cudarc, tinygrad and MPI.
 
 use std::fs;
 use std::path::{Path, PathBuf};

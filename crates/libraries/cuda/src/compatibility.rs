@@ -20,7 +20,7 @@ This page is generated from the code: `SOFTWARP_BLESS=1 cargo test -p softwarp-c
 
 Of the samples for CUDA 13.0 (commit c94ff366), 120 need one device, no graphics, and no library beyond NVRTC, cuBLAS
 and cuRAND. **102 of them run to their end with status 0**, and none of those reports a mismatch. Each was
-[built by its own CMake file](ecosystems.md#nvidias-samples) and run without arguments. The slowest, `scan`, took 21 s
+[built by its own CMake file](../guide/ecosystems.md#nvidias-samples) and run without arguments. The slowest, `scan`, took 21 s
 of processor time on an AMD EPYC virtual machine.
 
 | The other 18 | Why they are not counted |
@@ -34,7 +34,7 @@ of processor time on an AMD EPYC virtual machine.
 
 const LINE_WIDTH: usize = 120;
 
-/// The text of `docs/compatibility.md`.
+/// The text of `docs/reference/compatibility.md`.
 pub fn page() -> String {
     let mut page = INTRODUCTION.to_owned();
     for (library, sections) in LIBRARIES {
@@ -86,7 +86,7 @@ mod tests {
 
     #[test]
     fn the_compatibility_page_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/compatibility.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/reference/compatibility.md");
         if env::var_os("SOFTWARP_BLESS").is_some() {
             fs::write(path, super::page()).unwrap();
         }

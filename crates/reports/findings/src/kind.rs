@@ -63,7 +63,7 @@ impl FromStr for Kind {
 
 /// A set of kinds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Kinds(u16);
+pub struct Kinds(u32);
 
 impl Kinds {
     pub const ALL: Self = Self((1 << Kind::ALL.len()) - 1);

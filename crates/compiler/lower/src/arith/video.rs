@@ -1,6 +1,6 @@
 //! The video instructions: integer arithmetic on the bytes and half-words of registers.
 //!
-//! The scalar ones follow the H100 where it departs from the PTX manual; `docs/arithmetic.md` lists those places.
+//! The scalar ones follow the H100 where it departs from the PTX manual; `docs/reference/arithmetic.md` lists those places.
 
 use softwarp_ir::{BinaryOp, Type};
 use softwarp_ptx::Scalar::B32;

@@ -102,7 +102,7 @@ def _initialise() -> None:
     os.register_at_fork(after_in_child=_note_fork)
     native.say(
         f"PyTorch {torch.__version__} has an emulated `cuda` device: its own operators run on its CPU back end, "
-        f"and your kernels on softwarp (tested with {TESTED_VERSIONS}; see docs/pytorch.md)"
+        f"and your kernels on softwarp (tested with {TESTED_VERSIONS}; see docs/guide/pytorch.md)"
     )
 
 
