@@ -65,7 +65,8 @@ fn main() -> Result<()> {
 
 /// Builds one crate as a shared library, with this build's profile and target.
 fn build(source: &str, name: &str, out: &Path) -> Result<PathBuf> {
-    let (profile, target) = (env::var("PROFILE")?, env::var("TARGET")?);
+    let profile = env::var("PROFILE")?;
+    let target = env::var("TARGET")?;
     let manifest = format!("../{source}/Cargo.toml");
     // OUT_DIR is PROFILE/build/PACKAGE-HASH/out, and its hash changes with the command.
     let folder = out.ancestors().nth(3).unwrap_or(out).join("libraries");
@@ -93,7 +94,8 @@ fn build(source: &str, name: &str, out: &Path) -> Result<PathBuf> {
 /// for, which rustc cannot, and loads the real library from its own folder.
 fn link_front(library: &Path, stands_for: &[&str], forwards: bool, out: &Path) -> Result<PathBuf> {
     let file = library.file_name().unwrap_or_default();
-    let (front, versions) = (out.join(file).with_extension("front"), out.join("versions"));
+    let front = out.join(file).with_extension("front");
+    let versions = out.join("versions");
     fs::write(&versions, stands_for.iter().map(|name| format!("{name} {{ }};\n")).collect::<Vec<_>>().concat())?;
     let empty_library = |path: &Path| {
         let mut linker = Command::new(env::var_os("RUSTC_LINKER").unwrap_or_else(|| "cc".into()));

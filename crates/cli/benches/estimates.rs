@@ -11,7 +11,8 @@ use serde_json::Value;
 
 fn main() -> Result<()> {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let (calibration, benches) = (repository.join("crates/reports/profile/calibration"), repository.join("benches"));
+    let calibration = repository.join("crates/reports/profile/calibration");
+    let benches = repository.join("benches");
 
     println!("Kernels that mix the calibrated costs");
     let mut errors = Vec::new();

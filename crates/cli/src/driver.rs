@@ -53,7 +53,8 @@ pub fn describe(driver: impl AsRef<OsStr>) -> Result<Vec<Description>> {
             ensure!(status == 0, "the driver's {} failed with error {status}", stringify!($name));
         }};
     }
-    let (mut count, mut version) = (0, 0);
+    let mut count = 0;
+    let mut version = 0;
     call!(cuDriverGetVersion(&mut version => &mut u32));
     let cuda = (version / 1000, version % 1000 / 10);
     ensure!(
@@ -65,7 +66,9 @@ pub fn describe(driver: impl AsRef<OsStr>) -> Result<Vec<Description>> {
     call!(cuInit(0 => u32));
     call!(cuDeviceGetCount(&mut count => &mut c_int));
     let describe_one = |ordinal| {
-        let (mut device, mut name, mut memory) = (0, [0; 256], 0);
+        let mut device = 0;
+        let mut name = [0; 256];
+        let mut memory = 0;
         call!(cuDeviceGet(&mut device => &mut c_int, ordinal => c_int));
         call!(cuDeviceGetName(&mut name => &mut [u8; 256], 255 => c_int, device => c_int));
         call!(cuDeviceTotalMem_v2(&mut memory => &mut u64, device => c_int));

@@ -73,11 +73,18 @@ impl Environment {
     }
 
     fn add_toolkit(&mut self, toolkit: &Toolkit, device: Device) -> Result<()> {
-        let (bin, target) = (toolkit.home.join("bin"), device.target()?);
-        HOME_VARIABLES.into_iter().for_each(|name| self.set(name, &toolkit.home));
-        ["CUDACXX", "NVCC"].into_iter().for_each(|name| self.set(name, bin.join("nvcc")));
+        let bin = toolkit.home.join("bin");
+        let target = device.target()?;
+        for name in HOME_VARIABLES {
+            self.set(name, &toolkit.home);
+        }
+        for name in ["CUDACXX", "NVCC"] {
+            self.set(name, bin.join("nvcc"));
+        }
         self.prepend("PATH", &bin);
-        ["lib/stubs", "lib"].into_iter().for_each(|folder| self.prepend("LIBRARY_PATH", toolkit.home.join(folder)));
+        for folder in ["lib/stubs", "lib"] {
+            self.prepend("LIBRARY_PATH", toolkit.home.join(folder));
+        }
         self.set(toolchain::NVCC_VARIABLE, toolkit.choice());
         self.set(toolchain::TARGET_VARIABLE, target.to_string());
         // Rust's build scripts would otherwise ask nvidia-smi.

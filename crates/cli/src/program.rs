@@ -100,7 +100,8 @@ impl Linkage {
     fn read(path: &Path) -> Option<Self> {
         let data = ReadCache::new(File::open(path).ok()?);
         let file = ElfFile64::<object::Endianness, _>::parse(&data).ok()?;
-        let (endian, sections) = (file.endian(), file.elf_section_table());
+        let endian = file.endian();
+        let sections = file.elf_section_table();
         let mut linkage = Self::default();
         if let Some((entries, strings)) = sections.dynamic(endian, &data).ok()? {
             let strings = sections.strings(endian, &data, strings).ok()?;

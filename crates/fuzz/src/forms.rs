@@ -27,7 +27,8 @@ impl Group {
         let (signature, text) = line.trim_start_matches(['!', '~', ' ']).split_once(' ')?;
         let kinds: Vec<Kind> = signature.replace('=', "").chars().map(Kind::from_letter).collect::<Option<_>>()?;
         let (&result, sources) = kinds.split_first()?;
-        let (common, exact) = (line.starts_with('!'), !line.starts_with('~'));
+        let common = line.starts_with('!');
+        let exact = !line.starts_with('~');
         Some(Self { result, sources: sources.to_vec(), spellings: expand(text)?, common, exact })
     }
 }

@@ -102,7 +102,9 @@ impl Kind {
 }
 
 fn float_edges(format: Format) -> Vec<u64> {
-    let (sign, one, least) = (format.sign_bit(), format.one(), format.min_normal());
+    let sign = format.sign_bit();
+    let one = format.one();
+    let least = format.min_normal();
     let half_ulp = one - (u64::from(format.fraction_bits() + 1) << format.fraction_bits());
     let near = |value: f64| format.encode_finite(value, Rounding::Nearest);
     let mut edges = vec![0, sign, 1, sign | (least - 1), least, sign | (least + 1), half_ulp, one - 1, one, one + 1];

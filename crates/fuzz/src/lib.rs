@@ -39,6 +39,7 @@ fn difference(case: &Case, device: &dyn Device) -> Option<String> {
     let pairs = words(&expected).into_iter().zip(words(&found));
     let differing: Vec<_> = pairs.enumerate().filter(|(_, (expected, found))| expected != found).collect();
     let (index, (expected, found)) = differing.first()?;
-    let (count, offset) = (differing.len(), 4 * index);
+    let count = differing.len();
+    let offset = 4 * index;
     Some(format!("{count} words differ; at byte {offset} the interpreter has {expected:#x}, the other {found:#x}"))
 }

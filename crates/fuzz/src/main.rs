@@ -105,7 +105,8 @@ fn print(text: &str) -> Result<(), String> {
 
 impl Kernels {
     fn compare(&self, program: impl Fn(u64) -> Program + Sync, device: &dyn Device) -> Result<(), String> {
-        let (started, differed) = (AtomicU64::new(0), AtomicU64::new(0));
+        let started = AtomicU64::new(0);
+        let differed = AtomicU64::new(0);
         let work = || {
             while differed.load(Ordering::Relaxed) < self.failures {
                 let take = |started| (started < self.count).then_some(started + 1);

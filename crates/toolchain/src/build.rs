@@ -93,8 +93,10 @@ pub fn build(cache: &Cache, compiler: Compiler, source: &Path, flags: &[OsString
         return Ok(executable);
     }
 
-    let (scratch, staging) = (cache.stage()?, cache.stage()?);
-    let (executable, rules) = (scratch.path().join("program"), scratch.path().join("rules"));
+    let scratch = cache.stage()?;
+    let staging = cache.stage()?;
+    let executable = scratch.path().join("program");
+    let rules = scratch.path().join("rules");
     let started = SystemTime::now();
     let job =
         Job { name: source, source, flags, target, scratch: scratch.path(), executable: &executable, rules: &rules };

@@ -35,7 +35,8 @@ pub fn find() -> Result<PathBuf> {
 }
 
 pub(crate) fn compile(cache: &Cache, job: &Job) -> Result<()> {
-    let (clang, home) = (find()?, toolkit_for_clang(cache)?);
+    let clang = find()?;
+    let home = toolkit_for_clang(cache)?;
     let flags = Flags::parse(job.flags);
     let mut cuda_path = OsString::from("--cuda-path=");
     cuda_path.push(&home);
@@ -48,7 +49,8 @@ pub(crate) fn compile(cache: &Cache, job: &Job) -> Result<()> {
     };
     let translated = translate(&flags.rest);
 
-    let (ptx, prelude) = (job.scratch.join("device.ptx"), job.scratch.join("prelude.h"));
+    let ptx = job.scratch.join("device.ptx");
+    let prelude = job.scratch.join("prelude.h");
     fs::write(&prelude, PRELUDE).map_err(|error| cache.unusable(error))?;
     let mut device = command("--cuda-device-only");
     device.arg("-include").arg(&prelude);

@@ -128,7 +128,9 @@ mod tests {
     fn rules_name_files_with_escapes() {
         let folder = tempfile::tempdir().unwrap();
         let files = ["a b.cu", "c#$.h"].map(|name| folder.path().join(name));
-        files.iter().for_each(|file| fs::write(file, "").unwrap());
+        for file in files.iter() {
+            fs::write(file, "").unwrap();
+        }
         let rules = format!("target : {0}/a\\ b.cu\\\n    {0}/c\\#$$.h\n", folder.path().display());
         assert_eq!(prerequisites(rules.as_bytes()), files);
     }
@@ -139,7 +141,9 @@ mod tests {
         fs::create_dir(folder.path().join("cub")).unwrap();
         let [plain, nested, others @ ..] =
             ["mma.h", "cub/scan.cuh", "cub/mma.h", "a.cu"].map(|name| folder.path().join(name));
-        [&plain, &nested].into_iter().chain(&others).for_each(|file| fs::write(file, "").unwrap());
+        for file in [&plain, &nested].into_iter().chain(&others) {
+            fs::write(file, "").unwrap();
+        }
         let inputs = Inputs(["/cuda/mma.h".into(), "/cuda/cub/scan.cuh".into(), others[1].clone()].into());
         assert_eq!(inputs.namesakes(&[folder.path().to_owned()].into()), [plain, nested].into());
     }

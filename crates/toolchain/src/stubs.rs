@@ -39,7 +39,8 @@ const STUBS: [Stub; 5] = [
 
 /// Writes each stub into the toolkit's `lib`, using `compiler`.
 pub(crate) fn make(compiler: &Path, toolkit: &Path) -> io::Result<()> {
-    let (source, script) = (toolkit.join("stub.c"), toolkit.join("stub.map"));
+    let source = toolkit.join("stub.c");
+    let script = toolkit.join("stub.map");
     for stub in &STUBS {
         let soname = format!("lib{}.so.{}", stub.name, stub.major);
         let mut headers = String::new();

@@ -61,7 +61,8 @@ fn main() -> Result<()> {
         // The back ends round a quantised product's inputs differently, so their texts may part.
         ensure!(options.weights != GgmlDType::F32 || answer.tokens == reference, "the back ends disagree");
 
-        let (mut cuda, mut cpu) = (0f64, 0f64);
+        let mut cuda = 0f64;
+        let mut cpu = 0f64;
         for _ in 0..ROUNDS {
             cuda = cuda.max(ask(&on_cuda)?.tokens_per_second);
             cpu = cpu.max(ask(&on_cpu)?.tokens_per_second);

@@ -155,7 +155,9 @@ impl Model {
 
 impl Layer {
     fn attend(&self, state: &Tensor, config: &Config, positions: &Positions, cache: &mut KvCache) -> Result<Tensor> {
-        let (tokens, size, heads) = (state.dim(0)?, config.head_size(), config.num_attention_heads);
+        let tokens = state.dim(0)?;
+        let size = config.head_size();
+        let heads = config.num_attention_heads;
         let input = self.attention_norm.forward(state)?;
         let by_head =
             |matrix: &QMatMul| matrix.forward(&input)?.reshape((1, tokens, (), size))?.transpose(1, 2)?.contiguous();
@@ -186,7 +188,8 @@ fn quantised(matrix: &Tensor, format: GgmlDType, device: &Device) -> Result<QMat
 
 /// For each position, how far each pair of a head's channels is turned.
 fn rotary_angles(config: &Config) -> Result<Tensor> {
-    let (positions, pairs) = (config.max_position_embeddings, config.head_size() / 2);
+    let positions = config.max_position_embeddings;
+    let pairs = config.head_size() / 2;
     let angle = |position: usize, pair: usize| position as f32 / config.rope_theta.powf(pair as f32 / pairs as f32);
     let angles = (0..positions).flat_map(|position| (0..pairs).map(move |pair| angle(position, pair)));
     Ok(Tensor::from_vec(angles.collect(), (positions, pairs), &Device::Cpu)?)

@@ -15,7 +15,8 @@ use core::arch::nvptx::{_block_dim_x, _block_idx_x, _thread_idx_x};
 pub unsafe extern "ptx-kernel" fn reverse(input: *const u32, output: *mut u32) {
     // SAFETY: this runs on the device, and each index is within the block's own run.
     unsafe {
-        let (thread, threads) = (_thread_idx_x() as usize, _block_dim_x() as usize);
+        let thread = _thread_idx_x() as usize;
+        let threads = _block_dim_x() as usize;
         let start = _block_idx_x() as usize * threads;
         let number = input.add(start + threads - 1 - thread).read();
         output.add(start + thread).write(number);

@@ -136,7 +136,8 @@ mod tests {
     #[test]
     fn concurrent_callers_fill_once() {
         let root = tempfile::tempdir().unwrap();
-        let (cache, fills) = (Cache::open(root.path().join("cache")).unwrap(), AtomicUsize::new(0));
+        let cache = Cache::open(root.path().join("cache")).unwrap();
+        let fills = AtomicUsize::new(0);
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| assert_eq!(fs::read(fetch(&cache, &fills)).unwrap(), b"code"));
@@ -148,7 +149,8 @@ mod tests {
     #[test]
     fn a_damaged_folder_is_filled_again() {
         let root = tempfile::tempdir().unwrap();
-        let (cache, fills) = (Cache::open(root.path().join("cache")).unwrap(), AtomicUsize::new(0));
+        let cache = Cache::open(root.path().join("cache")).unwrap();
+        let fills = AtomicUsize::new(0);
         let tool = fetch(&cache, &fills);
         fs::write(&tool, "coda").unwrap();
         assert_eq!(fs::read(fetch(&cache, &fills)).unwrap(), b"code");

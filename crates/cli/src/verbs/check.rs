@@ -52,7 +52,8 @@ fn kinds() -> PossibleValuesParser {
 pub fn run(options: &Options) -> Result<Exit> {
     let suppressions = options.suppressions.as_deref().map(read_suppressions).transpose()?.unwrap_or_default();
     let mut session = Session::prepare(&options.run, Verb::Check)?;
-    let (json, sarif) = (Output::create(options.json.as_deref())?, Output::create(options.sarif.as_deref())?);
+    let json = Output::create(options.json.as_deref())?;
+    let sarif = Output::create(options.sarif.as_deref())?;
     session.environment.settings.ignore.clone_from(&options.ignore);
     session.environment.settings.kernels.clone_from(&options.kernel);
     let outcome = session.run()?;

@@ -39,7 +39,8 @@ impl Case {
 
     /// A test named after the folder, the program and `variant`.
     pub fn trial(&self, variant: &str, test: impl FnOnce(&Self) -> Result<(), Failed> + Send + 'static) -> Trial {
-        let (folder, name) = (self.folder().file_name().unwrap(), self.path.file_stem().unwrap());
+        let folder = self.folder().file_name().unwrap();
+        let name = self.path.file_stem().unwrap();
         let case = self.clone();
         Trial::test(format!("{}::{}::{variant}", folder.display(), name.display()), move || test(&case))
     }

@@ -56,7 +56,8 @@ fn tinygrad() -> Result<(), Failed> {
 
 /// What several ranks find is reported once, beside what only one finds.
 fn mpi() -> Result<(), Failed> {
-    let (folder, program) = ("tests/programs/mpi", kept("mpi-sum"));
+    let folder = "tests/programs/mpi";
+    let program = kept("mpi-sum");
     stdout_of(softwarp("nvcc", folder).args(["-ccbin", "mpicxx", "sum.cu", "-o"]).arg(&program), 0)?;
     let mpirun = |command: &mut Command| {
         command.args(["mpirun", "--", "--allow-run-as-root", "--oversubscribe", "-n", "3"]).arg(&program);

@@ -58,7 +58,8 @@ pub fn options() -> Vec<Trial> {
     let case = cases.iter().find(|case| case.path.ends_with("shared_race_missing_barrier.cu")).unwrap();
     let test = |case: &Case| {
         let folder = tempfile::tempdir()?;
-        let (rules, sarif) = (folder.path().join("rules"), folder.path().join("report.sarif"));
+        let rules = folder.path().join("rules");
+        let sarif = folder.path().join("report.sarif");
         let check = || case.command("check", "interp");
         fs::write(&rules, "* kernel:trans*\n")?;
         let output = check().arg("--suppressions").arg(&rules).output()?;
@@ -99,7 +100,8 @@ fn findings(command: &mut Command, arguments: &[&str]) -> Result<(Option<i32>, V
 }
 
 pub fn finds(case: &Case, mut command: Command, prefix: &str, arguments: &[&str]) -> Result<(), Failed> {
-    let (wanted, (status, found)) = (marks(case, prefix), findings(&mut command, arguments)?);
+    let wanted = marks(case, prefix);
+    let (status, found) = findings(&mut command, arguments)?;
     if status == Some(1) && wanted.iter().any(|mark| found.contains(mark)) {
         return Ok(());
     }

@@ -46,7 +46,8 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn trials_on(way: &'static str) -> Vec<Trial> {
-    let (mut trials, name) = (Vec::new(), |test: &str| format!("gpu::{way}::{test}"));
+    let mut trials = Vec::new();
+    let name = |test: &str| format!("gpu::{way}::{test}");
     for case in Case::all_in("tests/cases/bugs").into_iter().chain(Case::all_in("tests/programs/gpu")) {
         // A deadlock would hang a card, and only NVIDIA's runtime knows whether an error was fetched.
         let is_findable = |(kind, _): &(String, u64)| kind != "deadlock" && (way == CARD || kind != "api-error");

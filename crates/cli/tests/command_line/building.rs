@@ -48,7 +48,9 @@ fn a_file_is_built_again_when_it_or_its_headers_or_flags_change() {
 fn a_new_header_that_hides_an_included_one_counts() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.cu"), SOURCE).unwrap();
-    ["near", "far"].iter().for_each(|name| fs::create_dir(folder.path().join(name)).unwrap());
+    for name in ["near", "far"].iter() {
+        fs::create_dir(folder.path().join(name)).unwrap();
+    }
     let arguments = ["a.cu", "--nvcc-flags", "-Inear -I far"];
     for (header, value) in [("far/value.h", 1), ("near/value.h", 2), ("value.h", 3)] {
         fs::write(folder.path().join(header), format!("#define VALUE {value}\n")).unwrap();

@@ -11,7 +11,8 @@ const PIECES: [&str; 12] = ["", "0", "-", "e308", "18446744073709551615", "*", "
 fn damage(sample: &str, accepts: impl Fn(&str) -> bool + std::panic::RefUnwindSafe) {
     let cases = std::env::var("SOFTWARP_FUZZ_CASES").map_or(DEFAULT_CASES, |cases| cases.parse().unwrap());
     let is_accepted = |&seed: &u64| {
-        let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), sample.as_bytes().to_vec());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut bytes = sample.as_bytes().to_vec();
         for _ in 0..random.usize(1..4) {
             let start = random.usize(..bytes.len());
             let end = bytes.len().min(start + random.usize(..4));

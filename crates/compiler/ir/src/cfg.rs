@@ -148,7 +148,8 @@ impl Cfg {
             if work.is_empty() {
                 continue;
             }
-            let (index, parent) = (self.loops.len(), self.loop_of[header]);
+            let index = self.loops.len();
+            let parent = self.loop_of[header];
             let depth = parent.map_or(1, |parent| self.loops[parent].depth + 1);
             self.loops.push(Loop { header, parent, depth, span: 0..0 });
             self.loop_of[header] = Some(index);

@@ -77,7 +77,8 @@ pub fn unary(op: UnaryOp, ty: Type, a: u64) -> u64 {
 
 #[inline(always)]
 pub fn binary(op: BinaryOp, ty: Type, a: u64, b: u64) -> u64 {
-    let (signed_a, signed_b) = (ty.sign_extend(a), ty.sign_extend(b));
+    let signed_a = ty.sign_extend(a);
+    let signed_b = ty.sign_extend(b);
     let bits = match op {
         BinaryOp::Add => a.wrapping_add(b),
         BinaryOp::Sub => a.wrapping_sub(b),

@@ -212,7 +212,8 @@ mod tests {
             let value = f64::from_bits(bits & 0x800f_ffff_ffff_ffff | (860 + (bits >> 52) % 300) << 52);
             let rounded = |rounding| Format::F32.decode(Format::F32.encode(value, rounding));
             assert_eq!(rounded(Rounding::Nearest).to_bits(), f64::from(value as f32).to_bits());
-            let (down, up) = (rounded(Rounding::Down), rounded(Rounding::Up));
+            let down = rounded(Rounding::Down);
+            let up = rounded(Rounding::Up);
             assert!(down <= value && value <= up && (down as f32).next_up() >= up as f32);
             assert_eq!(rounded(Rounding::Zero), if value < 0.0 { up } else { down });
         }

@@ -78,7 +78,9 @@ impl Function {
     pub fn definitions(&self) -> EntityVec<Value, Option<Inst>> {
         let mut definitions = EntityVec::filled(None, self.types.len());
         for &inst in self.blocks.values().flat_map(|block| &block.insts) {
-            self.insts[inst].results.iter().for_each(|&result| definitions[result] = Some(inst));
+            for &result in self.insts[inst].results.iter() {
+                definitions[result] = Some(inst);
+            }
         }
         definitions
     }

@@ -82,7 +82,8 @@ struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     fn new(function: &'a mut Function, cfg: &'a Cfg) -> Self {
         let site_of = EntityVec::filled(None, function.blocks.len());
-        let (frontiers, subtrees) = (cfg.dominance_frontiers(), cfg.dominator_subtrees());
+        let frontiers = cfg.dominance_frontiers();
+        let subtrees = cfg.dominator_subtrees();
         Self { function, cfg, frontiers, subtrees, zeros: Vec::new(), sites: Vec::new(), site_of, unfilled: Vec::new() }
     }
 
@@ -96,7 +97,9 @@ impl<'a> Resolver<'a> {
             for sources in self.cfg.predecessors[merge].chunk_by(|a, b| a == b) {
                 let value = self.value_at_end(sources[0], history.ty);
                 let edges = self.function.blocks[sources[0]].terminator.edges_mut();
-                edges.iter_mut().filter(|edge| edge.target == merge).for_each(|edge| edge.args.push(value));
+                for edge in edges.iter_mut().filter(|edge| edge.target == merge) {
+                    edge.args.push(value);
+                }
             }
             // Arguments must be added in the order of the parameters.
             let param = self.site_of[merge].and_then(|site| self.sites[site].param);

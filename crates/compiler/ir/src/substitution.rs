@@ -38,9 +38,13 @@ impl Substitution {
         }
         for block in function.blocks.values_mut() {
             for &inst in &block.insts {
-                function.insts[inst].args.iter_mut().for_each(|arg| *arg = self.resolve(*arg));
+                for arg in function.insts[inst].args.iter_mut() {
+                    *arg = self.resolve(*arg);
+                }
             }
-            block.terminator.uses_mut().for_each(|value| *value = self.resolve(*value));
+            for value in block.terminator.uses_mut() {
+                *value = self.resolve(*value);
+            }
         }
     }
 

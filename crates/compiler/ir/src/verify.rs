@@ -109,7 +109,8 @@ impl Verifier<'_> {
 
     fn is_well_typed(&self, inst: &InstData) -> bool {
         use Type::{B32, B64, Pred};
-        let (args, results) = (types(self.function, &inst.args), types(self.function, &inst.results));
+        let args = types(self.function, &inst.args);
+        let results = types(self.function, &inst.results);
         match (&inst.op, &args[..], &results[..]) {
             (Op::Const(bits), [], [ty]) => bits & !ty.mask() == 0,
             (&Op::Unary(op), &[a], &[r]) => a == r && unary_takes(op, a),

@@ -78,7 +78,8 @@ impl Generator {
     }
 
     fn step(&mut self) {
-        let (ty, other) = (self.pick(&INTEGERS), self.pick(&INTEGERS));
+        let ty = self.pick(&INTEGERS);
+        let other = self.pick(&INTEGERS);
         let a = self.operand(ty);
         let b = if self.random.bool() { self.constant(ty) } else { self.operand(ty) };
         let result = match self.random.u8(..12) {
@@ -127,7 +128,8 @@ impl Generator {
 
     fn diamond(&mut self, depth: u32) {
         let [left, right, after] = [(); 3].map(|()| self.function.add_block(Loc(0)));
-        let (condition, ty) = (self.operand(Type::Pred), self.pick(&INTEGERS));
+        let condition = self.operand(Type::Pred);
+        let ty = self.pick(&INTEGERS);
         self.function.blocks[self.block].terminator = Terminator::Branch(condition, [left, right].map(Edge::to));
         let dominating = self.values.len();
         for side in [left, right] {
@@ -147,21 +149,28 @@ fn generate(seed: u64) -> Function {
     let block = function.add_block(Loc(0));
     let values = INTEGERS.map(|ty| function.add_param(block, ty)).into();
     let mut generator = Generator { random: Rng::with_seed(seed), function, block, values };
-    (0..4).for_each(|_| generator.sequence(2));
+    for _ in 0..4 {
+        generator.sequence(2);
+    }
     generator.function
 }
 
 /// The values that reach the probes.
 fn run(function: &Function, seed: u64) -> Vec<u64> {
-    let (mut random, mut scratch, mut probed) = (Rng::with_seed(seed), [0; SCRATCH_SIZE as usize], Vec::new());
+    let mut random = Rng::with_seed(seed);
+    let mut scratch = [0; SCRATCH_SIZE as usize];
+    let mut probed = Vec::new();
     let mut values = EntityVec::filled(0, function.types.len());
     let mut block = &function.blocks[Function::ENTRY];
-    block.params.iter().for_each(|&param| values[param] = random.u64(..) & function.types[param].mask());
+    for &param in block.params.iter() {
+        values[param] = random.u64(..) & function.types[param].mask();
+    }
     loop {
         for inst in block.insts.iter().map(|&inst| &function.insts[inst]) {
             let args: Vec<u64> = inst.args.iter().map(|&arg| values[arg]).collect();
             let last_type = |values: &[Value]| values.last().map_or(Type::B32, |&value| function.types[value]);
-            let (operand, result) = (last_type(&inst.args), last_type(&inst.results));
+            let operand = last_type(&inst.args);
+            let result = last_type(&inst.results);
             let bytes = |ty: Type| args[0] as usize..(args[0] + u64::from(ty.bytes())) as usize;
             match inst.op {
                 Op::Probe(_) => probed.push(args[0]),
@@ -180,7 +189,9 @@ fn run(function: &Function, seed: u64) -> Vec<u64> {
         };
         block = &function.blocks[edge.target];
         let args: Vec<u64> = edge.args.iter().map(|&arg| values[arg]).collect();
-        block.params.iter().zip(args).for_each(|(&param, arg)| values[param] = arg);
+        for (&param, arg) in block.params.iter().zip(args) {
+            values[param] = arg;
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use crate::{Context, Error, Instruction, Opcodes, Result, width};
 pub(crate) const OPCODES: Opcodes = &[("mov", mov)];
 
 fn mov(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (count, ty) = (inst.vector(), inst.ty()?);
+    let count = inst.vector();
+    let ty = inst.ty()?;
     let [d, a] = inst.operands()?;
     if count > 1 {
         return cx.write_vector(d, ty, &cx.read_vector(a, ty, count)?);

@@ -50,7 +50,9 @@ fn labels<'p>(body: &[Statement<'p>]) -> Result<FxHashMap<(usize, &'p str), usiz
     let named: FxHashSet<&str> = branches.filter_map(|branch| branch.operands.first()?.as_name()).collect();
     let has_tables = body.iter().any(|statement| matches!(statement, Statement::BranchTargets { .. }));
     let mut labels = FxHashMap::default();
-    let (mut scope, mut opened, mut outer) = (0, 0, Vec::new());
+    let mut scope = 0;
+    let mut opened = 0;
+    let mut outer = Vec::new();
     for (index, statement) in body.iter().enumerate() {
         match *statement {
             Statement::Open => {

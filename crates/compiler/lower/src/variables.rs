@@ -127,7 +127,9 @@ impl Variables {
         if size > limit {
             return Err(Error::malformed(format!("shared variables take {size} bytes, and the limit is {limit}")));
         }
-        dynamic.into_iter().for_each(|var| self.entries[var].variable.offset = end as u32);
+        for var in dynamic {
+            self.entries[var].variable.offset = end as u32;
+        }
         Ok(size as u32)
     }
 

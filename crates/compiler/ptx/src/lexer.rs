@@ -48,7 +48,8 @@ pub(crate) fn token_at(text: &str, position: usize) -> Token<'_> {
 /// is function bodies that nobody will ask for.
 pub(crate) fn block_end(text: &str, open: usize) -> Option<usize> {
     let bytes = text.as_bytes();
-    let (mut position, mut depth) = (open + 1, 1usize);
+    let mut position = open + 1;
+    let mut depth = 1usize;
     while depth > 0 {
         position += bytes[position..].iter().position(|byte| matches!(byte, b'{' | b'}' | b'/' | b'"'))?;
         position = match bytes[position..] {

@@ -25,7 +25,8 @@ pub(crate) fn narrow(module: &Module) -> Option<String> {
     });
     // A function that cannot be parsed is refused when it is launched.
     let bodies = suspects.filter_map(|item| module.function(item).ok()?.body);
-    let (mut narrowed, mut copied) = (String::new(), 0);
+    let mut narrowed = String::new();
+    let mut copied = 0;
     for (range, replacement) in bodies.flat_map(|body| edits(text, &body)) {
         narrowed.extend([&text[copied..range.start], &replacement]);
         copied = range.end;
@@ -37,7 +38,8 @@ pub(crate) fn narrow(module: &Module) -> Option<String> {
 /// The parts of `text` to replace in one function, in order.
 fn edits(text: &str, body: &[Statement<'_>]) -> Vec<(Range<usize>, String)> {
     let uses = Uses::new(body);
-    let (mut edits, mut pragma) = (Vec::new(), None);
+    let mut edits = Vec::new();
+    let mut pragma = None;
     for statement in body {
         match statement {
             Statement::Annotation(annotation) => pragma = used_bytes(annotation).map(|mask| (*annotation, mask)),
@@ -76,7 +78,9 @@ impl<'a> Uses<'a> {
         let mut uses = Self::default();
         for statement in body {
             let Statement::Instruction(instruction) = statement else { continue };
-            instruction.operands.iter().flat_map(names).for_each(|name| *uses.mentions.entry(name).or_default() += 1);
+            for name in instruction.operands.iter().flat_map(names) {
+                *uses.mentions.entry(name).or_default() += 1;
+            }
             if let ("st", [_, values, ..]) = (instruction.opcode, &instruction.operands[..]) {
                 let bytes = instruction.element_type().map_or(0, |(_, bytes)| bytes as usize);
                 for name in values.elements().iter().filter_map(Operand::as_name) {
@@ -146,7 +150,8 @@ impl<'i, 'a> Load<'i, 'a> {
         // The hardware wants the whole load aligned, so where it is not, it is still made and found at fault. The
         // compiler has seen to that for a variable.
         if self.base.starts_with('%') {
-            let (low, last) = ("%softwarp_low", self.size() - 1);
+            let low = "%softwarp_low";
+            let last = self.size() - 1;
             write!(
                 text,
                 " cvt.u32.u32 {low}, {}; add.u32 {low}, {low}, {}; and.b32 {low}, {low}, {last}; \

@@ -64,7 +64,9 @@ impl Tool for Checker {
         let name = demangled(&launch.kernel.name);
         if !selects(&self.kernels, &name) {
             // It may follow pointers to anywhere, and what it writes there must raise no alarm later.
-            self.host.buffers.live().iter().for_each(|buffer| buffer.assume_written());
+            for buffer in self.host.buffers.live().iter() {
+                buffer.assume_written();
+            }
             self.host.findings.gap("the kernels that `--kernel` leaves out, and uninitialised memory after they ran");
             return;
         }

@@ -78,8 +78,10 @@ struct Rewriter<'a> {
 
 impl Rewriter<'_> {
     fn rewrite(&mut self, block: Block) {
-        let (insts, loc) = (std::mem::take(&mut self.function.blocks[block].insts), self.function.blocks[block].loc);
-        let (mut sums, mut last_mark) = (Sums::default(), None);
+        let insts = std::mem::take(&mut self.function.blocks[block].insts);
+        let loc = self.function.blocks[block].loc;
+        let mut sums = Sums::default();
+        let mut last_mark = None;
         let mut chains = [Chain::new(Counter::GlobalWaits), Chain::new(Counter::SharedWaits)];
         for inst in insts {
             let data = self.function.insts[inst].clone();
@@ -128,10 +130,12 @@ impl Rewriter<'_> {
         else {
             return;
         };
-        let (condition, join) = (*condition, self.function.add_block(loc));
+        let condition = *condition;
+        let join = self.function.add_block(loc);
         let first = self.plan.blocks.len();
         let edges = [(); 2].map(|()| {
-            let (side, count) = (self.function.add_block(loc), self.count(Vec::new(), loc));
+            let side = self.function.add_block(loc);
+            let count = self.count(Vec::new(), loc);
             self.function.blocks[side].insts.push(count);
             self.function.blocks[side].terminator = Terminator::Jump(Edge::to(join));
             Edge::to(side)
@@ -190,7 +194,8 @@ impl Rewriter<'_> {
     }
 
     fn base_and_offset(&self, address: Value) -> (Value, u64) {
-        let (mut base, mut offset) = (address, 0u64);
+        let mut base = address;
+        let mut offset = 0u64;
         while let Some(InstData { op: Op::Binary(BinaryOp::Add), args, .. }) = self.definition(base)
             && let Some(&InstData { op: Op::Const(constant), .. }) = self.definition(args[1])
         {

@@ -47,7 +47,9 @@ struct Extent {
 
 impl Sample {
     pub fn add(&mut self, source: Source, line: usize, atomic: Option<Atomic>, request: &Request) {
-        let (mut start, mut last, mut previous) = (u64::MAX, 0, None);
+        let mut start = u64::MAX;
+        let mut last = 0;
+        let mut previous = None;
         for address in request.active_addresses() {
             (start, last) = (start.min(address), last.max(address));
             let sector = address / SECTOR_BYTES;
@@ -75,7 +77,9 @@ impl Sample {
     pub fn merge(&mut self, other: Self) {
         self.distinct_sectors += other.distinct_sectors;
         self.loaded_bytes += other.loaded_bytes;
-        other.extents.into_iter().for_each(|(source, extent)| self.widen(source, extent));
+        for (source, extent) in other.extents {
+            self.widen(source, extent);
+        }
     }
 
     pub fn extrapolate<'a>(&self, totals: &Counters, line: impl Fn(usize) -> Option<&'a Counters>) -> Locality {
@@ -111,7 +115,8 @@ impl Sample {
         let chosen = self.extents.values().filter(|extent| wanted(extent.action));
         let mut ranges: Vec<(u64, u64)> = chosen.map(|extent| (extent.start, extent.end)).collect();
         ranges.sort_unstable();
-        let (mut covered, mut reached) = (0, 0);
+        let mut covered = 0;
+        let mut reached = 0;
         for (start, end) in ranges {
             covered += end.saturating_sub(start.max(reached));
             reached = reached.max(end);

@@ -101,7 +101,8 @@ impl BlockObserver for BlockCounter {
 impl BlockCounter {
     #[inline]
     fn record(&mut self, operand: usize, addresses: Addresses<'_>) {
-        let (plan, tally) = (&*self.launch.plan, &mut self.tally);
+        let plan = &*self.launch.plan;
+        let tally = &mut self.tally;
         let numbers = || plan.operands[operand].accesses.clone();
         let patterns = self.patterns[operand].get_or_insert_default();
         patterns.record(addresses, |addresses, times| price(tally, &plan.accesses[numbers()], addresses, times));
@@ -121,7 +122,8 @@ impl BlockCounter {
                 lanes(active).filter(|&lane| values[lane].wrapping_add(offset).wrapping_sub(window) < WINDOW_SIZE);
             inside.fold(0, |mask: LaneMask, lane| mask | 1 << lane)
         };
-        let (shared, local) = (within(SHARED_WINDOW), within(LOCAL_WINDOW));
+        let shared = within(SHARED_WINDOW);
+        let local = within(LOCAL_WINDOW);
         let global = active & !(shared | local | within(PARAM_WINDOW));
         for (memory, active) in [(Memory::Global, global), (Memory::Shared, shared)] {
             if active != 0 {
@@ -129,7 +131,8 @@ impl BlockCounter {
             }
         }
         for access in self.launch.plan.accesses[numbers].iter().filter(|_| local != 0) {
-            let ([requests, bytes], counters) = (local_counters(access.action), self.tally.counters(access.line));
+            let [requests, bytes] = local_counters(access.action);
+            let counters = self.tally.counters(access.line);
             counters[requests] += 1;
             counters[bytes] += u64::from(local.count_ones() * access.size);
         }
@@ -146,7 +149,9 @@ impl BlockCounter {
 }
 
 fn price(tally: &mut Tally, accesses: &[Access], addresses: Addresses<'_>, times: u64) {
-    accesses.iter().for_each(|access| tally.price(access.line, &access.request(addresses), times));
+    for access in accesses.iter() {
+        tally.price(access.line, &access.request(addresses), times);
+    }
 }
 
 fn price_packed(tally: &mut Tally, line: usize, sampled: bool, request: &Request) {

@@ -44,7 +44,8 @@ impl Patterns {
     #[inline]
     pub fn record(&mut self, addresses: Addresses<'_>, mut price: impl FnMut(Addresses<'_>, u64)) {
         let Addresses { memory, active, values } = addresses;
-        let (first, last) = (active.trailing_zeros() as usize % 32, active.ilog2() as usize);
+        let first = active.trailing_zeros() as usize % 32;
+        let last = active.ilog2() as usize;
         let origin = values[first];
         let hash = (values[last].wrapping_sub(origin) ^ u64::from(active).rotate_right(29))
             .wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -60,7 +61,9 @@ impl Patterns {
     }
 
     pub fn flush(self, mut price: impl FnMut(Addresses<'_>, u64)) {
-        self.0.into_iter().filter_map(|slot| slot.pattern).for_each(|pattern| pattern.flush(&mut price));
+        for pattern in self.0.into_iter().filter_map(|slot| slot.pattern) {
+            pattern.flush(&mut price);
+        }
     }
 }
 
@@ -126,11 +129,13 @@ mod tests {
             let request = Request { memory, action: Action::Load, size: 4, active, addresses: *values };
             request.count(request.cost(), times, counters);
         };
-        let (mut patterns, mut direct, mut remembered) =
-            (Patterns::default(), Counters::default(), Counters::default());
+        let mut patterns = Patterns::default();
+        let mut direct = Counters::default();
+        let mut remembered = Counters::default();
         let mut priced = 0;
         for _ in 0..1000 {
-            let (memory, stride) = ([Memory::Global, Memory::Shared][random(2) as usize], 4 * random(40) as i64 - 80);
+            let memory = [Memory::Global, Memory::Shared][random(2) as usize];
+            let stride = 4 * random(40) as i64 - 80;
             let active = [u32::MAX, 0xffff, 0x8000_0010][random(3) as usize];
             for _ in 0..8 {
                 let start = 100_000 + 4 * random(4) + 128 * random(100);

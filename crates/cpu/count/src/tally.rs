@@ -41,7 +41,9 @@ impl Tally {
     }
 
     pub fn add_counts(&mut self, counts: &[u64]) {
-        self.counts.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        for (sum, count) in self.counts.iter_mut().zip(counts) {
+            *sum += count;
+        }
     }
 
     pub fn counters(&mut self, line: usize) -> &mut Counters {
@@ -49,7 +51,8 @@ impl Tally {
     }
 
     pub fn price(&mut self, line: usize, request: &Request, times: u64) {
-        let (requests, cost) = (self.lines[line].get_or_insert_default(), request.cost());
+        let requests = self.lines[line].get_or_insert_default();
+        let cost = request.cost();
         request.count(cost, times, &mut requests.counters);
         requests.worst[request.memory as usize].offer(request, cost);
     }
@@ -70,7 +73,8 @@ impl Tally {
     /// The lines that did anything, and how far their addresses spread.
     pub fn finish(mut self, plan: &Plan) -> (Vec<Line>, Locality) {
         let counts = std::mem::take(&mut self.counts);
-        let (warps, lanes) = (|count: usize| counts[2 * count], |count: usize| counts[2 * count + 1]);
+        let warps = |count: usize| counts[2 * count];
+        let lanes = |count: usize| counts[2 * count + 1];
         for (count, terms) in plan.blocks.iter().enumerate().filter(|(count, _)| warps(*count) > 0) {
             for term in terms {
                 self.counters(term.line)[term.counter] += term.per_warp * warps(count) + term.per_lane * lanes(count);
@@ -82,7 +86,9 @@ impl Tally {
         }
 
         let mut totals = Counters::default();
-        self.lines.iter().flatten().for_each(|line| totals += &line.counters);
+        for line in self.lines.iter().flatten() {
+            totals += &line.counters;
+        }
         let locality = self.sample.extrapolate(&totals, |line| self.lines[line].as_ref().map(|line| &line.counters));
         let lines = self.lines.into_iter().zip(&plan.places).filter_map(|(line, place)| {
             let Requests { counters, worst } = *line?;

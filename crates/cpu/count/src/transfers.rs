@@ -42,6 +42,8 @@ impl Packer {
     }
 
     pub fn flush(&mut self, mut emit: impl FnMut(&Request)) {
-        self.open.drain(..).filter(|request| request.active != 0).for_each(|request| emit(&request));
+        for request in self.open.drain(..).filter(|request| request.active != 0) {
+            emit(&request);
+        }
     }
 }

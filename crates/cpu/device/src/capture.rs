@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use parking_lot::Mutex;
 
 use crate::stream::Kind;
-use crate::{Context, Error, Graph, Node, Result, Stream, Work, fresh_id};
+use crate::{Context, Error, Graph, Node, Result, Stream, Work, ensure, fresh_id};
 
 /// Whose calls a capture forbids; and, for a thread, whose captures it heeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,8 +108,10 @@ impl Captures {
     /// Spoils the captures that `filter` picks, and fails with `error` if there are any.
     fn forbid(&self, error: Error, filter: impl Fn(&Capture) -> bool) -> Result<()> {
         let spoiled = self.matching(filter);
-        spoiled.iter().for_each(|capture| capture.invalidated.store(true, Ordering::Relaxed));
-        error.unless(spoiled.is_empty())
+        for capture in spoiled.iter() {
+            capture.invalidated.store(true, Ordering::Relaxed);
+        }
+        ensure(spoiled.is_empty(), error)
     }
 
     /// For calls that would wait for every stream of `context`.
@@ -171,10 +173,10 @@ impl Stream {
         dependencies: Vec<Arc<Node>>,
     ) -> Result<()> {
         self.check()?;
-        Error::StreamCaptureUnsupported.unless(self.kind() != Kind::Legacy)?;
-        Error::InvalidValue.unless(dependencies.iter().all(|node| graph.contains(node)))?;
+        ensure(self.kind() != Kind::Legacy, Error::StreamCaptureUnsupported)?;
+        ensure(dependencies.iter().all(|node| graph.contains(node)), Error::InvalidValue)?;
         let mut capturing = self.capturing.lock();
-        Error::IllegalState.unless(capturing.is_none())?;
+        ensure(capturing.is_none(), Error::IllegalState)?;
         let capture = Arc::new(Capture {
             id: fresh_id(),
             graph,
@@ -199,11 +201,11 @@ impl Stream {
         }
         let ends = self.captures().finish(capture);
         let same_thread = capture.mode == CaptureMode::Relaxed || capture.thread == THREAD_ID.with(|&id| id);
-        Error::StreamCaptureWrongThread.unless(same_thread)?;
-        Error::StreamCaptureInvalidated.unless(!position.is_invalidated())?;
+        ensure(same_thread, Error::StreamCaptureWrongThread)?;
+        ensure(!position.is_invalidated(), Error::StreamCaptureInvalidated)?;
         let joined = capture.graph.ancestors(&position.frontier);
         let mut loose_ends = ends.iter().flat_map(|end| &end.frontier);
-        Error::StreamCaptureUnjoined.unless(loose_ends.all(|node| joined.contains(&node.id())))?;
+        ensure(loose_ends.all(|node| joined.contains(&node.id())), Error::StreamCaptureUnjoined)?;
         Ok(capture.graph.clone())
     }
 
@@ -211,7 +213,7 @@ impl Stream {
     pub fn capture_state(&self) -> Result<Option<Capturing>> {
         if self.kind() == Kind::Legacy {
             let blocked = self.captures().matching(|capture| self.waits_for(capture));
-            return Error::StreamCaptureImplicit.unless(blocked.is_empty()).map(|()| None);
+            return ensure(blocked.is_empty(), Error::StreamCaptureImplicit).map(|()| None);
         }
         Ok(self.capturing.lock().clone())
     }
@@ -220,8 +222,8 @@ impl Stream {
     pub fn update_capture_dependencies(&self, nodes: Vec<Arc<Node>>, replace: bool) -> Result<()> {
         let mut capturing = self.capturing.lock();
         let position = capturing.as_mut().ok_or(Error::IllegalState)?;
-        Error::StreamCaptureInvalidated.unless(!position.is_invalidated())?;
-        Error::InvalidValue.unless(nodes.iter().all(|node| position.graph().contains(node)))?;
+        ensure(!position.is_invalidated(), Error::StreamCaptureInvalidated)?;
+        ensure(nodes.iter().all(|node| position.graph().contains(node)), Error::InvalidValue)?;
         if replace {
             position.frontier.clear();
         }
@@ -243,7 +245,7 @@ impl Stream {
             self.captures().forbid(Error::StreamCaptureImplicit, |capture| self.waits_for(capture))?;
         }
         let position = self.capturing.lock().clone();
-        Error::StreamCaptureInvalidated.unless(!position.as_ref().is_some_and(Capturing::is_invalidated))?;
+        ensure(!position.as_ref().is_some_and(Capturing::is_invalidated), Error::StreamCaptureInvalidated)?;
         Ok(position)
     }
 
@@ -267,8 +269,8 @@ impl Stream {
 
     /// Waits for an event that was recorded at `position`, which draws this stream into that capture.
     pub(crate) fn join_capture(self: &Arc<Self>, position: Capturing) -> Result<()> {
-        Error::InvalidValue.unless(!position.has_ended())?;
-        Error::StreamCaptureInvalidated.unless(!position.is_invalidated())?;
+        ensure(!position.has_ended(), Error::InvalidValue)?;
+        ensure(!position.is_invalidated(), Error::StreamCaptureInvalidated)?;
         if self.kind() == Kind::Legacy {
             return Err(position.invalidate(Error::StreamCaptureImplicit));
         }

@@ -10,7 +10,7 @@ use softwarp_semantics::Launch;
 use crate::code::Loaded;
 use crate::services::DeviceServices;
 use crate::stream::{Points, Streams};
-use crate::{Device, Error, Limits, Platform, Result, Stream, fresh_id, report};
+use crate::{Device, Error, Limits, Platform, Result, Stream, ensure, fresh_id, report};
 
 /// A fault reaches the host at its next synchronisation, or after this long. Calls that merely follow a bad launch
 /// therefore succeed, as they do on a GPU, however quickly the kernel ran.
@@ -111,7 +111,7 @@ impl Context {
     pub fn set_flags(&self, flags: u32) -> Result<()> {
         const SCHEDULING: u32 = 0x7;
         const ALL: u32 = 0xff;
-        Error::InvalidValue.unless(flags & !ALL == 0 && (flags & SCHEDULING).count_ones() <= 1)?;
+        ensure(flags & !ALL == 0 && (flags & SCHEDULING).count_ones() <= 1, Error::InvalidValue)?;
         self.flags.store(flags, Ordering::Relaxed);
         Ok(())
     }
@@ -122,7 +122,7 @@ impl Context {
 
     /// Fails if the context is destroyed, or with its sticky error.
     pub fn check(&self) -> Result<()> {
-        Error::ContextIsDestroyed.unless(self.is_active())?;
+        ensure(self.is_active(), Error::ContextIsDestroyed)?;
         if !self.faulted.load(Ordering::Acquire) {
             return Ok(());
         }
@@ -151,7 +151,9 @@ impl Context {
     }
 
     pub(crate) fn cancel_launches(&self) {
-        self.running.lock().iter().for_each(|launch| launch.cancel.store(1, Ordering::Relaxed));
+        for launch in self.running.lock().iter() {
+            launch.cancel.store(1, Ordering::Relaxed);
+        }
     }
 
     /// Calls `run`, during which a fault elsewhere in the context cancels `launch`.
@@ -179,7 +181,9 @@ impl Context {
     }
 
     pub(crate) fn wait_for(&self, points: &Points) -> Result<()> {
-        points.iter().for_each(|point| point.wait());
+        for point in points.iter() {
+            point.wait();
+        }
         self.host_reached(points)
     }
 
@@ -213,9 +217,9 @@ impl Context {
     }
 
     pub fn enable_peer(&self, peer: &Context) -> Result<()> {
-        Error::InvalidDevice.unless(peer.device.ordinal() != self.device.ordinal())?;
+        ensure(peer.device.ordinal() != self.device.ordinal(), Error::InvalidDevice)?;
         let mut peers = self.peers.lock();
-        Error::PeerAccessAlreadyEnabled.unless(!peers.contains(&peer.generation()))?;
+        ensure(!peers.contains(&peer.generation()), Error::PeerAccessAlreadyEnabled)?;
         peers.push(peer.generation());
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::{Attribute, Context, Error, Platform, Pool, Result};
+use crate::{Attribute, Context, Error, Platform, Pool, Result, ensure};
 
 const NAME: &str = "softwarp virtual H100";
 
@@ -123,14 +123,14 @@ impl Device {
     }
 
     pub fn set_pool(&self, pool: Arc<Pool>) -> Result<()> {
-        Error::InvalidValue.unless(pool.device() == self.ordinal && pool.host_kind().is_none())?;
+        ensure(pool.device() == self.ordinal && pool.host_kind().is_none(), Error::InvalidValue)?;
         *self.chosen_pool.lock() = Some(pool);
         Ok(())
     }
 
     /// Stops allocating from a pool that the program made. Its allocations stay valid.
     pub fn destroy_pool(&self, pool: &Arc<Pool>) -> Result<()> {
-        Error::InvalidValue.unless(!Arc::ptr_eq(pool, &self.default_pool))?;
+        ensure(!Arc::ptr_eq(pool, &self.default_pool), Error::InvalidValue)?;
         self.chosen_pool.lock().take_if(|chosen| Arc::ptr_eq(chosen, pool));
         Ok(())
     }

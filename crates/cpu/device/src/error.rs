@@ -61,11 +61,11 @@ impl Error {
     pub fn code(self) -> u32 {
         self as u32
     }
+}
 
-    /// Fails with this error unless `condition` holds.
-    pub fn unless(self, condition: bool) -> Result<()> {
-        if condition { Ok(()) } else { Err(self) }
-    }
+/// Fails with `error` unless `condition` holds.
+pub fn ensure<E>(condition: bool, error: E) -> Result<(), E> {
+    if condition { Ok(()) } else { Err(error) }
 }
 
 impl fmt::Display for Error {

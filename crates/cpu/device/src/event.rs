@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::capture::Capturing;
 use crate::stream::{Point, Points};
-use crate::{Context, Error, Result, Stream, Work, fresh_id};
+use crate::{Context, Error, Result, Stream, Work, ensure, fresh_id};
 
 const BLOCKING_SYNC: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
@@ -34,7 +34,7 @@ impl Event {
     pub fn new(context: &Arc<Context>, flags: u32) -> Result<Arc<Self>> {
         let timed = flags & DISABLE_TIMING == 0;
         let known = flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS) == 0;
-        Error::InvalidValue.unless(known && !(timed && flags & INTERPROCESS != 0))?;
+        ensure(known && !(timed && flags & INTERPROCESS != 0), Error::InvalidValue)?;
         let generation = context.generation();
         Ok(Arc::new(Self { id: fresh_id(), context: context.clone(), generation, timed, state: Mutex::default() }))
     }
@@ -45,14 +45,14 @@ impl Event {
 
     /// Fails if its context is gone, or with the sticky error.
     pub fn check(&self) -> Result<()> {
-        Error::ContextIsDestroyed.unless(self.generation == self.context.generation())?;
+        ensure(self.generation == self.context.generation(), Error::ContextIsDestroyed)?;
         self.context.check()
     }
 
     /// Records the event. In a capture it marks dependencies; submit [`Work::Record`] to get a node instead.
     pub fn record(self: &Arc<Self>, stream: &Arc<Stream>) -> Result<()> {
         self.check()?;
-        Error::InvalidHandle.unless(Arc::ptr_eq(&self.context, stream.context()))?;
+        ensure(Arc::ptr_eq(&self.context, stream.context()), Error::InvalidHandle)?;
         match stream.capture_position()? {
             Some(position) => *self.state.lock() = State::Captured(position),
             None => stream.submit(Work::Record(self.clone()))?,
@@ -84,9 +84,11 @@ impl Event {
 
     /// Real milliseconds from `start` to this event.
     pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
-        let (start, end) = (start.time(), self.time());
-        Error::InvalidHandle.unless(![start, end].contains(&Err(Error::InvalidHandle)))?;
-        let (start, end) = (start?, end?);
+        let start = start.time();
+        let end = self.time();
+        ensure(![start, end].contains(&Err(Error::InvalidHandle)), Error::InvalidHandle)?;
+        let start = start?;
+        let end = end?;
         let seconds = end.duration_since(start).as_secs_f64() - start.duration_since(end).as_secs_f64();
         Ok((seconds * 1e3) as f32)
     }

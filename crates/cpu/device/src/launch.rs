@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use softwarp_protocol::events::{LaunchInfo, WorkInfo};
 use softwarp_semantics::{Fault, FaultKind, Launch};
 
-use crate::{Context, Error, Function, Limit, Result, Stream, Work, deadline, fault, settings, shape};
+use crate::{Context, Error, Function, Limit, Result, Stream, Work, deadline, ensure, fault, settings, shape};
 
 /// The memory through which the blocks of a cooperative launch synchronise.
 const WORKSPACE_SIZE: u64 = 64;
@@ -68,8 +68,10 @@ impl KernelLaunch {
 
     pub(crate) fn describe(&self) -> LaunchInfo<'_> {
         let LaunchConfig { grid, block, dynamic_shared, cluster, cooperative, early_start } = self.config;
-        let (kernel, static_shared) = (&self.function.ir().name, self.function.ir().shared_size);
-        let (dynamic_shared, arguments) = (dynamic_shared as u32, &self.arguments);
+        let kernel = &self.function.ir().name;
+        let static_shared = self.function.ir().shared_size;
+        let dynamic_shared = dynamic_shared as u32;
+        let arguments = &self.arguments;
         LaunchInfo { kernel, grid, block, cluster, cooperative, early_start, static_shared, dynamic_shared, arguments }
     }
 
@@ -129,7 +131,7 @@ impl KernelLaunch {
 
 impl Stream {
     pub fn launch(self: &Arc<Self>, launch: KernelLaunch) -> Result<()> {
-        Error::InvalidHandle.unless(launch.function.is_loaded_in(self.context()))?;
+        ensure(launch.function.is_loaded_in(self.context()), Error::InvalidHandle)?;
         self.submit(Work::Launch(launch))
     }
 }

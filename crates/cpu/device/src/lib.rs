@@ -36,7 +36,7 @@ pub use capture::{CaptureMode, Capturing};
 pub use code::{Function, FunctionAttribute, Kernel, Library, Linker, LoadError, Module, Resources};
 pub use context::Context;
 pub use device::Device;
-pub use error::{Error, Result};
+pub use error::{Error, Result, ensure};
 pub use event::Event;
 pub use graph::{Attachment, Edge, EdgeData, Graph, GraphExec, Node, NodeType, UpdateFailure, UpdateReason};
 pub use hints::{HintValue, Hints};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-use crate::{Attribute, Error, Result};
+use crate::{Attribute, Error, Result, ensure};
 
 /// The largest stack that a thread can have.
 const MAX_STACK: u64 = 512 << 10;
@@ -51,7 +51,7 @@ impl Default for Limits {
 
 impl Limits {
     pub fn get(&self, limit: Limit) -> Result<u64> {
-        Error::UnsupportedLimit.unless(limit != Limit::DeviceSyncDepth)?;
+        ensure(limit != Limit::DeviceSyncDepth, Error::UnsupportedLimit)?;
         Ok(self.value(limit))
     }
 
@@ -64,7 +64,7 @@ impl Limits {
             Limit::PersistingL2Size => value <= Attribute::MaxPersistingL2CacheSize.limit().into(),
             Limit::PrintfFifoSize | Limit::PendingLaunchCount => true,
         };
-        Error::InvalidValue.unless(allowed)?;
+        ensure(allowed, Error::InvalidValue)?;
         let value = if limit == Limit::StackSize { value.next_multiple_of(16) } else { value };
         self.values[limit as usize].store(value, Ordering::Relaxed);
         Ok(())
@@ -76,7 +76,7 @@ impl Limits {
     }
 
     pub fn set_cache_preference(&self, preference: u32) -> Result<()> {
-        Error::InvalidValue.unless(preference <= 3)?;
+        ensure(preference <= 3, Error::InvalidValue)?;
         self.cache_preference.store(preference, Ordering::Relaxed);
         Ok(())
     }

@@ -11,7 +11,7 @@ use softwarp_protocol::settings::{MAX_DEVICES, Settings};
 use crate::capture::Captures;
 use crate::engine::{self, Engines};
 use crate::memory::Memory;
-use crate::{Context, Device, Error, Result, Tool, deadline, host, report};
+use crate::{Context, Device, Error, Result, Tool, deadline, ensure, host, report};
 
 /// How long work that the program never waited for may go on after its end, so that a tool sees it.
 const TOOL_GRACE: Duration = Duration::from_secs(10);
@@ -60,8 +60,8 @@ impl Platform {
 
     /// The platform, if it has started and can be used. As with a GPU, the child of a `fork` cannot use its parent's.
     pub fn get() -> Result<&'static Self> {
-        Error::NotInitialized.unless(!FORKED.load(Ordering::Relaxed))?;
-        Error::Deinitialized.unless(!ENDED.load(Ordering::Relaxed))?;
+        ensure(!FORKED.load(Ordering::Relaxed), Error::NotInitialized)?;
+        ensure(!ENDED.load(Ordering::Relaxed), Error::Deinitialized)?;
         PLATFORM.get().ok_or(Error::NotInitialized)?.as_ref().map_err(|&error| error)
     }
 

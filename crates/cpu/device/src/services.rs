@@ -38,7 +38,8 @@ struct DeviceHeap {
 
 impl DeviceServices {
     pub fn new(context: Weak<Context>) -> Self {
-        let (has_output, assertions) = (AtomicBool::new(false), AtomicU32::new(0));
+        let has_output = AtomicBool::new(false);
+        let assertions = AtomicU32::new(0);
         Self {
             context,
             output: Mutex::default(),

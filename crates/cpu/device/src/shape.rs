@@ -37,9 +37,11 @@ fn check_size(what: &str, size: [u32; 3], limits: [Attribute; 3]) -> Result<()> 
 }
 
 fn check_block(function: &Function, config: &LaunchConfig) -> Result<()> {
-    let (threads, bounds) = (config.block.iter().product::<u32>(), &function.ir().bounds);
+    let threads = config.block.iter().product::<u32>();
+    let bounds = &function.ir().bounds;
     let max_threads = bounds.max_threads.unwrap_or(MAX_BLOCK_THREADS).min(MAX_BLOCK_THREADS);
-    let (shared, max_shared) = (config.dynamic_shared, function.max_dynamic_shared());
+    let shared = config.dynamic_shared;
+    let max_shared = function.max_dynamic_shared();
     if threads > max_threads {
         refuse(Error::InvalidValue, format!("{threads} threads in a block; the kernel's limit is {max_threads}"))
     } else if let Some(required) = bounds.required_block.filter(|&required| required != config.block) {

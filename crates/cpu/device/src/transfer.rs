@@ -7,7 +7,7 @@ use std::{ptr, slice};
 use softwarp_protocol::events::{CopyInfo, MemoryKind, Region};
 
 use crate::stream::{Entry, Points};
-use crate::{Context, Error, Memory, Result, Stream, Work};
+use crate::{Context, Error, Memory, Result, Stream, Work, ensure};
 
 /// An asynchronous copy from pageable memory into a busy stream takes its bytes along, while all such copies hold no
 /// more than this. Otherwise it waits for its turn.
@@ -76,7 +76,7 @@ impl Transfer {
     /// if it is the target, until the copy has been submitted; or, in a graph, for as long as that is launched.
     pub unsafe fn new(memory: &Memory, target: Region, source: Region, direction: Direction) -> Result<Self> {
         let shape = |region: &Region| (region.width, region.height, region.depth);
-        Error::InvalidValue.unless(shape(&target) == shape(&source) && rows_fit(&target) && rows_fit(&source))?;
+        ensure(shape(&target) == shape(&source) && rows_fit(&target) && rows_fit(&source), Error::InvalidValue)?;
         let kind = |region: &Region, is_device: bool, write: bool| {
             let is_known = memory.space().contains(region.address) || memory.find(region.address).is_some();
             let is_possible = region.address >= LOWEST_ADDRESS && region.span() <= isize::MAX as u64;
@@ -118,7 +118,8 @@ impl Transfer {
         }
         let source = match &self.staged {
             Some(staged) => {
-                let (address, pitch) = (staged.0.as_ptr() as u64, source.width);
+                let address = staged.0.as_ptr() as u64;
+                let pitch = source.width;
                 Region { address, pitch, slice_pitch: pitch * source.height, ..source }
             }
             None => reach(memory, source, source_kind)?,
@@ -149,10 +150,10 @@ pub struct Fill {
 impl Fill {
     /// The region's width is in bytes.
     pub fn new(memory: &Memory, region: Region, value: u32, element_size: u32) -> Result<Self> {
-        Error::InvalidValue.unless(matches!(element_size, 1 | 2 | 4))?;
+        ensure(matches!(element_size, 1 | 2 | 4), Error::InvalidValue)?;
         let pitch = if region.height > 1 { region.pitch } else { 0 };
         let is_aligned = (region.address | region.width | pitch).is_multiple_of(element_size.into());
-        Error::InvalidValue.unless(is_aligned && rows_fit(&region))?;
+        ensure(is_aligned && rows_fit(&region), Error::InvalidValue)?;
         let kind = if region.is_empty() { None } else { Some(memory.kind_of(&region, true)?) };
         Ok(Self { region, kind, value, element_size })
     }
@@ -222,7 +223,8 @@ impl Stream {
 
     /// The contexts on other devices whose memory a copy touches.
     fn peers_in(&self, copy: &Transfer) -> Vec<Arc<Context>> {
-        let (platform, own) = (self.context().platform(), self.context().device().ordinal());
+        let platform = self.context().platform();
+        let own = self.context().device().ordinal();
         let ends = [copy.info.source, copy.info.target].into_iter().filter(|_| platform.devices().len() > 1);
         let allocations = ends.filter_map(|end| platform.memory().find(end.address));
         let foreign = allocations.filter(|allocation| allocation.device != own && !allocation.kind.is_host_visible());

@@ -62,8 +62,8 @@ impl<'a> Decoder<'a> {
             address: function.address,
             frame_size: function.frame_size,
         };
-        let (starts, gathers) =
-            (EntityVec::filled(0, function.blocks.len()), EntityVec::filled(0, function.blocks.len()));
+        let starts = EntityVec::filled(0, function.blocks.len());
+        let gathers = EntityVec::filled(0, function.blocks.len());
         Self { function, repeats: repeats(&cfg), cfg, registers, operands, calls_poll, starts, gathers, code }
     }
 

@@ -57,12 +57,16 @@ impl Registers<'_> {
 
     #[inline]
     pub fn gather(&self, operands: &[Operand], values: &mut [Lanes]) {
-        operands.iter().zip(values).for_each(|(&operand, value)| *value = *self.get(operand));
+        for (&operand, value) in operands.iter().zip(values) {
+            *value = *self.get(operand);
+        }
     }
 
     #[inline]
     pub fn scatter(&mut self, registers: &[Register], values: &[Lanes]) {
-        registers.iter().zip(values).for_each(|(&register, value)| self.set(register, value));
+        for (&register, value) in registers.iter().zip(values) {
+            self.set(register, value);
+        }
     }
 
     /// Gives the target of a jump its parameters.

@@ -14,7 +14,8 @@ use crate::code::Register;
 pub fn assign(function: &Function, cfg: &Cfg) -> (EntityVec<Value, Register>, usize) {
     let mut registers = EntityVec::filled(0, function.types.len());
     let mut occupied: BinaryHeap<Reverse<(usize, Register)>> = BinaryHeap::new();
-    let (mut free, mut count) = (Vec::new(), 0);
+    let mut free = Vec::new();
+    let mut count = 0;
     for (value, start, end) in lifetimes(function, cfg) {
         while let Some(&Reverse((_, register))) = occupied.peek().filter(|Reverse((until, _))| *until < start) {
             occupied.pop();
@@ -43,11 +44,15 @@ fn lifetimes(function: &Function, cfg: &Cfg) -> impl Iterator<Item = (Value, usi
         for inst in data.insts.iter().map(|&inst| &function.insts[inst]).filter(|inst| !matches!(inst.op, Op::Const(_)))
         {
             position += 1;
-            inst.args.iter().for_each(|&arg| last_use[arg] = position);
+            for &arg in inst.args.iter() {
+                last_use[arg] = position;
+            }
             definitions.extend(inst.results.iter().map(|&result| (result, position)));
         }
         position += 1;
-        data.terminator.uses().for_each(|value| last_use[value] = position);
+        for value in data.terminator.uses() {
+            last_use[value] = position;
+        }
         let targets = data.terminator.edges().iter().map(|edge| starts[edge.target]);
         back_edges.extend(targets.filter(|&target| target < position).map(|target| (target, position)));
         position += 1;

@@ -30,7 +30,9 @@ impl Threads for Block {
     fn start(&mut self, block: &mut BlockState) {
         let launch = block.launch();
         self.dice = launch.seed.map(|seed| Dice::new(seed, launch.linear_block_index(block.index())));
-        self.warps.iter_mut().for_each(|warp| warp.start(&self.program, block));
+        for warp in self.warps.iter_mut() {
+            warp.start(&self.program, block);
+        }
         self.order.clear();
         self.order.extend(0..self.warps.len());
     }

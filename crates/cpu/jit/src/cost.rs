@@ -100,7 +100,8 @@ struct Estimate {
 
 impl Estimate {
     fn of(plan: &Plan, host: &Host) -> Self {
-        let (body, mut estimate) = (&*plan.body, Self::default());
+        let body = &*plan.body;
+        let mut estimate = Self::default();
         let mut cycles = if plan.gang == Gang::SCALAR { 2.0 } else { ENTRY };
         for &block in &body.cfg.order {
             let mut own: f64 = body.insts(block).map(|(inst, data)| estimate.add(plan, host, inst, data)).sum();
@@ -121,7 +122,8 @@ impl Estimate {
 
     /// Counts an instruction's size, and returns its time.
     fn add(&mut self, plan: &Plan, host: &Host, inst: Inst, data: &InstData) -> f64 {
-        let (gang, body) = (plan.gang, &*plan.body);
+        let gang = plan.gang;
+        let body = &*plan.body;
         let Some(access) = data.op.access() else {
             if !data.op.is_pure() {
                 self.size += gang.rows * (data.args.len() + data.results.len()) + 2;
@@ -142,7 +144,8 @@ impl Estimate {
             (Op::Load(_), _) => plan.shape(data.results[0]).rows.classes(),
             _ => gang.rows,
         };
-        let (width, elements) = (gang.width as f64, data.results.len().max(1) as f64);
+        let width = gang.width as f64;
+        let elements = data.results.len().max(1) as f64;
         let (_, terms, _) = body.access(inst);
         let (per_row, gathered) = match &pattern {
             _ if matches!(data.op, Op::Atomic(..)) => {

@@ -207,7 +207,8 @@ impl Llvm {
         const RETURN_STATUS: c_int = 2;
         let api = &self.api;
         let (passes, level) = if optimise { (PASSES, DEFAULT_OPTIMISATION) } else { (FEWEST_PASSES, NO_OPTIMISATION) };
-        let (layout, triple) = (self.data_layout.to_string_lossy(), self.triple.to_string_lossy());
+        let layout = self.data_layout.to_string_lossy();
+        let triple = self.triple.to_string_lossy();
         let text = format!("target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n{text}");
         let features = [self.features.as_str(), host.disabled].into_iter().filter(|list| !list.is_empty());
         let features = CString::new(features.collect::<Vec<_>>().join(",")).unwrap_or_default();
@@ -225,13 +226,15 @@ impl Llvm {
                 POSITION_INDEPENDENT,
                 SMALL_CODE_MODEL,
             );
-            let (context, options) = ((api.LLVMContextCreate)(), (api.LLVMCreatePassBuilderOptions)());
+            let context = (api.LLVMContextCreate)();
+            let options = (api.LLVMCreatePassBuilderOptions)();
             let _dispose = Defer(|| {
                 (api.LLVMDisposePassBuilderOptions)(options);
                 (api.LLVMContextDispose)(context);
                 (api.LLVMDisposeTargetMachine)(machine);
             });
-            let (mut module, mut object) = (null_mut(), null_mut());
+            let mut module = null_mut();
+            let mut object = null_mut();
             let source = api.buffer(text.as_bytes());
             api.attempt(|message| (api.LLVMParseIRInContext)(context, source, &raw mut module, message))?;
             api.attempt(|message| (api.LLVMVerifyModule)(module, RETURN_STATUS, message))?;
@@ -251,7 +254,8 @@ impl Llvm {
             return Ok(entry);
         }
         let object = object()?;
-        let (api, mut loaded) = (&self.api, self.loaded.lock());
+        let api = &self.api;
+        let mut loaded = self.loaded.lock();
         if let Some(&entry) = loaded.get(name) {
             return Ok(entry);
         }

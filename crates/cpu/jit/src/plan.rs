@@ -61,7 +61,9 @@ impl Plan {
 
         let mut homes = EntityVec::filled(Home::Temporary, function.types.len());
         let entering = |block: Block| liveness.live_in(block).iter().chain(&function.blocks[block].params).copied();
-        body.cfg.order.iter().flat_map(|&block| entering(block)).for_each(|value| homes[value] = Home::Register);
+        for value in body.cfg.order.iter().flat_map(|&block| entering(block)) {
+            homes[value] = Home::Register;
+        }
         for value in function.types.keys() {
             if divergence.shapes[value].known().is_some() || recomputing_cost(body, value, 1).is_some() {
                 homes[value] = Home::Recomputed;
@@ -129,7 +131,8 @@ impl Plan {
 
     /// Where an access's operands, then its results, lie while the machine carries it out; and the size of it all.
     pub fn exchange_slots(&self, inst: Inst) -> (Vec<Slot>, usize) {
-        let (data, mut layout) = (&self.body.function.insts[inst], Layout::default());
+        let data = &self.body.function.insts[inst];
+        let mut layout = Layout::default();
         let values = data.args.iter().chain(&data.results);
         let slots = values.map(|&value| layout.add(self.gang, self.body.function.types[value], self.shape(value)));
         (slots.collect(), layout.size())
@@ -153,7 +156,8 @@ fn recomputing_cost(body: &Body, value: Value, limit: u32) -> Option<u32> {
 /// The analysed kernel as text, for snapshots and for whoever tunes the compiler.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (body, function) = (&self.body, &self.body.function);
+        let body = &self.body;
+        let function = &self.body.function;
         let describe = |&value: &Value| {
             let shape = self.shape(value).display(self.gang, function.types[value]);
             let blended = if self.divergence.blended[value] { " blended" } else { "" };

@@ -23,7 +23,8 @@ fn plans_match_their_snapshots() {
     let sources: Vec<_> = sources.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")).collect();
     assert!(!sources.is_empty());
     for source in sources {
-        let (actual, snapshot) = (plan(&fs::read_to_string(&source).unwrap()), source.with_extension("plan"));
+        let actual = plan(&fs::read_to_string(&source).unwrap());
+        let snapshot = source.with_extension("plan");
         if std::env::var_os("SOFTWARP_BLESS").is_some() {
             fs::write(&snapshot, &actual).unwrap();
         }

@@ -72,7 +72,9 @@ impl Cluster {
             let spins = self.any(Progress::Polling);
             if BlockState::settle_cluster(&mut self.blocks) {
                 let blocked = self.members.iter_mut().filter(|member| member.progress == Progress::Blocked);
-                blocked.for_each(|member| member.progress = Progress::Polling);
+                for member in blocked {
+                    member.progress = Progress::Polling;
+                }
             } else if !spins {
                 return Err(self.fault(|threads| FaultKind::Deadlock(Deadlock { threads, ..Deadlock::default() })));
             }

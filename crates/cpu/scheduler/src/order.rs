@@ -42,7 +42,8 @@ impl Order {
     /// The origin of `place`, given that of the place before, without dividing.
     #[inline]
     pub fn origin_after(&self, before: PackedIndex, place: u64) -> PackedIndex {
-        let ([x, y, z], [width, height, depth]) = (before.into(), self.cluster);
+        let [x, y, z] = before.into();
+        let [width, height, depth] = self.cluster;
         if self.seed.is_some() {
             self.origin(place).into()
         } else if x + width < self.grid[0] {
@@ -71,6 +72,7 @@ impl Order {
 }
 
 fn unflatten(number: u64, [width, height, _]: [u32; 3]) -> [u32; 3] {
-    let (width, height) = (u64::from(width), u64::from(height));
+    let width = u64::from(width);
+    let height = u64::from(height);
     [number % width, number / width % height, number / width / height].map(|coordinate| coordinate as u32)
 }

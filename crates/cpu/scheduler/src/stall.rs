@@ -72,7 +72,8 @@ impl<'a> Watch<'a> {
         if !(quiet && all_quiet) {
             return Ok(());
         }
-        let (order, spinning) = (&self.job.order, self.job.parked.load(Ordering::Relaxed));
+        let order = &self.job.order;
+        let spinning = self.job.parked.load(Ordering::Relaxed);
         let spinning_blocks = spinning * u64::from(order.blocks_per_cluster);
         let unstarted_blocks = order.count.saturating_sub(finished + spinning) * u64::from(order.blocks_per_cluster);
         let fault =

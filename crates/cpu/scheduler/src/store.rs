@@ -49,7 +49,8 @@ impl Store {
             Some(index) => self.kernels[..=index].rotate_right(1),
             None => {
                 self.kernels.truncate(KEPT_KERNELS - 1);
-                let (executable, block) = (Arc::clone(job.executable), job.launch.block);
+                let executable = Arc::clone(job.executable);
+                let block = job.launch.block;
                 self.kernels
                     .insert(0, Remembered { executable, block, threads: Vec::new(), nanoseconds_per_cluster: None });
             }
@@ -65,7 +66,9 @@ impl Store {
     pub fn take(&mut self, job: &Job) -> Cluster {
         let mut cluster = self.spare.take().unwrap_or_default();
         cluster.blocks.resize_with(job.order.blocks_per_cluster as usize, BlockState::default);
-        cluster.blocks.iter_mut().for_each(|block| block.bind(job.launch));
+        for block in cluster.blocks.iter_mut() {
+            block.bind(job.launch);
+        }
         if cluster.blocks.len() > 1 {
             BlockState::link_cluster(&mut cluster.blocks);
         }

@@ -79,7 +79,9 @@ impl<'a> Worker<'a> {
         if let Some(cluster) = self.free {
             self.store.give_back(cluster);
         }
-        self.more_free.into_iter().chain(self.parked).for_each(|cluster| self.store.give_back(cluster));
+        for cluster in self.more_free.into_iter().chain(self.parked) {
+            self.store.give_back(cluster);
+        }
     }
 
     fn run_clusters(&mut self) -> Result<(), Fault> {
@@ -121,10 +123,12 @@ impl<'a> Worker<'a> {
 
     /// Runs up to `limit` claimed clusters, one after another, and stops after one that spins.
     fn start(&mut self, limit: u64) -> Result<(), Fault> {
-        let (job, first) = (self.job, self.claimed.start);
+        let job = self.job;
+        let first = self.claimed.start;
         let end = self.claimed.end.min(first.saturating_add(limit));
         let cluster = self.free.get_or_insert_with(|| self.more_free.pop().unwrap_or_else(|| self.store.take(job)));
-        let (mut place, mut origin) = (first, PackedIndex::from(job.order.origin(first)));
+        let mut place = first;
+        let mut origin = PackedIndex::from(job.order.origin(first));
         let spins = loop {
             if job.launch.is_cancelled() {
                 return Err(Fault::new(FaultKind::Cancelled(Vec::new()), origin.into()));

@@ -53,7 +53,8 @@ fn until(done: bool) -> Result<Progress, Fault> {
 }
 
 fn grid_barrier(launch: Launch) -> Result<(), Fault> {
-    let (arrived, blocks) = (AtomicU64::new(0), launch.blocks());
+    let arrived = AtomicU64::new(0);
+    let blocks = launch.blocks();
     run(launch, move |_, turn| until(arrived.fetch_add((turn == 0).into(), SeqCst) == blocks))
 }
 

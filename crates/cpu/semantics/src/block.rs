@@ -73,7 +73,9 @@ impl BlockState {
     /// Lets bound blocks, in the order of their ranks, reach each other's shared memory.
     pub fn link_cluster(blocks: &mut [Self]) {
         let windows: Vec<_> = blocks.iter().map(|block| block.memory.shared_window()).collect();
-        blocks.iter_mut().for_each(|block| block.memory.set_cluster(&windows));
+        for block in blocks.iter_mut() {
+            block.memory.set_cluster(&windows);
+        }
     }
 
     #[inline]
@@ -119,7 +121,8 @@ impl BlockState {
 
     /// The block's position in its cluster, x fastest.
     pub fn cluster_rank(&self) -> u32 {
-        let ([x, y, z], [width, height, depth]) = (self.index(), self.launch().cluster_size());
+        let [x, y, z] = self.index();
+        let [width, height, depth] = self.launch().cluster_size();
         (z % depth * height + y % height) * width + x % width
     }
 

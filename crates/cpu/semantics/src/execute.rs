@@ -69,7 +69,8 @@ impl BlockState {
         self.with_kernel(|block, kernel| {
             let function = &kernel.functions[func];
             let data = &function.insts[inst];
-            let (args, results) = (&args[..data.args.len()], &mut results[..data.results.len()]);
+            let args = &args[..data.args.len()];
+            let results = &mut results[..data.results.len()];
             if let Op::Probe(site) = data.op {
                 match &mut block.observer {
                     Some(observer) => observer.probe(site, warp, active, args, results, &block.memory),

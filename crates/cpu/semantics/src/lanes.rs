@@ -41,7 +41,9 @@ pub(crate) fn groups(mut lanes: LaneMask, values: &Lanes) -> impl Iterator<Item 
 #[inline]
 pub(crate) fn copy_lanes(lanes: LaneMask, from: &[Lanes], to: &mut [Lanes]) {
     for (from, to) in from.iter().zip(to) {
-        each_lane(lanes).for_each(|lane| to[lane] = from[lane]);
+        for lane in each_lane(lanes) {
+            to[lane] = from[lane];
+        }
     }
 }
 
@@ -50,5 +52,7 @@ pub(crate) fn fill_lanes(lanes: LaneMask, value: u64, to: &mut Lanes) {
     if lanes == ALL_LANES {
         return to.fill(value);
     }
-    each_lane(lanes).for_each(|lane| to[lane] = value);
+    for lane in each_lane(lanes) {
+        to[lane] = value;
+    }
 }

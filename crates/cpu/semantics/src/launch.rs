@@ -141,7 +141,8 @@ impl Launch {
 
     /// A block's position in the grid, x fastest.
     pub fn linear_block_index(&self, index: [u32; 3]) -> u64 {
-        let ([x, y, z], [width, height, _]) = (index.map(u64::from), self.grid.map(u64::from));
+        let [x, y, z] = index.map(u64::from);
+        let [width, height, _] = self.grid.map(u64::from);
         (z * height + y) * width + x
     }
 

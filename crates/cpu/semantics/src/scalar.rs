@@ -37,7 +37,8 @@ fn fma(a: f64, b: f64, c: f64, rounding: Rounding) -> u64 {
     if !(a.is_finite() && b.is_finite() && c.is_finite()) {
         return a.mul_add(b, c).to_bits();
     }
-    let (product, addend) = (product(a, b), Exact::of(c));
+    let product = product(a, b);
+    let addend = Exact::of(c);
     let mut total = match (product.significand, addend.significand) {
         (_, 0) => product,
         (0, _) => addend,
@@ -50,7 +51,8 @@ fn fma(a: f64, b: f64, c: f64, rounding: Rounding) -> u64 {
 }
 
 fn product(a: f64, b: f64) -> Exact {
-    let (a, b) = (Exact::of(a), Exact::of(b));
+    let a = Exact::of(a);
+    let b = Exact::of(b);
     Exact {
         negative: a.negative != b.negative,
         significand: a.significand * b.significand,
@@ -60,7 +62,8 @@ fn product(a: f64, b: f64) -> Exact {
 
 /// Of two nonzero numbers of at most 106 bits.
 fn sum(a: Exact, b: Exact) -> Exact {
-    let (a, b) = (with_top_bit(a, 126), with_top_bit(b, 126));
+    let a = with_top_bit(a, 126);
+    let b = with_top_bit(b, 126);
     let (large, small) = if (a.exponent, a.significand) >= (b.exponent, b.significand) { (a, b) } else { (b, a) };
     let distance = (large.exponent - small.exponent).min(127);
     let kept = small.significand >> distance;
@@ -70,10 +73,11 @@ fn sum(a: Exact, b: Exact) -> Exact {
 }
 
 fn quotient(a: f64, b: f64) -> Exact {
-    let (a, b) = (with_top_bit(Exact::of(a), 127), Exact::of(b));
+    let a = with_top_bit(Exact::of(a), 127);
+    let b = Exact::of(b);
     Exact {
         negative: a.negative != b.negative,
-        significand: (a.significand / b.significand) | u128::from(a.significand % b.significand != 0),
+        significand: (a.significand / b.significand) | u128::from(!a.significand.is_multiple_of(b.significand)),
         exponent: a.exponent - b.exponent,
     }
 }
@@ -123,7 +127,8 @@ mod tests {
                 [(ScalarOp::Fma, a.mul_add(b, c)), (ScalarOp::Multiply, a * b), (ScalarOp::Divide, a / b)];
             for (op, host) in operations.into_iter().chain((a > 0.0).then_some((ScalarOp::SquareRoot as _, a.sqrt()))) {
                 assert_eq!(apply(op(Rounding::Nearest), args).to_bits(), host.to_bits());
-                let (down, up) = (apply(op(Rounding::Down), args), apply(op(Rounding::Up), args));
+                let down = apply(op(Rounding::Down), args);
+                let up = apply(op(Rounding::Up), args);
                 assert!(down <= host && host <= up && down.next_up() >= up);
             }
         }

@@ -74,7 +74,8 @@ fn aliases_and_the_hosts_view_share_their_pages() {
 
 #[test]
 fn neighbouring_registered_ranges_join() {
-    let (memory, bytes) = (memory(), Box::leak(Box::new([0u8; 64])));
+    let memory = memory();
+    let bytes = Box::leak(Box::new([0u8; 64]));
     let start = bytes.as_mut_ptr() as u64;
     // SAFETY: the bytes are never freed.
     unsafe {

@@ -69,7 +69,8 @@ fn run(case: &Case, prepare: impl Fn(&Launch) -> Result<Arc<dyn Executable>, Str
     let attempt = || {
         let module = Module::index(case.ptx.clone()).map_err(|error| error.to_string())?;
         let kernel = Program::link(vec![module]).and_then(|program| program.lower(KERNEL));
-        let (input, output) = (DeviceBuffer::from_bytes(&case.input), DeviceBuffer::new(case.output_len));
+        let input = DeviceBuffer::from_bytes(&case.input);
+        let output = DeviceBuffer::new(case.output_len);
         let [first, second] = case.scalars.map(u64::from);
         let parameters = [input.address(), output.address(), first | second << 32];
         let launch = harness::launch(kernel.map_err(|error| error.to_string())?, case.grid, case.block, &parameters);

@@ -36,7 +36,8 @@ impl Gpu {
     pub fn open() -> Result<Self, String> {
         // SAFETY: the driver's initialisers have no requirements.
         let driver = unsafe { Library::new("libcuda.so.1") }.map_err(|error| format!("no NVIDIA driver: {error}"))?;
-        let (mut device, mut context) = (0, 0);
+        let mut device = 0;
+        let mut context = 0;
         call!(driver, cuInit(0 => u32));
         call!(driver, cuDeviceGet(&mut device => *mut i32, 0 => i32));
         call!(driver, cuDevicePrimaryCtxRetain(&mut context => *mut usize, device => i32));
@@ -59,9 +60,11 @@ impl Device for Gpu {
     fn run(&self, case: &Case) -> Result<Vec<u8>, String> {
         let [ptx, name] =
             [case.ptx.as_str(), KERNEL].map(|text| CString::new(text).expect("generated text has no NUL"));
-        let (mut module, mut function) = (0, 0);
+        let mut module = 0;
+        let mut function = 0;
         call!(self.driver, cuCtxSetCurrent(self.context => usize));
-        let (mut option, mut value) = (OPTIMISATION, self.optimisation);
+        let mut option = OPTIMISATION;
+        let mut value = self.optimisation;
         call!(self.driver, cuModuleLoadDataEx(
             &mut module => *mut usize, ptx.as_ptr() => *const c_char,
             1 => u32, &mut option => *mut u32, &mut value => *mut usize
@@ -69,7 +72,8 @@ impl Device for Gpu {
         call!(self.driver, cuModuleGetFunction(&mut function => *mut usize, module => usize, name.as_ptr() => *const c_char));
 
         let mut bytes = vec![0; case.output_len];
-        let (input, output) = (self.upload(&case.input)?, self.upload(&bytes)?);
+        let input = self.upload(&case.input)?;
+        let output = self.upload(&bytes)?;
         let [first, second] = &case.scalars;
         let parameters: [*const c_void; 4] = [
             (&raw const input).cast(),
@@ -77,7 +81,8 @@ impl Device for Gpu {
             ptr::from_ref(first).cast(),
             ptr::from_ref(second).cast(),
         ];
-        let ([blocks_x, blocks_y, blocks_z], [x, y, z]) = (case.grid, case.block);
+        let [blocks_x, blocks_y, blocks_z] = case.grid;
+        let [x, y, z] = case.block;
         call!(self.driver, cuLaunchKernel(
             function => usize,
             blocks_x => u32, blocks_y => u32, blocks_z => u32,

@@ -48,8 +48,10 @@ impl Generator {
             _ if self.random.one_in(3) => "1".into(),
             _ => self.source(Kind::Integer(8 * counters.size)),
         };
-        let (address, guard) = (self.some_counter(scope, &counters), self.guard(scope));
-        let (space, operation) = (counters.space.name(), counters.operation);
+        let address = self.some_counter(scope, &counters);
+        let guard = self.guard(scope);
+        let space = counters.space.name();
+        let operation = counters.operation;
         if self.random.one_in(2) {
             emit!(self, "{guard}red.{space}.{operation} [{address}], {operand};");
         } else {
@@ -83,7 +85,8 @@ impl Generator {
     fn new_counters(&mut self, operation: &'static str, size: u32) -> Counters {
         if self.random.one_in(2) {
             // All blocks share these.
-            let (offset, base) = (self.allocate(COUNTERS * size), self.register("b64"));
+            let offset = self.allocate(COUNTERS * size);
+            let base = self.register("b64");
             self.in_prologue(|generator| emit!(generator, "add.s64 {base}, %out, {offset};"));
             return Counters { space: Space::Global, base, operation, size };
         }

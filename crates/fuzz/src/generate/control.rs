@@ -39,7 +39,8 @@ impl Generator {
             condition = self.condition(scope);
             arms = self.ballot(&condition, &members).map(|lanes| scope.with_lanes(lanes));
         }
-        let (otherwise, end) = (self.name("else"), self.name("end"));
+        let otherwise = self.name("else");
+        let end = self.name("end");
         emit!(self, "@!{condition} bra {otherwise};");
         if self.random.one_in(4) {
             // A short circuit, which gives the second arm two predecessors.
@@ -58,7 +59,9 @@ impl Generator {
 
     pub(super) fn repeat(&mut self, scope: &Scope) {
         let mut inner = self.enter(scope);
-        let (head, next, end) = (self.name("head"), self.name("next"), self.name("end"));
+        let head = self.name("head");
+        let next = self.name("next");
+        let end = self.name("end");
         let voters = scope.members().filter(|_| self.random.one_in(5));
         let varies = (inner.together == Together::Unknown && !self.random.one_in(3)) || voters.is_some();
         let (start, step, limit) = if varies { self.varying_bounds(scope) } else { self.uniform_bounds() };
@@ -121,7 +124,8 @@ impl Generator {
         let fuel = self.word("mov.u32", MAX_TRIPS);
         inner.targets.extend(labels.iter().chain([&end]).cloned());
         if inner.together == Together::Unknown && self.random.one_in(3) {
-            let (table, index) = (self.name("table"), self.index_below(scope, labels.len() as u32).register);
+            let table = self.name("table");
+            let index = self.index_below(scope, labels.len() as u32).register;
             emit!(self, "{table}: .branchtargets {};", labels.join(", "));
             emit!(self, "brx.idx {index}, {table};");
         } else {

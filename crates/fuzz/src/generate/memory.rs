@@ -116,7 +116,8 @@ impl Generator {
 
     pub(super) fn load_input(&mut self, scope: &Scope) {
         let shape = self.shape(16);
-        let (size, count) = (shape.size(), INPUT_BYTES / shape.size());
+        let size = shape.size();
+        let count = INPUT_BYTES / shape.size();
         let space = self.random.pick(&[".global", ".global", ".global.nc", ".volatile.global", ""]);
         let base = if space.is_empty() { self.compute("b64", "cvta.global.u64", "%in") } else { "%in".into() };
         let Index { register: index, max } = self.index_below(scope, count);
@@ -131,7 +132,8 @@ impl Generator {
             }
             // The index wraps within a warp, and the guard keeps the lanes on one side.
             2 => {
-                let (sign, side) = (self.random.pick(&['s', 'u']), self.random.pick(&["ge", "lt"]));
+                let sign = self.random.pick(&['s', 'u']);
+                let side = self.random.pick(&["ge", "lt"]);
                 let wrapped = self.word("add.s32", format_args!("{index}, %large"));
                 let kept = self.compute("pred", &format!("setp.{side}.{sign}32"), format_args!("{wrapped}, %large"));
                 let origin = if side == "ge" {
@@ -189,7 +191,8 @@ impl Generator {
 
     /// A different position for each thread of the block.
     fn permuted_thread(&mut self) -> String {
-        let (threads, [_, y, z]) = (self.threads(), self.block);
+        let threads = self.threads();
+        let [_, y, z] = self.block;
         match self.random.below(8) {
             0 => self.word("sub.s32", format_args!("{}, %thread", threads - 1)),
             1 => {
@@ -211,7 +214,8 @@ impl Generator {
 
     /// Fills the thread's cells, or adds them to the checksum.
     fn sweep(&mut self, region: &Region, read: bool) {
-        let (space, size) = (region.space.name(), region.cell_size.min(4));
+        let space = region.space.name();
+        let size = region.cell_size.min(4);
         for cell in 0..region.cells {
             let cell_index = self.word("mov.u32", cell);
             let address = self.cell(region, &region.slot, &cell_index, false);
@@ -252,20 +256,22 @@ impl Generator {
 
     pub(super) fn access_own_slot(&mut self, scope: &Scope) {
         const ANY: &[Space] = &[Space::Global, Space::Global, Space::Shared, Space::Local];
-        let (region, generic) = (self.region(ANY), self.random.one_in(5));
+        let region = self.region(ANY);
+        let generic = self.random.one_in(5);
         let mut address = self.some_cell(scope, &region, &region.slot, generic);
         let mut room = region.cell_size;
         if generic && self.random.one_in(2) {
             // A pointer whose space may differ from lane to lane.
             let other = self.region(ANY);
-            let (alternative, condition) = (self.some_cell(scope, &other, &other.slot, true), self.condition(scope));
+            let alternative = self.some_cell(scope, &other, &other.slot, true);
+            let condition = self.condition(scope);
             address = self.compute("b64", "selp.b64", format_args!("{address}, {alternative}, {condition}"));
             room = room.min(other.cell_size);
         }
         let shape = self.shape(room);
         let address = format!("{address}+{}", shape.size() * self.random.below(room / shape.size()));
-        let (guard, space) =
-            (self.guard(scope), if generic { String::new() } else { format!(".{}", region.space.name()) });
+        let guard = self.guard(scope);
+        let space = if generic { String::new() } else { format!(".{}", region.space.name()) };
         match self.random.below(8) {
             0 if !generic && region.space != Space::Local && shape.size() >= 4 => {
                 self.private_atomic(&format!("{guard}atom{space}"), &address, shape.size());
@@ -285,8 +291,8 @@ impl Generator {
         let region = self.region(&[Space::Shared, Space::Shared, Space::Global]);
         let space = region.space.name();
         self.optional(|generator| {
-            let (address, shape) =
-                (generator.some_cell(scope, &region, &region.slot, false), generator.shape(region.cell_size));
+            let address = generator.some_cell(scope, &region, &region.slot, false);
+            let shape = generator.shape(region.cell_size);
             generator.store(&format!("st.{space}"), shape, &address);
         });
         let barrier = self.random.pick(&["bar.sync 0;", "bar.sync 0;", "barrier.sync 0;", "bar.sync 1;"]);
@@ -294,8 +300,8 @@ impl Generator {
         for _ in 0..self.random.between(1, 2) {
             self.optional(|generator| {
                 let slot = generator.index_below(scope, generator.threads()).register;
-                let (address, shape) =
-                    (generator.some_cell(scope, &region, &slot, false), generator.shape(region.cell_size));
+                let address = generator.some_cell(scope, &region, &slot, false);
+                let shape = generator.shape(region.cell_size);
                 let guard = generator.guard(scope);
                 generator.load(&format!("{guard}ld.{space}"), shape, &address);
             });
@@ -305,14 +311,16 @@ impl Generator {
 
     /// The classic sum in shared memory, in which half as many threads are at work after each barrier.
     pub(super) fn tree_reduction(&mut self, _: &Scope) {
-        let (threads, value) = (self.threads(), self.source(WORD));
+        let threads = self.threads();
+        let value = self.source(WORD);
         let (mut base, mut own) = Default::default();
         self.in_prologue(|generator| {
             base = generator.array(Space::Shared, 4 * threads);
             own = generator.word("cvt.u32.u64", &base);
             emit!(generator, "mad.lo.s32 {own}, %thread, 4, {own}; st.shared.u32 [{own}], 0;");
         });
-        let (head, idle) = (self.name("head"), self.name("idle"));
+        let head = self.name("head");
+        let idle = self.name("idle");
         let stride = self.word("mov.u32", (threads / 2).max(1));
         emit!(self, "st.shared.u32 [{own}], {value}; bar.sync 0;");
         emit!(self, "{head}:");

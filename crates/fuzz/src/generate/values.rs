@@ -103,7 +103,8 @@ impl Generator {
             (Kind::Float(Format::F32 | Format::F64), 0) => emit!(self, "cvt.rn.f{bits}.s32 {name}, {known};"),
             (_, 2) => emit!(self, "mov.b{bits} {name}, {:#x};", kind.sample(&mut self.random)),
             _ => {
-                let (size, index) = (bits / 8, self.random.pick(&["%thread", "%thread", "%tx", "%block"]));
+                let size = bits / 8;
+                let index = self.random.pick(&["%thread", "%thread", "%tx", "%block"]);
                 let offset = size * self.random.below(256);
                 emit!(self, "mad.wide.u32 %w0, {index}, {size}, %in; ld.global.b{bits} {name}, [%w0+{offset}];");
             }
@@ -118,7 +119,8 @@ impl Generator {
                 self.word("and.b32", format_args!("{variable}, 63"))
             }
             _ if kind == Kind::Count || (kind != Kind::Predicate && self.random.one_in(6)) => {
-                let (ty, bits) = (kind.register_type(), kind.sample(&mut self.random));
+                let ty = kind.register_type();
+                let bits = kind.sample(&mut self.random);
                 self.compute(&ty, &format!("mov.{ty}"), format_args!("{bits:#x}"))
             }
             _ => self.source(kind),
@@ -160,7 +162,8 @@ impl Generator {
     pub(super) fn index_arithmetic(&mut self, scope: &Scope) {
         let index = self.index(scope).register;
         let step = self.random.pick(&["%large", "%large", "%small", "%uniform", "1", "-3", "250"]);
-        let (word, long) = (self.destination(WORD), Kind::Integer(64));
+        let word = self.destination(WORD);
+        let long = Kind::Integer(64);
         match self.random.below(6) {
             0 => emit!(self, "add.s32 {word}, {word}, {step};"),
             1 => emit!(self, "mad.lo.s32 {word}, {index}, {step}, {word};"),
@@ -212,10 +215,12 @@ impl Generator {
 
     fn simple_index(&mut self, scope: &Scope) -> Index {
         let [x, y, z] = self.block;
-        let (threads, blocks) = (self.threads(), self.blocks());
+        let threads = self.threads();
+        let blocks = self.blocks();
         let (register, limit) = match self.random.below(10) {
             0 => {
-                let (variable, limit) = (self.source(WORD), self.random.pick(&[4, 32, 128]));
+                let variable = self.source(WORD);
+                let limit = self.random.pick(&[4, 32, 128]);
                 (self.word("and.b32", format_args!("{variable}, {}", limit - 1)), limit)
             }
             1..=3 if !scope.counters.is_empty() => (self.random.pick(&scope.counters), MAX_TRIPS),
@@ -289,7 +294,8 @@ impl Generator {
     pub(super) fn uniform_condition(&mut self, scope: &Scope) -> String {
         let mut known = vec!["%small".to_string(), "%block".into()];
         known.extend(scope.counters.iter().flat_map(|counter| [counter.clone(), counter.clone()]));
-        let (value, bit) = (self.random.pick(&known), self.random.between(1, 3));
+        let value = self.random.pick(&known);
+        let bit = self.random.between(1, 3);
         let masked = self.word("and.b32", format_args!("{value}, {bit}"));
         let setp = self.random.pick(&["setp.eq.u32", "setp.ne.u32"]);
         self.compute("pred", setp, format_args!("{masked}, 0"))

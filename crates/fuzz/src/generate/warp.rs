@@ -41,10 +41,12 @@ impl Generator {
 
     pub(super) fn warp_operation(&mut self, scope: &Scope) {
         let Some(members) = scope.members() else { return };
-        let (word, result) = (self.source(WORD), self.destination(WORD));
+        let word = self.source(WORD);
+        let result = self.destination(WORD);
         match self.random.below(10) {
             0 => {
-                let (mode, condition) = (self.random.pick(&["all", "any", "uni"]), self.condition(scope));
+                let mode = self.random.pick(&["all", "any", "uni"]);
+                let condition = self.condition(scope);
                 emit!(self, "vote.sync.{mode}.pred {}, {condition}, {members};", self.destination(Kind::Predicate));
             }
             1 => {

@@ -43,7 +43,9 @@ impl Allocations {
     pub fn adopt_variable(&mut self, tool: &mut dyn Tool, device: &Device, variable: &Variable) {
         let Variable { address, size, ref name, .. } = *variable;
         if self.get(address).is_none_or(|known| known.variable.as_deref() != Some(name) || known.size != size) {
-            let (id, kind, variable) = (self.next_id(), MemoryKind::Device, Some(name.as_str().into()));
+            let id = self.next_id();
+            let kind = MemoryKind::Device;
+            let variable = Some(name.as_str().into());
             self.insert(tool, device, Allocation { id, address, size, kind, device: 0, variable });
         }
     }
@@ -89,7 +91,9 @@ impl Allocations {
         self.forget(tool, |_, owner| owner == context);
         let (gone, kept) = self.quarantine.drain(..).partition(|(_, owner)| *owner == context);
         self.quarantine = kept;
-        VecDeque::into_iter(gone).for_each(|(allocation, _)| tool.released(allocation.address));
+        for (allocation, _) in VecDeque::into_iter(gone) {
+            tool.released(allocation.address);
+        }
     }
 
     /// Forgets the allocations, each given with its context, that the driver no longer has.

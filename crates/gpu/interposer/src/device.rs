@@ -100,11 +100,15 @@ impl Device {
     pub fn tidy(&mut self) {
         self.spare.append(&mut self.retired);
         let excess = self.spare.len().saturating_sub(MAX_SPARE);
-        self.spare.drain(..excess).for_each(|block| _ = driver::free(block.address));
+        for block in self.spare.drain(..excess) {
+            _ = driver::free(block.address);
+        }
     }
 
     pub fn release_spare(&mut self) {
-        self.spare.drain(..).for_each(|block| _ = driver::free(block.address));
+        for block in self.spare.drain(..) {
+            _ = driver::free(block.address);
+        }
     }
 
     pub fn record_event(&mut self, stream: Handle) -> Result<Handle> {

@@ -172,14 +172,16 @@ pub fn is_capturing(stream: Handle) -> bool {
 
 /// Copies words to the device. They are pageable, so the driver has read them when it returns.
 pub fn upload(target: u64, words: &[u64], stream: Handle) -> Result<()> {
-    let (source, size) = (words.as_ptr(), size_of_val(words));
+    let source = words.as_ptr();
+    let size = size_of_val(words);
     result(real!(cuMemcpyHtoDAsync_v2(target: u64, source: *const u64, size: usize, stream: Handle)))
 }
 
 /// Waits for the stream.
 pub fn download(source: u64, count: usize, stream: Handle) -> Result<Vec<u64>> {
     let mut words = vec![0; count];
-    let (target, size) = (words.as_mut_ptr(), 8 * count);
+    let target = words.as_mut_ptr();
+    let size = 8 * count;
     result(real!(cuMemcpyDtoHAsync_v2(target: *mut u64, source: u64, size: usize, stream: Handle)))?;
     wait_for_stream(stream).map(|()| words)
 }
@@ -188,8 +190,12 @@ pub fn download(source: u64, count: usize, stream: Handle) -> Result<Vec<u64>> {
 pub fn load_module(ptx: &CStr) -> std::result::Result<Handle, String> {
     const ERROR_LOG: u32 = 5;
     const ERROR_LOG_SIZE: u32 = 6;
-    let (mut module, mut log) = (0, [0u8; 512]);
-    let (out, image, count, options) = (&mut module, ptx.as_ptr(), 2, &[ERROR_LOG, ERROR_LOG_SIZE]);
+    let mut module = 0;
+    let mut log = [0u8; 512];
+    let out = &mut module;
+    let image = ptx.as_ptr();
+    let count = 2;
+    let options = &[ERROR_LOG, ERROR_LOG_SIZE];
     let values = &mut [log.as_mut_ptr() as usize, log.len() - 1];
     let status = real!(cuModuleLoadDataEx(
         out: &mut Handle, image: *const c_char, count: u32, options: &[u32; 2], values: &mut [usize; 2]
@@ -202,14 +208,17 @@ pub fn load_module(ptx: &CStr) -> std::result::Result<Handle, String> {
 
 pub fn find_function(module: Handle, name: &CStr) -> Result<Handle> {
     let mut function = 0;
-    let (out, name) = (&mut function, name.as_ptr());
+    let out = &mut function;
+    let name = name.as_ptr();
     result(real!(cuModuleGetFunction(out: &mut Handle, module: Handle, name: *const c_char))).map(|()| function)
 }
 
 /// The address and the size of a variable.
 pub fn find_variable(module: Handle, name: &CStr) -> Result<(u64, u64)> {
     let mut found = (0, 0);
-    let (address, size, name) = (&mut found.0, &mut found.1, name.as_ptr());
+    let address = &mut found.0;
+    let size = &mut found.1;
+    let name = name.as_ptr();
     result(real!(cuModuleGetGlobal_v2(address: &mut u64, size: &mut u64, module: Handle, name: *const c_char)))?;
     Ok(found)
 }

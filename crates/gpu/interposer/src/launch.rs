@@ -61,7 +61,9 @@ impl RawArguments {
     }
 
     fn buffer(&self) -> Option<&[u8]> {
-        let (mut entry, mut buffer, mut size) = (self.extra, None, None);
+        let mut entry = self.extra;
+        let mut buffer = None;
+        let mut size = None;
         // SAFETY: the list holds keys and values up to its end, and its buffer has the size that it states.
         unsafe {
             while *entry.as_ref()? != EXTRA_END {

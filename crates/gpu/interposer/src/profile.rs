@@ -225,7 +225,8 @@ impl Profiler {
         subject: Subject,
         rehearsal: bool,
     ) -> std::result::Result<Arc<Counting>, Reason> {
-        let (Subject { kernel, ptx, .. }, threads) = (subject, subject.launch.threads());
+        let Subject { kernel, ptx, .. } = subject;
+        let threads = subject.launch.threads();
         let build = || {
             let counted =
                 count::instrument(kernel.source(ptx), threads, rehearsal).map_err(|error| error.to_string())?;
@@ -248,7 +249,8 @@ impl Profiler {
         ranges.dedup();
         let mut saved = Vec::new();
         let outcome = ranges.into_iter().try_for_each(|range| {
-            let (start, size) = (range.start, range.end - range.start);
+            let start = range.start;
+            let size = range.end - range.start;
             let block = device.take(size)?;
             let copied = driver::copy(block.address, start, size, subject.launch.stream);
             saved.push((block, range));
@@ -263,7 +265,8 @@ impl Profiler {
 
     /// `None` if it writes memory that we do not know.
     fn written(&self, Subject { ptx, arguments, .. }: Subject) -> Option<Vec<Range<u64>>> {
-        let (mut ranges, mut anywhere) = (Vec::new(), ptx.survey.features.has_unseen_writes);
+        let mut ranges = Vec::new();
+        let mut anywhere = ptx.survey.features.has_unseen_writes;
         for pointer in ptx.survey.pointers.iter().filter(|pointer| pointer.writes()) {
             let address = match &pointer.source {
                 PointerSource::Parameter { offset, .. } => word_at(arguments, *offset)?,
@@ -292,7 +295,8 @@ impl Counts {
         // Addresses are not kept, so a launch is taken to touch as much of its buffers as its requests could.
         let totals = work.totals();
         let bytes = |counter| reach.min(totals[counter] * SECTOR_BYTES);
-        let (read_bytes, written_bytes) = (bytes(Counter::GlobalLoadSectors), bytes(Counter::GlobalStoreSectors));
+        let read_bytes = bytes(Counter::GlobalLoadSectors);
+        let written_bytes = bytes(Counter::GlobalStoreSectors);
         work.locality = Locality {
             block_load_sectors: read_bytes / SECTOR_BYTES,
             read_bytes,

@@ -54,7 +54,9 @@ impl Streams {
         let stream = self.stream(context, handle);
         stream.latest.sequence += 1;
         stream.is_awaited = false;
-        let (id, is_blocking, mut after) = (stream.latest, stream.is_blocking, std::mem::take(&mut stream.waits));
+        let id = stream.latest;
+        let is_blocking = stream.is_blocking;
+        let mut after = std::mem::take(&mut stream.waits);
         if handle == LEGACY_STREAM {
             after.extend(self.open(context).filter(|other| other.is_blocking).map(|other| other.latest));
         } else if is_blocking {
@@ -85,7 +87,9 @@ impl Streams {
     }
 
     pub fn awaited(&mut self, work: &[WorkId]) {
-        self.streams.values_mut().for_each(|stream| stream.is_awaited |= work.contains(&stream.latest));
+        for stream in self.streams.values_mut() {
+            stream.is_awaited |= work.contains(&stream.latest);
+        }
         self.destroyed.retain(|(_, stream)| !work.contains(&stream.latest));
     }
 
@@ -123,7 +127,8 @@ impl Streams {
     fn stream(&mut self, context: u64, handle: Handle) -> &mut Stream {
         self.streams.entry(Key::new(context, handle)).or_insert_with(|| {
             self.count += 1;
-            let (id, mut flags) = (StreamId(self.count), NON_BLOCKING);
+            let id = StreamId(self.count);
+            let mut flags = NON_BLOCKING;
             if handle == LEGACY_STREAM {
                 self.listener.default_stream_created(id);
             } else {

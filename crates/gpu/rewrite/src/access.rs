@@ -88,7 +88,8 @@ impl<'a> Access<'a> {
         let size = size.as_int().filter(|size| [4, 8, 16].contains(size))?;
         let reads_all = rest.first().is_none_or(|length| length.as_int() == Some(size));
         let end = |operand, space, action| {
-            let ((base, offset), size) = (address(operand)?, size as u32);
+            let (base, offset) = address(operand)?;
+            let size = size as u32;
             Some(Self { space, action, base, offset, size, element: size, is_volatile: false, is_ordered: false })
         };
         let source = end(source, Space::Global, Action::CopyFrom).filter(|_| reads_all);

@@ -34,9 +34,12 @@ pub struct Op<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(module: &Module, mut header: Function<'a>) -> Self {
-        let (mut steps, mut variables) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut variables = Vec::new();
         let mut scopes = Scopes::default();
-        header.params.iter().chain(&header.results).for_each(|variable| scopes.declare(variable));
+        for variable in header.params.iter().chain(&header.results) {
+            scopes.declare(variable);
+        }
         let mut lines = Lines::default();
         for statement in header.body.take().unwrap_or_default() {
             match statement {
@@ -44,7 +47,8 @@ impl<'a> Body<'a> {
                 Statement::Instruction(instruction) => {
                     let named = instruction.operands.iter().flat_map(names);
                     let widths = named.filter_map(|name| Some((name, scopes.width(name)?))).collect();
-                    let (accesses, frames) = (Access::all_of(&instruction), lines.current.clone());
+                    let accesses = Access::all_of(&instruction);
+                    let frames = lines.current.clone();
                     steps.push(Step::Op(Op { instruction, accesses, frames, widths }));
                 }
                 other => {

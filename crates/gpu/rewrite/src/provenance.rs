@@ -97,7 +97,9 @@ impl<'a> Provenance<'a> {
             }
         }
         let results: Vec<_> = body.ops().flat_map(Op::results).collect();
-        results.iter().for_each(|result| _ = provenance.origins.remove(result));
+        for result in results.iter() {
+            _ = provenance.origins.remove(result);
+        }
         while provenance.sweep(body) {}
         provenance
     }

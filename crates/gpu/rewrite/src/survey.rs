@@ -115,7 +115,9 @@ impl Survey {
             let provenance = Provenance::of(unit, body);
             for op in body.ops() {
                 survey.note_op(op, body.header.is_kernel);
-                op.accesses.iter().for_each(|access| survey.note_access(op, access, &provenance, body));
+                for access in op.accesses.iter() {
+                    survey.note_access(op, access, &provenance, body);
+                }
             }
             survey.features.can_poll |= polls(body);
         }

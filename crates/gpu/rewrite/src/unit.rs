@@ -54,7 +54,8 @@ impl<'a> Unit<'a> {
             other_globals: Vec::new(),
             system_calls: Vec::new(),
         };
-        let (mut wanted, mut seen) = (vec![source.kernel], FxHashSet::from_iter([source.kernel]));
+        let mut wanted = vec![source.kernel];
+        let mut seen = FxHashSet::from_iter([source.kernel]);
         while let Some(name) = wanted.pop() {
             let function = module.function(functions.get(name).ok_or(Error::Missing)?)?;
             if function.body.is_none() {
@@ -99,7 +100,8 @@ impl<'a> Unit<'a> {
     pub fn parameters(&self) -> Vec<(u32, u32)> {
         let mut end = 0u32;
         let place = |parameter: &Variable| {
-            let (offset, size) = (end.next_multiple_of(parameter.alignment()), parameter.size().unwrap_or(0) as u32);
+            let offset = end.next_multiple_of(parameter.alignment());
+            let size = parameter.size().unwrap_or(0) as u32;
             end = offset.saturating_add(size);
             (offset, size)
         };
@@ -136,8 +138,12 @@ impl<'a> Unit<'a> {
                 _ => emit!(text, "{variable};"),
             }
         }
-        self.system_calls.iter().for_each(|function| text.line(function));
-        self.bodies[1..].iter().for_each(|body| text.line(function_header(body)));
+        for function in self.system_calls.iter() {
+            text.line(function);
+        }
+        for body in self.bodies[1..].iter() {
+            text.line(function_header(body));
+        }
     }
 
     /// A function up to the end of its declarations, with [`CONTEXT`] set. The kernel gets `words` more words of

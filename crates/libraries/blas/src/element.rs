@@ -154,7 +154,8 @@ impl F16 {
 impl Element for F16 {
     #[inline(always)]
     fn widen<R: Real>(self) -> R {
-        let (sign, magnitude) = (u32::from(self.0) << 16 & SIGN, u32::from(self.0 & 0x7fff));
+        let sign = u32::from(self.0) << 16 & SIGN;
+        let magnitude = u32::from(self.0 & 0x7fff);
         let normal = (magnitude << Self::SHIFT) + Self::REBIAS;
         let subnormal = (magnitude as i32 as f32 * (Self::MIN_NORMAL / 1024.0)).to_bits();
         let finite = if magnitude < 0x400 { subnormal } else { normal };
@@ -164,7 +165,8 @@ impl Element for F16 {
 
     fn narrow<R: Real>(value: R) -> Self {
         let value = value.to_f32();
-        let (sign, magnitude) = ((value.to_bits() & SIGN) >> 16, value.abs());
+        let sign = (value.to_bits() & SIGN) >> 16;
+        let magnitude = value.abs();
         // Adding a half leaves a subnormal's bits, rounded, at the end of the fraction.
         let subnormal = (magnitude + 0.5).to_bits().wrapping_sub(0.5_f32.to_bits());
         let normal = shift_to_nearest(magnitude.to_bits().wrapping_sub(Self::REBIAS), Self::SHIFT);

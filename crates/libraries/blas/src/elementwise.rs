@@ -16,7 +16,8 @@ const TASK: usize = 32 * RUN;
 fn for_each_run((rows, columns): (usize, usize), visit: &(dyn Fn(Range<usize>, Range<usize>) + Sync)) {
     // A task of many columns is short, so that reading a transposed source stays in the cache.
     let height = if columns == 1 { TASK } else { RUN }.min(rows).max(1);
-    let (width, down) = (TASK / height, rows.div_ceil(height));
+    let width = TASK / height;
+    let down = rows.div_ceil(height);
     parallel::for_each(down * columns.div_ceil(width), rows * columns, &|task| {
         let rows = piece(task % down, height, rows);
         for column in piece(task / down, width, columns) {
@@ -38,13 +39,17 @@ pub fn map<const M: usize, const N: usize>(
     let targets = targets.map(|matrix| matrix.transposed_if(orient));
     let sources = sources.map(|matrix| matrix.transposed_if(orient));
     for_each_run(targets[0].shape(), &|rows, column| {
-        let (mut inputs, mut outputs, length) = ([[0.0; RUN]; N], [[0.0; RUN]; M], rows.len().min(RUN));
+        let mut inputs = [[0.0; RUN]; N];
+        let mut outputs = [[0.0; RUN]; M];
+        let length = rows.len().min(RUN);
         for (source, input) in sources.iter().zip(&mut inputs) {
             source.part(rows.clone(), column.clone()).read(&mut input[..length]);
         }
         for index in 0..length {
             let results = function(array::from_fn(|source| inputs[source][index]));
-            outputs.iter_mut().zip(results).for_each(|(output, result)| output[index] = result);
+            for (output, result) in outputs.iter_mut().zip(results) {
+                output[index] = result;
+            }
         }
         for (target, output) in targets.iter().zip(&outputs) {
             target.part(rows.clone(), column.clone()).write(&output[..length]);
@@ -84,7 +89,9 @@ fn sum<const N: usize>(vectors: [Matrix; N], term: impl Fn([f64; N]) -> f64 + Sy
     const LANES: usize = 8;
     let length = vectors[0].rows();
     let sum_of_task = |task| {
-        let (rows, mut sums, mut inputs) = (piece(task, TASK, length), [0.0; LANES], [[0.0; RUN]; N]);
+        let rows = piece(task, TASK, length);
+        let mut sums = [0.0; LANES];
+        let mut inputs = [[0.0; RUN]; N];
         for run in pieces(RUN, rows.len()) {
             for (vector, input) in vectors.iter().zip(&mut inputs) {
                 vector.some_rows(rows.clone()).some_rows(run.clone()).read(&mut input[..run.len()]);

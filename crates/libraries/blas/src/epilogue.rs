@@ -43,7 +43,9 @@ impl Epilogue<'_> {
         let bias = self.bias.map(Matrix::to_vec).unwrap_or_default();
         parallel::for_each(product.columns(), product.rows() * product.columns() * COST, &|column| {
             let mut values = product.column(column).to_vec();
-            values.iter_mut().zip(&bias).for_each(|(value, bias)| *value += bias);
+            for (value, bias) in values.iter_mut().zip(&bias) {
+                *value += bias;
+            }
             self.activate(&mut values, self.kept.map(|kept| kept.column(column)));
             product.column(column).assign(&values);
         });
@@ -56,15 +58,21 @@ impl Epilogue<'_> {
             Activation::Relu => {
                 let mask = |eight: &[f64]| eight.iter().rfold(0.0, |bits, &x| 2.0 * bits + f64::from(x > 0.0));
                 kept.inspect(|kept| kept.assign(&values.chunks(8).map(mask).collect::<Vec<_>>()));
-                values.iter_mut().for_each(|value| *value = value.max(0.0));
+                for value in values.iter_mut() {
+                    *value = value.max(0.0);
+                }
             }
             Activation::Gelu => {
                 kept.inspect(|kept| kept.assign(values));
-                values.iter_mut().for_each(|value| *value *= gate(*value));
+                for value in values.iter_mut() {
+                    *value *= gate(*value);
+                }
             }
             Activation::ReluGradient => {
                 let bits = recalled().into_iter().flat_map(|byte| (0..8).map(move |bit| byte as u8 >> bit & 1));
-                values.iter_mut().zip(bits).filter(|&(_, bit)| bit == 0).for_each(|(value, _)| *value = 0.0);
+                for (value, _) in values.iter_mut().zip(bits).filter(|&(_, bit)| bit == 0) {
+                    *value = 0.0;
+                }
             }
             Activation::GeluGradient => {
                 values.iter_mut().zip(recalled()).for_each(|(value, x)| *value *= gelu_slope(x))

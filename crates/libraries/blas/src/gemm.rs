@@ -38,15 +38,19 @@ fn by_tiles<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
         tile_shape(c.shape(), if is_native { usize::MAX } else { BLOCK }, parallel::threads_for(cost));
     let down = rows.div_ceil(height);
     parallel::for_each(down * columns.div_ceil(width), cost, &|tile| {
-        let (rows, columns) = (piece(tile % down, height, rows), piece(tile / down, width, columns));
-        let (a, b, c) = (a.some_rows(rows.clone()), b.part(0..b.rows(), columns.clone()), c.part(rows, columns));
+        let rows = piece(tile % down, height, rows);
+        let columns = piece(tile / down, width, columns);
+        let a = a.some_rows(rows.clone());
+        let b = b.part(0..b.rows(), columns.clone());
+        let c = c.part(rows, columns);
         if is_native { multiply::<R>(alpha, a, b, beta, c) } else { multiply_converted::<R>(alpha, a, b, beta, c) }
     });
 }
 
 /// Tiles that are nearly square, since each packs its own operands, and of which every thread gets as many.
 fn tile_shape((rows, columns): (usize, usize), longest: usize, threads: usize) -> (usize, usize) {
-    let (mut down, mut across) = (rows.div_ceil(longest), columns.div_ceil(longest));
+    let mut down = rows.div_ceil(longest);
+    let mut across = columns.div_ceil(longest);
     while !(down * across).is_multiple_of(threads) && down * across < 4 * threads {
         if rows / down > columns / across { down += 1 } else { across += 1 }
     }
@@ -56,7 +60,8 @@ fn tile_shape((rows, columns): (usize, usize), longest: usize, threads: usize) -
 fn multiply<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     assert!([a, b, c].iter().all(|matrix| matrix.ty() == R::TYPE));
     assert_eq!((a.rows(), a.columns(), b.columns()), (c.rows(), b.rows(), c.columns()));
-    let (alpha, beta) = (R::from_f64(alpha), R::from_f64(beta));
+    let alpha = R::from_f64(alpha);
+    let beta = R::from_f64(beta);
     let [at_a, at_b, at_c] = [a, b, c].map(Matrix::layout);
     // SAFETY: the views are valid for their layouts, whose types and shapes were just checked.
     #[rustfmt::skip]
@@ -72,15 +77,18 @@ fn multiply<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
 fn multiply_converted<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     let sums = Buffer::like(c, R::TYPE);
     for inner in pieces(BLOCK, a.columns()) {
-        let (a, b) = (widened::<R>(a.part(0..a.rows(), inner.clone())), widened::<R>(b.some_rows(inner)));
+        let a = widened::<R>(a.part(0..a.rows(), inner.clone()));
+        let b = widened::<R>(b.some_rows(inner));
         multiply::<R>(1.0, a.view(), b.view(), 1.0, sums.view());
     }
     elementwise::add(c, alpha, sums.view(), beta, c);
 }
 
 fn widened<R: Real>(matrix: Matrix) -> Buffer {
-    let (buffer, orient) = (Buffer::like(matrix, R::TYPE), !matrix.layout().is_by_columns());
-    let (source, target) = (matrix.transposed_if(orient), buffer.view().transposed_if(orient));
+    let buffer = Buffer::like(matrix, R::TYPE);
+    let orient = !matrix.layout().is_by_columns();
+    let source = matrix.transposed_if(orient);
+    let target = buffer.view().transposed_if(orient);
     let mut values = vec![R::default(); source.rows()];
     for column in 0..source.columns() {
         source.column(column).read(&mut values);

@@ -46,16 +46,22 @@ pub(crate) fn gemv(alpha: f64, a: Matrix, x: Matrix, beta: f64, y: Matrix) {
 
 fn scaled<E: Streamed<Sum = R>, R: Real>(alpha: f64, a: Matrix, x: Matrix, beta: f64, y: Matrix) {
     let mut sums = product::<E, R>(a, &x.to_reals());
-    let (alpha, factor) = (R::from_f64(alpha), R::from_f64(beta));
-    sums.iter_mut().for_each(|sum| *sum = alpha * *sum);
+    let alpha = R::from_f64(alpha);
+    let factor = R::from_f64(beta);
+    for sum in sums.iter_mut() {
+        *sum = alpha * *sum;
+    }
     if beta != 0.0 {
-        sums.iter_mut().zip(y.to_reals::<R>()).for_each(|(sum, old)| *sum = *sum + factor * old);
+        for (sum, old) in sums.iter_mut().zip(y.to_reals::<R>()) {
+            *sum = *sum + factor * old;
+        }
     }
     y.write(&sums);
 }
 
 fn product<E: Streamed<Sum = R>, R: Real>(a: Matrix, x: &[R]) -> Vec<R> {
-    let ((rows, columns), layout) = (a.shape(), a.layout());
+    let (rows, columns) = a.shape();
+    let layout = a.layout();
     let by_rows = layout.column_step == 1 && (layout.row_step != 1 || columns > rows);
     let (height, width) = match by_rows {
         true => ((TASK_BY_ROWS / columns).max(MIN_ROWS.min(TASK / columns)).max(1).next_multiple_of(LINES), columns),
@@ -63,14 +69,17 @@ fn product<E: Streamed<Sum = R>, R: Real>(a: Matrix, x: &[R]) -> Vec<R> {
     };
     let down = rows.div_ceil(height);
     let partial_sums = parallel::map(down * columns.div_ceil(width), rows * columns, &|task| {
-        let (rows, columns) = (piece(task % down, height, rows), piece(task / down, width, columns));
+        let rows = piece(task % down, height, rows);
+        let columns = piece(task / down, width, columns);
         let mut sums = vec![R::default(); rows.len()];
         widest::<E>(by_rows, a.part(rows, columns.clone()), &x[columns], &mut sums);
         sums
     });
     let mut sums = vec![R::default(); rows];
     for (task, partial) in partial_sums.iter().enumerate() {
-        sums[task % down * height..].iter_mut().zip(partial).for_each(|(sum, &part)| *sum = *sum + part);
+        for (sum, &part) in sums[task % down * height..].iter_mut().zip(partial) {
+            *sum = *sum + part;
+        }
     }
     sums
 }
@@ -111,7 +120,9 @@ fn widest<E: Streamed>(by_rows: bool, a: Matrix, x: &[E::Sum], sums: &mut [E::Su
 unsafe fn kernel<E: Streamed, V: Vector<E, E::Sum>>(by_rows: bool, a: Matrix, x: &[E::Sum], sums: &mut [E::Sum]) {
     let stored = a.transposed_if(by_rows);
     assert!(stored.layout().row_step == 1 && stored.ty().size() == size_of::<E>());
-    let (start, length, pitch) = (stored.pointer::<E>(), stored.rows(), stored.layout().column_step);
+    let start = stored.pointer::<E>();
+    let length = stored.rows();
+    let pitch = stored.layout().column_step;
     // SAFETY: each column is a run of such elements, and nothing here writes to the matrix.
     let line = |index: usize| unsafe { slice::from_raw_parts(start.offset(index as isize * pitch), length) };
     // Lines that are read side by side lie far apart, so that each is followed in memory by the next that it takes.
@@ -139,7 +150,9 @@ unsafe fn step<E: Streamed, V: Vector<E, E::Sum>, const N: usize>(
     // SAFETY: the caller's contract.
     unsafe {
         if by_rows {
-            indices.into_iter().zip(dots::<E, V, N>(lines, x)).for_each(|(row, dot)| sums[row] = dot);
+            for (row, dot) in indices.into_iter().zip(dots::<E, V, N>(lines, x)) {
+                sums[row] = dot;
+            }
         } else {
             add_multiples::<E, V, N>(lines, indices.map(|column| x[column]), sums);
         }
@@ -149,7 +162,8 @@ unsafe fn step<E: Streamed, V: Vector<E, E::Sum>, const N: usize>(
 #[inline(always)]
 unsafe fn dots<E: Streamed, V: Vector<E, E::Sum>, const N: usize>(rows: [&[E]; N], x: &[E::Sum]) -> [E::Sum; N] {
     assert!(rows.iter().all(|row| row.len() == x.len()) && V::LANES <= MAX_LANES);
-    let (whole, zero) = (x.len() - x.len() % (2 * V::LANES), E::Sum::default());
+    let whole = x.len() - x.len() % (2 * V::LANES);
+    let zero = E::Sum::default();
     let mut lanes = [[zero; 2 * MAX_LANES]; N];
     // SAFETY: every vector ends by `whole`, which is within the slices, or within `lanes`.
     unsafe {
@@ -169,7 +183,8 @@ unsafe fn dots<E: Streamed, V: Vector<E, E::Sum>, const N: usize>(rows: [&[E]; N
     }
     let mut dots = [zero; N];
     for ((dot, row), lanes) in dots.iter_mut().zip(rows).zip(&mut lanes) {
-        let (mut count, mut distance) = (V::LANES, MAX_LANES);
+        let mut count = V::LANES;
+        let mut distance = MAX_LANES;
         while count > 0 {
             for lane in 0..count {
                 lanes[lane] = lanes[lane] + lanes[lane + distance];
@@ -218,7 +233,8 @@ mod tests {
     use crate::tests::pattern;
 
     fn check<E: Streamed<Sum = R>, R: Real>(ty: Type) {
-        let (a, x) = (pattern(ty, 77, 77, 0.0), pattern(ty, 77, 1, 0.0).view().to_reals::<R>());
+        let a = pattern(ty, 77, 77, 0.0);
+        let x = pattern(ty, 77, 1, 0.0).view().to_reals::<R>();
         for by_rows in [false, true] {
             let a = a.view().transposed_if(by_rows);
             let wanted = |row| (0..77).map(|column| a.get(row, column) * x[column].to_f64()).sum::<f64>();

@@ -14,18 +14,27 @@ pub fn factor(a: Matrix, may_pivot: bool) -> Vec<usize> {
         let candidates = step..if may_pivot { order } else { step };
         let pivot = candidates.fold(step, |best, row| if magnitude(row) > magnitude(best) { row } else { best });
         pivots.push(pivot);
-        columns.iter_mut().for_each(|column| column.swap(step, pivot));
+        for column in columns.iter_mut() {
+            column.swap(step, pivot);
+        }
         let (done, rest) = columns.split_at_mut(step + 1);
-        let (divisor, multipliers) = (done[step][step], &mut done[step][step + 1..]);
+        let divisor = done[step][step];
+        let multipliers = &mut done[step][step + 1..];
         if divisor != 0.0 {
-            multipliers.iter_mut().for_each(|multiplier| *multiplier /= divisor);
+            for multiplier in multipliers.iter_mut() {
+                *multiplier /= divisor;
+            }
         }
         for column in rest {
             let top = column[step];
-            column[step + 1..].iter_mut().zip(&*multipliers).for_each(|(value, multiplier)| *value -= multiplier * top);
+            for (value, multiplier) in column[step + 1..].iter_mut().zip(&*multipliers) {
+                *value -= multiplier * top;
+            }
         }
     }
-    columns.iter().enumerate().for_each(|(index, column)| a.column(index).assign(column));
+    for (index, column) in columns.iter().enumerate() {
+        a.column(index).assign(column);
+    }
     pivots
 }
 
@@ -53,6 +62,8 @@ pub fn solve(factors: Matrix, pivots: &[usize], is_transposed: bool, b: Matrix) 
 
 pub fn invert(factors: Matrix, pivots: &[usize], inverse: Matrix) {
     elementwise::scale(inverse, 0.0, inverse);
-    (0..inverse.rows()).for_each(|index| inverse.set(index, index, 1.0));
+    for index in 0..inverse.rows() {
+        inverse.set(index, index, 1.0);
+    }
     solve(factors, pivots, false, inverse);
 }

@@ -124,7 +124,8 @@ impl<'a> Matrix<'a> {
     }
 
     fn address(self, row: usize, column: usize) -> *mut u8 {
-        let (down, across) = (self.layout.row_step, self.layout.column_step);
+        let down = self.layout.row_step;
+        let across = self.layout.column_step;
         let index = (row as isize).wrapping_mul(down).wrapping_add((column as isize).wrapping_mul(across));
         self.first.wrapping_offset(index.wrapping_mul(self.ty().size() as isize))
     }

@@ -44,7 +44,9 @@ pub fn for_each(count: usize, cost: usize, task: &(dyn Fn(usize) + Sync)) {
         IS_SHARING.set(false);
     };
     helpers.in_place_scope(|scope| {
-        (1..threads).for_each(|_| scope.spawn(|_| work()));
+        for _ in 1..threads {
+            scope.spawn(|_| work());
+        }
         work();
     });
 }

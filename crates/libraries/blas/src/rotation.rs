@@ -14,7 +14,8 @@ pub fn givens(a: f64, b: f64) -> [f64; 4] {
     }
     let a_is_larger = a.abs() > b.abs();
     let r = a.hypot(b).copysign(if a_is_larger { a } else { b });
-    let (c, s) = (a / r, b / r);
+    let c = a / r;
+    let s = b / r;
     let z = match (a_is_larger, c) {
         (true, _) => s,
         (false, 0.0) => 1.0,
@@ -36,8 +37,10 @@ pub fn modified_matrix([flag, h11, h21, h12, h22]: [f64; 5]) -> [[f64; 2]; 2] {
 /// The modified rotation that zeroes `y`, given the squared scales of both. Also gives the new `[d1, d2, x]`.
 pub fn modified_givens(d1: f64, d2: f64, x: f64, y: f64) -> ([f64; 3], [f64; 5]) {
     const RESCALE: f64 = 4096.0;
-    let (p1, p2) = (d1 * x, d2 * y);
-    let (q1, q2) = (p1 * x, p2 * y);
+    let p1 = d1 * x;
+    let p2 = d2 * y;
+    let q1 = p1 * x;
+    let q2 = p2 * y;
     if d1 >= 0.0 && p2 == 0.0 {
         return ([d1, d2, x], [-2.0, 0.0, 0.0, 0.0, 0.0]);
     }

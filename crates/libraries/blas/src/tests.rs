@@ -15,7 +15,8 @@ fn values(matrix: Matrix) -> Vec<f64> {
 
 /// Values from -2 to 2, with `diagonal` added on the diagonal.
 pub fn pattern(ty: Type, rows: usize, columns: usize, diagonal: f64) -> Buffer {
-    let (buffer, mut state) = (Buffer::new(ty, rows, columns), (rows * 31 + columns) as u32);
+    let buffer = Buffer::new(ty, rows, columns);
+    let mut state = (rows * 31 + columns) as u32;
     for (row, column) in cells(buffer.view()) {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         buffer.view().set(row, column, f64::from((state >> 16) % 5) - 2.0 + if row == column { diagonal } else { 0.0 });
@@ -47,9 +48,13 @@ fn products_are_exact_for_every_type_shape_and_order() {
             let stored = |rows, columns, flip| {
                 if flip { pattern(input, columns, rows, 0.0) } else { pattern(input, rows, columns, 0.0) }
             };
-            let (a, b, c) = (stored(m, k, order & 1 == 1), stored(k, n, order >= 2), pattern(output, m + 1, n, 0.0));
-            let (a, b) = (a.view().transposed_if(order & 1 == 1), b.view().transposed_if(order >= 2));
-            let (wanted, plain) = (Buffer::copy_of(c.view(), F64), product(a, b));
+            let a = stored(m, k, order & 1 == 1);
+            let b = stored(k, n, order >= 2);
+            let c = pattern(output, m + 1, n, 0.0);
+            let a = a.view().transposed_if(order & 1 == 1);
+            let b = b.view().transposed_if(order >= 2);
+            let wanted = Buffer::copy_of(c.view(), F64);
+            let plain = product(a, b);
             let changed = wanted.view().some_rows(0..m);
             elementwise::add(changed, 2.0, plain.view(), -1.0, changed);
             gemm(2.0, a, b, -1.0, c.view().some_rows(0..m));
@@ -61,7 +66,9 @@ fn products_are_exact_for_every_type_shape_and_order() {
 #[test]
 fn a_factor_of_zero_hides_what_it_multiplies() {
     for (ty, columns) in [(Type::F32, 1), (Type::F32, 3), (Type::F16, 3)] {
-        let (a, b, c) = (pattern(ty, 3, 3, 0.0), pattern(ty, 3, columns, 0.0), Buffer::new(ty, 3, columns));
+        let a = pattern(ty, 3, 3, 0.0);
+        let b = pattern(ty, 3, columns, 0.0);
+        let c = Buffer::new(ty, 3, columns);
         elementwise::map([c.view()], [], |[]| [f64::NAN]);
         gemm(1.0, a.view(), b.view(), 0.0, c.view());
         let wanted = product(a.view(), b.view());
@@ -73,7 +80,8 @@ fn a_factor_of_zero_hides_what_it_multiplies() {
 
 #[test]
 fn solving_undoes_multiplying() {
-    let (a, x) = (pattern(Type::F64, 50, 50, 40.0), pattern(Type::F64, 50, 3, 0.0));
+    let a = pattern(Type::F64, 50, 50, 40.0);
+    let x = pattern(Type::F64, 50, 3, 0.0);
     for (fill, is_transposed) in [(Fill::Lower, false), (Fill::Lower, true), (Fill::Upper, false), (Fill::Upper, true)]
     {
         let triangle = Triangle { matrix: a.view(), fill, rest: Rest::Zero }.transposed_if(is_transposed);
@@ -82,14 +90,16 @@ fn solving_undoes_multiplying() {
         triangle.solve(0.5, b.view());
         assert_close(b.view(), x.view());
 
-        let (band, packed) = (pattern(Type::F64, 3, 20, 0.0), pattern(Type::F64, 21, 1, 0.0));
+        let band = pattern(Type::F64, 3, 20, 0.0);
+        let packed = pattern(Type::F64, 21, 1, 0.0);
         let in_band = Structure {
             diagonals: fill.diagonals(2),
             ..Structure::triangle(20, fill, Storage::Band, Rest::UnitDiagonal)
         };
         let in_vector = Structure::triangle(6, fill, Storage::Packed(fill), Rest::UnitDiagonal);
         for (structure, data) in [(in_band, band.view()), (in_vector, packed.view())] {
-            let (a, x) = (structure.over(data), x.view().part(0..structure.rows, 0..1));
+            let a = structure.over(data);
+            let x = x.view().part(0..structure.rows, 0..1);
             let b = Buffer::copy_of(x, Type::F64);
             a.multiply(is_transposed, 1.0, b.view(), 0.0, b.view());
             assert_close(b.view(), product(a.to_dense().view().transposed_if(is_transposed), x).view());
@@ -101,7 +111,8 @@ fn solving_undoes_multiplying() {
 
 #[test]
 fn factors_solve_their_system() {
-    let (a, x) = (pattern(Type::F64, 20, 20, 0.5), pattern(Type::F64, 20, 2, 0.0));
+    let a = pattern(Type::F64, 20, 20, 0.5);
+    let x = pattern(Type::F64, 20, 2, 0.0);
     let factors = Buffer::copy_of(a.view(), Type::F64);
     let pivots = lu::factor(factors.view(), true);
     assert_eq!(lu::first_zero(factors.view()), None);
@@ -144,7 +155,8 @@ fn gradients_are_the_slopes_of_their_activations() {
             Epilogue { bias: None, activation, kept: Some(kept.view()) }.apply(x.view());
             x.view().to_vec()
         };
-        let (high, low) = (run(forward, &|x| x + 0.3 + STEP), run(forward, &|x| x + 0.3));
+        let high = run(forward, &|x| x + 0.3 + STEP);
+        let low = run(forward, &|x| x + 0.3);
         for (index, slope) in run(backward, &|_| 1.0).into_iter().enumerate() {
             assert!(((high[index] - low[index]) / STEP - slope).abs() < 1e-5);
         }

@@ -25,7 +25,8 @@ impl Triangle<'_> {
 
     /// `c = alpha self b + beta c`, where `c` may be `b`.
     pub fn multiply(&self, alpha: f64, b: Matrix, beta: f64, c: Matrix) {
-        let (a, b) = (self.structure().over(self.matrix).to_dense(), Buffer::copy_of(b, b.ty()));
+        let a = self.structure().over(self.matrix).to_dense();
+        let b = Buffer::copy_of(b, b.ty());
         gemm(alpha, a.view(), b.view(), beta, c);
     }
 
@@ -58,7 +59,8 @@ impl Triangle<'_> {
             Fill::Lower => (0..middle, middle..order),
             Fill::Upper => (middle..order, 0..middle),
         };
-        let (solved, rest) = (b.some_rows(first.clone()), b.some_rows(second.clone()));
+        let solved = b.some_rows(first.clone());
+        let rest = b.some_rows(second.clone());
         Self { matrix: self.matrix.part(first.clone(), first.clone()), ..*self }.solve_by_halves(solved);
         gemm(-1.0, self.matrix.part(second.clone(), first), solved, 1.0, rest);
         Self { matrix: self.matrix.part(second.clone(), second), ..*self }.solve_by_halves(rest);
@@ -77,7 +79,9 @@ impl Triangle<'_> {
                     Fill::Upper => (order - 1 - step, 0..order - 1 - step),
                 };
                 x[pivot] /= columns[pivot][pivot];
-                rest.for_each(|row| x[row] -= columns[pivot][row] * x[pivot]);
+                for row in rest {
+                    x[row] -= columns[pivot][row] * x[pivot];
+                }
             }
             b.column(index).write(x);
         });

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{ptr, slice};
 
-use softwarp_device::{Error, Result};
+use softwarp_device::{Error, Result, ensure};
 
 /// A pointer to something that a function reads.
 #[repr(transparent)]
@@ -58,7 +58,7 @@ macro_rules! pointer_basics {
 
             /// Fails if it is null.
             pub fn required(self) -> Result<Self> {
-                Error::InvalidValue.unless(!self.is_null()).map(|()| self)
+                ensure(!self.is_null(), Error::InvalidValue).map(|()| self)
             }
 
             pub fn get(self) -> Result<T>
@@ -93,7 +93,7 @@ impl<T> In<T> {
         if length == 0 {
             return Ok(&[]);
         }
-        Error::InvalidValue.unless(self.0.is_aligned() && length <= isize::MAX as usize / size_of::<T>().max(1))?;
+        ensure(self.0.is_aligned() && length <= isize::MAX as usize / size_of::<T>().max(1), Error::InvalidValue)?;
         // SAFETY: it is aligned and not null, so it is valid by the module's contract.
         Ok(unsafe { slice::from_raw_parts(self.required()?.0, length) })
     }

@@ -38,8 +38,8 @@ pub struct Operand {
 impl Operand {
     /// The bytes of the elements, and whether the region holds no others.
     fn region(&self) -> Result<(Region, bool)> {
-        let (sizes, strides) =
-            (self.sizes.slice(self.dimensions as usize)?, self.strides.slice(self.dimensions as usize)?);
+        let sizes = self.sizes.slice(self.dimensions as usize)?;
+        let strides = self.strides.slice(self.dimensions as usize)?;
         let axes = sizes.iter().zip(strides).map(|(&size, &stride)| (stride * self.element_size, size));
         Ok(strided(self.address, self.element_size, axes.collect()))
     }
@@ -50,7 +50,8 @@ fn strided(address: u64, element_size: u64, mut axes: Vec<(u64, u64)>) -> (Regio
     axes.retain(|&(stride, size)| stride > 0 && size > 1);
     axes.sort_unstable();
     let mut levels = vec![(1, element_size)];
-    let (mut span, mut overlaps) = (element_size, false);
+    let mut span = element_size;
+    let mut overlaps = false;
     for (stride, size) in axes {
         overlaps |= stride < span;
         span += stride * (size - 1);
@@ -114,7 +115,8 @@ runtime_api!(
         if tools::get().is_none() {
             return Ok(());
         }
-        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        let mut reads = Vec::new();
+        let mut writes = Vec::new();
         for operand in operands.slice(count as usize)? {
             let (region, is_exact) = operand.region()?;
             // Every byte that a library call reads must have a value.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use softwarp_device::{Context, Device, Error, LaunchConfig, Platform, Result, Stream, in_host_function};
+use softwarp_device::{Context, Device, Error, LaunchConfig, Platform, Result, Stream, ensure, in_host_function};
 
 use crate::export::Face;
 use crate::handle::Handle;
@@ -64,7 +64,9 @@ impl Drop for Cleaner {
         if unsafe { libc::gettid() == libc::getpid() } {
             platform.begin_to_end();
         } else {
-            STATE.with(|state| state.take()).streams.iter().for_each(|stream| stream.destroy());
+            for stream in STATE.with(|state| state.take()).streams.iter() {
+                stream.destroy();
+            }
         }
     }
 }
@@ -123,7 +125,7 @@ pub fn set_context(context: Arc<Context>) {
 /// The current context, if it can be used. Every API but the driver's falls back on a primary context.
 pub fn context() -> Result<Arc<Context>> {
     let platform = platform()?;
-    Error::NotPermitted.unless(!in_host_function())?;
+    ensure(!in_host_function(), Error::NotPermitted)?;
     let context = with_state(|state| {
         if call().face != Face::Driver {
             state.adopt_primary(platform)?;
@@ -142,7 +144,7 @@ pub fn stream(handle: Handle<Stream>) -> Result<Arc<Stream>> {
         PER_THREAD_STREAM => per_thread_stream(),
         _ => {
             platform()?;
-            Error::NotPermitted.unless(!in_host_function())?;
+            ensure(!in_host_function(), Error::NotPermitted)?;
             handle.get()
         }
     }

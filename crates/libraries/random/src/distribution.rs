@@ -51,8 +51,10 @@ fn lower_quantile(probability: f64) -> f64 {
 /// The quantile function of a Poisson distribution, from a table of the values that are not vanishingly rare.
 pub fn poisson(mean: f64) -> impl Fn(f64) -> u32 {
     let reach = 10.0 * mean.sqrt() + 30.0;
-    let (first, last) = ((mean - reach).max(0.0) as u32, (mean + reach) as u32);
-    let (mut weight, mut total) = (1.0, 0.0);
+    let first = (mean - reach).max(0.0) as u32;
+    let last = (mean + reach) as u32;
+    let mut weight = 1.0;
+    let mut total = 0.0;
     let mut cumulative = Vec::new();
     for value in first..=last {
         total += weight;

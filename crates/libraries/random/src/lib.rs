@@ -115,11 +115,9 @@ impl Generator {
         match &mut self.0 {
             Source::Quasi(sequence) => sequence.fill(values, |point| shape(inverse_normal(point >> (64 - bits), bits))),
             Source::Pseudo(source) => {
-                values
-                    .as_chunks_mut::<2>()
-                    .0
-                    .iter_mut()
-                    .for_each(|pair| *pair = normal_pair(source.draw()).map(&shape));
+                for pair in values.as_chunks_mut::<2>().0.iter_mut() {
+                    *pair = normal_pair(source.draw()).map(&shape);
+                }
             }
         }
     }
@@ -151,7 +149,8 @@ mod tests {
             (Algorithm::Sobol { is_wide: false, is_scrambled: false }, [0, 2147483648, 1572864, 2148270080]),
         ];
         for (algorithm, wanted) in known {
-            let (mut all, mut later) = (vec![0; 8200], vec![0; 4099]);
+            let mut all = vec![0; 8200];
+            let mut later = vec![0; 4099];
             generator(algorithm, 0).bits(&mut all);
             assert_eq!([0, 1, 4096, 8193].map(|place| all[place]), wanted, "{algorithm:?}");
             generator(algorithm, 4101).bits(&mut later);

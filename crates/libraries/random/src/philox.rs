@@ -17,12 +17,15 @@ pub struct Philox {
 }
 
 fn block(seed: u64, index: u64) -> [u32; 4] {
-    let (step, subsequence) = (index / SUBSEQUENCES, index % SUBSEQUENCES);
-    let (mut words, mut key) =
-        ([step as u32, (step >> 32) as u32, subsequence as u32, 0], [seed as u32, (seed >> 32) as u32]);
+    let step = index / SUBSEQUENCES;
+    let subsequence = index % SUBSEQUENCES;
+    let mut words = [step as u32, (step >> 32) as u32, subsequence as u32, 0];
+    let mut key = [seed as u32, (seed >> 32) as u32];
     for _ in 0..ROUNDS {
-        let (left, right) = (MULTIPLIERS[0] * u64::from(words[0]), MULTIPLIERS[1] * u64::from(words[2]));
-        let (left_high, right_high) = ((left >> 32) as u32, (right >> 32) as u32);
+        let left = MULTIPLIERS[0] * u64::from(words[0]);
+        let right = MULTIPLIERS[1] * u64::from(words[2]);
+        let left_high = (left >> 32) as u32;
+        let right_high = (right >> 32) as u32;
         words = [right_high ^ words[1] ^ key[0], right as u32, left_high ^ words[3] ^ key[1], left as u32];
         key = array::from_fn(|half| key[half].wrapping_add(KEY_STEPS[half]));
     }

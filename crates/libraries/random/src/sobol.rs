@@ -14,7 +14,8 @@ pub fn directions(dimensions: usize) -> Vec<[u64; 64]> {
         _ => JoeKuoD6::extended(),
     };
     let of_polynomial = |coefficients: u32, initial: &[u32]| {
-        let (mut vectors, degree) = ([0_u64; 64], initial.len());
+        let mut vectors = [0_u64; 64];
+        let degree = initial.len();
         for bit in 0..64 {
             let term = |lag: usize| vectors[bit - lag] * u64::from(coefficients >> (degree - 1 - lag) & 1);
             vectors[bit] = match initial.get(bit) {

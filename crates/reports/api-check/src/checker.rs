@@ -99,7 +99,9 @@ impl HostChecker {
                 host_visible: flags().any(|(buffer, _)| buffer.allocation.kind.is_host_visible()),
             });
         }
-        footprints.into_iter().for_each(|(buffer, footprint)| self.record(&buffer, work, footprint));
+        for (buffer, footprint) in footprints {
+            self.record(&buffer, work, footprint);
+        }
     }
 
     fn record(&self, buffer: &Buffer, work: &Arc<Work>, footprint: Footprint) {
@@ -108,7 +110,9 @@ impl HostChecker {
     }
 
     fn report(&self, findings: impl IntoIterator<Item = Finding>) {
-        findings.into_iter().for_each(|finding| _ = self.findings.add(finding));
+        for finding in findings {
+            _ = self.findings.add(finding);
+        }
     }
 
     /// Returns whether the fault came from a guard, and the access may be made again.
@@ -186,7 +190,9 @@ impl Listener for HostChecker {
         self.calls.fetch_add(1, Relaxed);
         // Another process may write whatever is exported.
         if name.ends_with("IpcGetMemHandle") && self.findings.wants(Kind::UninitializedRead) {
-            self.buffers.live().iter().for_each(|buffer| buffer.assume_written());
+            for buffer in self.buffers.live().iter() {
+                buffer.assume_written();
+            }
             self.findings.gap("uninitialised reads of buffers that were live when memory was shared between processes");
         }
     }
@@ -279,7 +285,9 @@ impl Listener for HostChecker {
     fn started(&self, info: &WorkInfo<'_>) {
         IN_STREAM.set(true);
         let Some(work) = self.work(info.id) else { return };
-        regions(&info.kind).iter().for_each(|(region, mode)| self.touch(&work, region, *mode));
+        for (region, mode) in regions(&info.kind).iter() {
+            self.touch(&work, region, *mode);
+        }
         match info.kind {
             WorkKind::Copy(copy) => {
                 self.findings.cover(|coverage| coverage.copies += 1);
@@ -290,12 +298,16 @@ impl Listener for HostChecker {
                 self.report(
                     call.reads.iter().filter_map(|read| copies::operand(&self.buffers, call.name, read, &work.site)),
                 );
-                call.writes.iter().for_each(|region| copies::mark_written(&self.buffers, region));
+                for region in call.writes.iter() {
+                    copies::mark_written(&self.buffers, region);
+                }
             }
             WorkKind::Allocate(allocation) | WorkKind::Free(allocation) => {
                 if let Some(buffer) = self.buffers.holding(allocation.address) {
                     buffer.set_freed(work.actor == Actor::Free);
-                    buffer.written.iter().for_each(|written| written.clear(0..buffer.size()));
+                    for written in buffer.written.iter() {
+                        written.clear(0..buffer.size());
+                    }
                 }
             }
             // A callback can tell the other threads that the work before it is done.
@@ -316,7 +328,9 @@ impl Listener for HostChecker {
         for &id in work {
             let closed = self.order.lock().awaited(id);
             let mut guards = self.guards.lock();
-            closed.iter().filter_map(|work| work.id()).for_each(|id| guards.release(id));
+            for id in closed.iter().filter_map(|work| work.id()) {
+                guards.release(id);
+            }
         }
     }
 

@@ -13,7 +13,9 @@ const SMALLEST_GAP: u64 = 16;
 pub(crate) fn mark_written(buffers: &Buffers, region: &Region) {
     let Some(buffer) = buffers.holding(region.address) else { return };
     let Some(written) = &buffer.written else { return };
-    runs(region).for_each(|run| written.set(buffer.offsets(run)));
+    for run in runs(region) {
+        written.set(buffer.offsets(run));
+    }
 }
 
 /// Moves the state of each byte along with it, and objects if bytes without a value reach the host.
@@ -45,7 +47,9 @@ pub(crate) fn copy(buffers: &Buffers, copy: &CopyInfo, site: &CallSite) -> Optio
         let gaps: Vec<_> = written.gaps(row(from)).collect();
         let moved = |offset: u64| to + (source.start() + offset - from);
         target_written.set(target.offsets(to..to + copy.target.width));
-        gaps.into_iter().for_each(|gap| target_written.clear(target.offsets(moved(gap.start)..moved(gap.end))));
+        for gap in gaps {
+            target_written.clear(target.offsets(moved(gap.start)..moved(gap.end)));
+        }
     }
     None
 }
@@ -73,7 +77,8 @@ fn unless_tensor(buffer: &Buffer, help: &'static str) -> &'static str {
 /// What is wrong with a copy, fill or library call that does not lie within the live buffer in which it starts.
 pub(crate) fn misuse(buffer: &Buffer, region: &Region, write: bool, site: &CallSite) -> Option<Finding> {
     let verb = if write { "writes" } else { "reads" };
-    let (offset, span) = (region.address - buffer.start(), region.span());
+    let offset = region.address - buffer.start();
+    let span = region.span();
     let deed = format!("{verb} {}, from byte {offset} on", counted(span, "byte"));
     let excess = offset.saturating_add(span).saturating_sub(buffer.size());
     if buffer.is_freed() || (excess == 0 && buffer.freed_at().is_some()) {

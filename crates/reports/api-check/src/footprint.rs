@@ -87,7 +87,9 @@ impl Footprint {
 
     pub fn of_region(region: &Region, mode: Mode) -> Self {
         let mut footprint = Self::default();
-        runs(region).for_each(|run| footprint.add(mode, run, 0));
+        for run in runs(region) {
+            footprint.add(mode, run, 0);
+        }
         footprint
     }
 
@@ -137,7 +139,8 @@ impl Footprint {
 
 fn first_overlap<'a>(mut left: &'a [Span], mut right: &'a [Span]) -> Option<(&'a Span, &'a Span)> {
     loop {
-        let (a, b) = (left.first()?, right.first()?);
+        let a = left.first()?;
+        let b = right.first()?;
         if a.addresses.end <= b.addresses.start {
             left = &left[left.partition_point(|span| span.addresses.end <= b.addresses.start).max(1)..];
         } else if b.addresses.end <= a.addresses.start {

@@ -126,7 +126,9 @@ impl Order {
                 before.iter().any(|work| work.id == Some(*known) && matches!(work.actor, Actor::Kernel(_)))
             };
             early_clock = Clock::join(before.iter().map(|work| &work.clock));
-            early_clock.0.iter_mut().filter(|known| is_kernel_in_front(known)).for_each(|known| known.sequence -= 1);
+            for known in early_clock.0.iter_mut().filter(|known| is_kernel_in_front(known)) {
+                known.sequence -= 1;
+            }
         }
         let work = Arc::new(Work {
             id: Some(id),
@@ -173,7 +175,9 @@ impl Order {
         self.time += 1;
         let Some(latest) = self.find_open(id).cloned() else { return Vec::new() };
         let closed: Vec<_> = latest.clock.0.iter().flat_map(|&known| take_until(&mut self.open, known)).collect();
-        closed.iter().for_each(|work| work.awaited_at.store(self.time, Relaxed));
+        for work in closed.iter() {
+            work.awaited_at.store(self.time, Relaxed);
+        }
         closed
     }
 

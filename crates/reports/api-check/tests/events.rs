@@ -46,7 +46,8 @@ fn fill(offset: u64, size: u64) -> WorkKind<'static> {
 }
 
 fn download() -> WorkKind<'static> {
-    let (source, target) = (Region::linear(BUFFER, 256), Region::linear(8, 256));
+    let source = Region::linear(BUFFER, 256);
+    let target = Region::linear(8, 256);
     WorkKind::Copy(CopyInfo { source, target, source_kind: Some(MemoryKind::Device), target_kind: None })
 }
 

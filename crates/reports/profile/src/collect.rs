@@ -34,7 +34,8 @@ impl Report {
         let mut logs = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
         logs.retain(|path| path.extension().is_some_and(|extension| extension == EXTENSION));
         logs.sort();
-        let (mut run, mut libraries) = (Run::default(), Libraries::default());
+        let mut run = Run::default();
+        let mut libraries = Libraries::default();
         for log in &logs {
             let mut process = Process::default();
             record::read(log, |record| run.gather(&mut process, record))?;
@@ -139,7 +140,9 @@ impl Run {
         let launch = Launch { summary: summary.clone(), measured_ms, lines: None };
         let ms = launch.ms();
         self.incomplete += u64::from(work.incomplete);
-        analysis.advice.iter().for_each(|advice| self.ledger.add(advice, ms / summary.estimated_ms));
+        for advice in analysis.advice.iter() {
+            self.ledger.add(advice, ms / summary.estimated_ms);
+        }
 
         let total = self.kernels.entry(summary.kernel.clone()).or_insert_with(|| KernelTotal {
             kernel: summary.kernel.clone(),
@@ -199,7 +202,8 @@ impl Run {
             Record::Submit(submission) => {
                 let load = process.loads.remove(&submission.id).unwrap_or_else(|| Load::modelled(&submission.task));
                 if let Task::Copy(transfer) = submission.task {
-                    let (direction, pageable) = (transfer.direction, transfer.pageable);
+                    let direction = transfer.direction;
+                    let pageable = transfer.pageable;
                     let empty = CopyTotal { direction, pageable, copies: 0, bytes: 0, ms: 0.0 };
                     let total = self.copies.entry((direction, pageable)).or_insert(empty);
                     total.copies += 1;

@@ -151,7 +151,8 @@ impl Change {
 impl Comparison {
     pub fn new(old: &Profile, new: &Profile, threshold: f64) -> Self {
         let with_libraries = old.libraries.is_some() && new.libraries.is_some();
-        let (before, after) = (old.by_kernel(with_libraries), new.by_kernel(with_libraries));
+        let before = old.by_kernel(with_libraries);
+        let after = new.by_kernel(with_libraries);
         let mut sections = Vec::new();
         for (&name, total) in &after {
             sections.push(match before.get(name) {
@@ -169,7 +170,9 @@ impl Comparison {
         sections
             .push(("whole program".to_owned(), vec![estimated(kernel_ms(&before), kernel_ms(&after), true), copies]));
 
-        sections.iter_mut().for_each(|(_, changes)| changes.retain(|change| change.old != change.new));
+        for (_, changes) in sections.iter_mut() {
+            changes.retain(|change| change.old != change.new);
+        }
         sections.retain(|(_, changes)| !changes.is_empty());
         Self {
             sections,

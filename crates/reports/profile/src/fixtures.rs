@@ -27,13 +27,15 @@ impl Builder {
     }
 
     pub fn instructions(mut self, line: u32, mnemonic: &str, times: u64, lanes: u64) -> Self {
-        let (parts, warps) = (mnemonic.split('.').collect::<Vec<_>>(), self.0.shape.warps() * times);
+        let parts = mnemonic.split('.').collect::<Vec<_>>();
+        let warps = self.0.shape.warps() * times;
         Class::of(parts[0], &parts[1..], false).count(warps, warps * lanes, &mut self.line(line).counters);
         self
     }
 
     pub fn accesses(mut self, line: u32, memory: Memory, action: Action, times: u64, element: fn(u64) -> u64) -> Self {
-        let (request, warps) = (request(memory, action, 4, element), self.0.shape.warps() * times);
+        let request = request(memory, action, 4, element);
+        let warps = self.0.shape.warps() * times;
         let line = self.line(line);
         request.count(request.cost(), warps, &mut line.counters);
         line.keep_if_worst(&request);
@@ -114,14 +116,18 @@ impl Program {
     }
 
     pub fn upload(&mut self, stream: u64, call: &'static str, host: u64, bytes: u64, pinned: bool) -> WorkId {
-        let (source, target) = (Region::linear(host, bytes), Region::linear(0, bytes));
-        let (source_kind, target_kind) = (pinned.then_some(MemoryKind::Pinned), Some(MemoryKind::Device));
+        let source = Region::linear(host, bytes);
+        let target = Region::linear(0, bytes);
+        let source_kind = pinned.then_some(MemoryKind::Pinned);
+        let target_kind = Some(MemoryKind::Device);
         self.submit(stream, call, &[], WorkKind::Copy(CopyInfo { source, target, source_kind, target_kind }))
     }
 
     pub fn download(&mut self, stream: u64, host: u64, bytes: u64) -> WorkId {
-        let (source, target) = (Region::linear(0, bytes), Region::linear(host, bytes));
-        let (source_kind, target_kind) = (Some(MemoryKind::Device), Some(MemoryKind::Pinned));
+        let source = Region::linear(0, bytes);
+        let target = Region::linear(host, bytes);
+        let source_kind = Some(MemoryKind::Device);
+        let target_kind = Some(MemoryKind::Pinned);
         self.submit(
             stream,
             "cudaMemcpyAsync",

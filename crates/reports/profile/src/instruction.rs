@@ -117,7 +117,8 @@ impl Class {
     /// Counts `warps` executions of the instruction, in which `lanes` lanes took part in all.
     pub fn count(self, warps: u64, lanes: u64, counters: &mut Counters) {
         use Counter::*;
-        let (slots, operations) = (u64::from(self.slots) * warps, u64::from(self.operations) * lanes);
+        let slots = u64::from(self.slots) * warps;
+        let operations = u64::from(self.operations) * lanes;
         let own: &[(Counter, u64)] = match self.kind {
             Kind::Free => return,
             Kind::Other => &[],
@@ -137,7 +138,9 @@ impl Class {
             Kind::Texture => &[(TextureRequests, warps)],
         };
         let common = [(WarpInstructions, warps), (ThreadInstructions, lanes), (IssueSlots, slots)];
-        own.iter().chain(&common).for_each(|&(counter, value)| counters[counter] += value);
+        for &(counter, value) in own.iter().chain(&common) {
+            counters[counter] += value;
+        }
     }
 }
 

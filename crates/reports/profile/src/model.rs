@@ -91,7 +91,8 @@ impl Rates {
 
     /// A library's call, of which only the bytes and the operations are known: its time, and the largest term of that.
     pub fn library_call(&self, flops: u64, bytes: u64) -> (f64, Bound) {
-        let (memory, arithmetic) = (bytes as f64 / self.dram_bytes_per_us, flops as f64 / self.fp32_flops_per_us());
+        let memory = bytes as f64 / self.dram_bytes_per_us;
+        let arithmetic = flops as f64 / self.fp32_flops_per_us();
         let (us, bound) = if memory >= arithmetic { (memory, Bound::Dram) } else { (arithmetic, Bound::Issue) };
         (self.launch_us + us, if us > self.launch_us { bound } else { Bound::Launch })
     }

@@ -79,7 +79,8 @@ pub unsafe fn inject(get_export_table: GetExportTable, recorder: &'static Record
     // SAFETY: NVTX returns null or a static table.
     let Some(callbacks) = (unsafe { get_export_table(CALLBACKS_TABLE).as_ref() }) else { return false };
     for (module, functions) in [(CORE_MODULE, &core[..]), (DOMAIN_MODULE, &in_domains[..])] {
-        let (mut slots, mut count) = (std::ptr::null(), 0);
+        let mut slots = std::ptr::null();
+        let mut count = 0;
         // SAFETY: the call gives an array of `count` pointers to NVTX's function pointers, indexed by the numbers
         // above, and each function above has the signature of its slot.
         unsafe {

@@ -155,7 +155,9 @@ impl Request {
     pub fn normalized(&self) -> Self {
         let origin = self.active_addresses().min().unwrap_or(0) / LINE_BYTES * LINE_BYTES;
         let mut addresses = [0; WARP_SIZE];
-        lanes(self.active).for_each(|lane| addresses[lane] = self.addresses[lane] - origin);
+        for lane in lanes(self.active) {
+            addresses[lane] = self.addresses[lane] - origin;
+        }
         Self { addresses, ..*self }
     }
 
@@ -163,7 +165,8 @@ impl Request {
     pub fn groups(&self) -> impl Iterator<Item = u32> + use<> {
         let plain = (LINE_BYTES as u32 / self.size).min(WARP_SIZE as u32);
         let paired = plain < WARP_SIZE as u32 && self.action == Action::Load && (self.pairs(1) || self.pairs(2));
-        let (width, active) = (plain << u32::from(paired), self.active);
+        let width = plain << u32::from(paired);
+        let active = self.active;
         let first = u32::MAX >> (u32::BITS - width);
         (0..u32::BITS / width).map(move |group| active & first << (group * width)).filter(|&group| group != 0)
     }
@@ -181,11 +184,13 @@ impl Request {
         let mut sectors_seen = [0u8; WARP_SIZE];
         let mut bytes_seen = [[0u32; SECTORS_PER_LINE]; WARP_SIZE];
         let mut by_position = [0u32; SECTORS_PER_LINE];
-        let (mut lines, mut elements) = (0, 0);
+        let mut lines = 0;
+        let mut elements = 0;
         for lane in lanes(self.active) {
             let address = self.addresses[lane];
             let first = firsts.first_with(lane, address / LINE_BYTES);
-            let (position, byte) = ((address / SECTOR_BYTES) as usize % SECTORS_PER_LINE, address % SECTOR_BYTES);
+            let position = (address / SECTOR_BYTES) as usize % SECTORS_PER_LINE;
+            let byte = address % SECTOR_BYTES;
             lines += u32::from(first == lane);
             by_position[position] += u32::from(!sectors_seen[first] >> position & 1);
             sectors_seen[first] |= 1 << position;
@@ -205,7 +210,9 @@ impl Request {
     fn lanes_on_busiest_address(&self) -> u32 {
         let mut firsts = Distinct::new();
         let mut followers = [0; WARP_SIZE];
-        lanes(self.active).for_each(|lane| followers[firsts.first_with(lane, self.addresses[lane])] += 1);
+        for lane in lanes(self.active) {
+            followers[firsts.first_with(lane, self.addresses[lane])] += 1;
+        }
         followers.into_iter().max().unwrap_or(0)
     }
 
@@ -228,7 +235,9 @@ impl Request {
     /// Atomic operations on one word take turns, where loads and stores would share it.
     fn shared_atomic_cost(&self) -> Cost {
         let mut lanes_in_bank = [0u8; BANKS];
-        self.active_addresses().for_each(|address| lanes_in_bank[(address / WORD_BYTES) as usize % BANKS] += 1);
+        for address in self.active_addresses() {
+            lanes_in_bank[(address / WORD_BYTES) as usize % BANKS] += 1;
+        }
         let units = u32::from(lanes_in_bank.into_iter().max().unwrap_or(0));
         Cost { units, ideal: units.min(1), collisions: units.saturating_sub(1), ..Cost::default() }
     }

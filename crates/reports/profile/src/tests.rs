@@ -64,7 +64,8 @@ fn only_pinned_copies_overlap_a_later_kernel() {
 #[test]
 fn only_kernels_that_leave_room_overlap() {
     for (blocks, overlapping) in [(8, true), (1000, false)] {
-        let (mut program, work) = (Program::new(), Builder::new(blocks, 256).instructions(1, "fma.f32", 100_000, 32).0);
+        let mut program = Program::new();
+        let work = Builder::new(blocks, 256).instructions(1, "fma.f32", 100_000, 32).0;
         program.launch(2, &[], &work);
         program.launch(3, &[], &work);
         let report = program.report();
@@ -138,10 +139,9 @@ fn the_programs_text_stays_text() {
     let source = folder.path().join("<script>.cu");
     std::fs::write(&source, [b"\xef\xbb\xbf", MARKUP.as_bytes(), b"\r\n// caf\xe9\r\n"].concat()).unwrap();
     let mut work = named(MARKUP);
-    work.lines
-        .iter_mut()
-        .flat_map(|line| &mut line.place)
-        .for_each(|place| place.file = source.to_str().unwrap().into());
+    for place in work.lines.iter_mut().flat_map(|line| &mut line.place) {
+        place.file = source.to_str().unwrap().into();
+    }
 
     let mut program = Program::new();
     program.recorder.open_range(Range::Id(1), MARKUP.into());
@@ -163,7 +163,8 @@ fn a_missing_source_or_an_idle_program_still_gives_a_page() {
 
 #[test]
 fn very_many_launches_give_a_small_page_that_says_so() {
-    let (mut program, launches) = (Program::new(), MAX_LISTED_LAUNCHES + 7);
+    let mut program = Program::new();
+    let launches = MAX_LISTED_LAUNCHES + 7;
     let work = Builder::new(1, 32).instructions(1, "add.f32", 1, 32).0;
     for _ in 0..launches {
         program.launch(DEFAULT_STREAM, &[], &work);

@@ -82,7 +82,9 @@ pub struct Locality {
 impl Work {
     pub fn totals(&self) -> Counters {
         let mut totals = Counters::default();
-        self.lines.iter().for_each(|line| totals += &line.counters);
+        for line in self.lines.iter() {
+            totals += &line.counters;
+        }
         totals
     }
 }
@@ -101,7 +103,9 @@ impl Line {
     pub fn merge(&mut self, other: &Line) {
         self.counters += &other.counters;
         if self.worst != other.worst {
-            other.worst.iter().for_each(|request| self.keep_if_worst(request));
+            for request in other.worst.iter() {
+                self.keep_if_worst(request);
+            }
         }
     }
 }

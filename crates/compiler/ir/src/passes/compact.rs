@@ -3,7 +3,8 @@
 use crate::{EntityVec, Function, Value};
 
 pub(super) fn run(function: &mut Function) {
-    let (insts, types) = (std::mem::take(&mut function.insts), std::mem::take(&mut function.types));
+    let insts = std::mem::take(&mut function.insts);
+    let types = std::mem::take(&mut function.types);
     let mut numbers = EntityVec::filled(Value(0), types.len());
     let mut renumber = |value: &mut Value| {
         numbers[*value] = function.types.push(types[*value]);

@@ -16,7 +16,9 @@ pub(super) fn run(function: &mut Function) {
             let edge = edge.clone();
             let next = take(&mut function.blocks[edge.target]);
             removed[edge.target] = true;
-            next.params.iter().zip(edge.args).for_each(|(&param, arg)| substitution.replace(param, arg));
+            for (&param, arg) in next.params.iter().zip(edge.args) {
+                substitution.replace(param, arg);
+            }
             let data = &mut function.blocks[block];
             data.insts.extend(next.insts);
             (data.terminator, data.loc) = (next.terminator, next.loc);

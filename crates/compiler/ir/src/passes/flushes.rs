@@ -36,7 +36,9 @@ fn may_be_subnormal(function: &Function) -> EntityVec<Value, bool> {
                 work.extend((flushed != bits).then_some(results[0]));
             }
             Op::Unary(UnaryOp::FNeg | UnaryOp::FAbs) | Op::Binary(BinaryOp::FMin | BinaryOp::FMax) => {
-                args.iter().for_each(|&arg| passed_to[arg].push(results[0]));
+                for &arg in args.iter() {
+                    passed_to[arg].push(results[0]);
+                }
             }
             Op::Select => args[1..].iter().for_each(|&arg| passed_to[arg].push(results[0])),
             _ => work.extend(results),
@@ -44,7 +46,9 @@ fn may_be_subnormal(function: &Function) -> EntityVec<Value, bool> {
     }
     for edge in function.blocks.values().flat_map(|block| block.terminator.edges()) {
         let params = &function.blocks[edge.target].params;
-        edge.args.iter().zip(params).for_each(|(&arg, &param)| passed_to[arg].push(param));
+        for (&arg, &param) in edge.args.iter().zip(params) {
+            passed_to[arg].push(param);
+        }
     }
     let mut subnormal = EntityVec::filled(false, function.types.len());
     while let Some(value) = work.pop() {

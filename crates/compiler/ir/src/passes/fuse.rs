@@ -19,7 +19,9 @@ pub(super) fn run(function: &mut Function, fusable: &[(Value, u32)]) {
         return;
     }
     let mut groups = EntityVec::filled(None, function.types.len());
-    fusable.iter().for_each(|&(value, group)| groups[value] = Some(group));
+    for &(value, group) in fusable.iter() {
+        groups[value] = Some(group);
+    }
     let products = find_products(function, &groups);
     for block in function.blocks.keys() {
         for inst in std::mem::take(&mut function.blocks[block].insts) {
@@ -53,7 +55,9 @@ fn find_products(function: &Function, groups: &EntityVec<Value, Option<u32>>) ->
         }
     }
     let mut stays = EntityVec::filled(false, function.insts.len());
-    other_uses.into_iter().filter_map(|value| products[value]).for_each(|product| stays[product.multiplication] = true);
+    for product in other_uses.into_iter().filter_map(|value| products[value]) {
+        stays[product.multiplication] = true;
+    }
     for product in products.values_mut() {
         product.take_if(|product| stays[product.multiplication]);
     }
@@ -65,7 +69,10 @@ fn fuse(function: &mut Function, inst: Inst, products: &EntityVec<Value, Option<
     let mut negations = Vec::new();
     let data = &function.insts[inst];
     let Op::Binary(op @ (BinaryOp::FAdd | BinaryOp::FSub)) = data.op else { return negations };
-    let (left, right, subtracts, loc) = (data.args[0], data.args[1], op == BinaryOp::FSub, data.loc);
+    let left = data.args[0];
+    let right = data.args[1];
+    let subtracts = op == BinaryOp::FSub;
+    let loc = data.loc;
     let (product, negates_product, addend, negates_addend) = match (products[left], products[right]) {
         (Some(product), _) => (product, false, right, subtracts),
         (None, Some(product)) => (product, subtracts, left, false),

@@ -42,5 +42,7 @@ pub(super) fn retain(function: &mut Function, keep: impl Fn(Value) -> bool) {
         }
         function.blocks[block].terminator = terminator;
     }
-    function.blocks.values_mut().skip(1).for_each(|block| block.params.retain(|&param| keep(param)));
+    for block in function.blocks.values_mut().skip(1) {
+        block.params.retain(|&param| keep(param));
+    }
 }

@@ -71,7 +71,8 @@ fn find_places(function: &Function, candidates: &mut FxHashMap<Var, Candidate>) 
             }
             (Op::Load(access) | Op::Store(access), Some((var, offset))) if access.space == Space::Local => {
                 let elements = if results.is_empty() { &args[1..] } else { results };
-                let (width, count) = (function.types[elements[0]].bytes(), elements.len() as u32);
+                let width = function.types[elements[0]].bytes();
+                let count = elements.len() as u32;
                 if let Some(candidate) = candidates.get_mut(&var)
                     && offset % width == 0
                     && offset.saturating_add(width * count) <= candidate.size
@@ -142,7 +143,8 @@ impl Rewriter<'_> {
 
     /// The pieces of an access, each with the bit at which it starts: the widest aligned ones that no cut divides.
     fn pieces(&mut self, (var, start): Place, ty: Type) -> Vec<(Slot, Type, u32)> {
-        let (mut offset, mut pieces) = (start, Vec::new());
+        let mut offset = start;
+        let mut pieces = Vec::new();
         while offset < start + ty.bytes() {
             let room = self.candidates[&var].cuts.range(offset + 1..).next().map_or(1, |cut| cut - offset);
             let fits = |ty: &Type| ty.bytes() <= room && offset % ty.bytes() == 0;

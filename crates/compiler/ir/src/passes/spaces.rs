@@ -37,7 +37,8 @@ pub(super) fn run(function: &mut Function, globals: &[Var]) -> bool {
             if is_generic(data)
                 && let Some(space) = space_for(&data.op, origins[data.args[0]])
             {
-                let (mut address, loc) = (data.args[0], data.loc);
+                let mut address = data.args[0];
+                let loc = data.loc;
                 if space.address_type() == Type::B32 {
                     let narrow = function.add_inst(Op::Convert(Conversion::Truncate), &[address], &[Type::B32], loc);
                     function.blocks[block].insts.push(narrow);
@@ -70,7 +71,9 @@ fn origins(function: &Function, globals: &[Var]) -> EntityVec<Value, Origin> {
         definitions[mask].is_some_and(|inst| matches!(function.insts[inst].op, Op::Const(bits) if !bits < WINDOW_SIZE))
     };
     let mut origins = EntityVec::filled(Unvisited, function.types.len());
-    function.blocks[Function::ENTRY].params.iter().for_each(|&param| origins[param] = Opaque);
+    for &param in function.blocks[Function::ENTRY].params.iter() {
+        origins[param] = Opaque;
+    }
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for block in function.blocks.values() {
@@ -87,7 +90,9 @@ fn origins(function: &Function, globals: &[Var]) -> EntityVec<Value, Origin> {
                     Op::Unary(_) => of_binary(BinaryOp::Xor, arg(0), Number),
                     _ => Opaque,
                 };
-                results.iter().for_each(|&result| origins[result] = origins[result].join(origin));
+                for &result in results.iter() {
+                    origins[result] = origins[result].join(origin);
+                }
             }
             for edge in block.terminator.edges() {
                 for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {

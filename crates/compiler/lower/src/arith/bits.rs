@@ -62,7 +62,8 @@ fn lookup_logic(cx: &Context, inst: &mut Instruction) -> Result<()> {
 
 /// The function of one to three inputs with this table, in which the first input picks the upper half.
 fn truth_table<'a>(table: u64, inputs: &[Term<'a>]) -> Term<'a> {
-    let (first, rest) = (inputs[0], &inputs[1..]);
+    let first = inputs[0];
+    let rest = &inputs[1..];
     let rows = 1 << rest.len();
     let ones = (1 << rows) - 1;
     let part = |table| match table {
@@ -92,7 +93,9 @@ fn shift(cx: &Context, inst: &mut Instruction, left: bool) -> Result<()> {
 }
 
 fn funnel_shift(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (left, limit, ty) = (inst.require(&[("l", true), ("r", false)])?, count_mode(inst)?, inst.ty_among(&[B32])?);
+    let left = inst.require(&[("l", true), ("r", false)])?;
+    let limit = count_mode(inst)?;
+    let ty = inst.ty_among(&[B32])?;
     cx.compute(inst, ty, |[low, high, count]| {
         let count = limit(count);
         let rest = count.bits(32) - count;
@@ -112,7 +115,8 @@ fn reverse(cx: &Context, inst: &mut Instruction) -> Result<()> {
 }
 
 fn find_highest(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (as_shift, ty) = (inst.flag("shiftamt"), inst.ty_among(&[U32, S32, U64, S64])?);
+    let as_shift = inst.flag("shiftamt");
+    let ty = inst.ty_among(&[U32, S32, U64, S64])?;
     let (d, [a]) = cx.sources(inst, [ty])?;
     let significant = if ty.is_signed() { a ^ a.sign_mask() } else { a };
     let zeros = significant.leading_zeros().to(Type::B32);
@@ -144,12 +148,14 @@ fn insert(cx: &Context, inst: &mut Instruction) -> Result<()> {
 }
 
 fn mask(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (limit, ty) = (count_mode(inst)?, inst.ty_among(&[B32])?);
+    let limit = count_mode(inst)?;
+    let ty = inst.ty_among(&[B32])?;
     cx.compute(inst, ty, |[start, length]| low_bits(limit(length)) << limit(start))
 }
 
 fn extend(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (limit, signed) = (count_mode(inst)?, signed_word(inst)?);
+    let limit = count_mode(inst)?;
+    let signed = signed_word(inst)?;
     cx.compute(inst, Scalar::B32, |[a, length]| field(a, a.bits(0), limit(length), signed))
 }
 
@@ -177,7 +183,8 @@ const PERMUTE_MODES: &[(&str, [u64; 4])] = &[
 ];
 
 fn permute(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (ty, mode) = (inst.ty_among(&[B32])?, inst.choice(PERMUTE_MODES));
+    let ty = inst.ty_among(&[B32])?;
+    let mode = inst.choice(PERMUTE_MODES);
     cx.compute(inst, ty, |[a, b, c]| {
         let selector = match mode {
             Some([first, second, third, fourth]) => {

@@ -92,7 +92,8 @@ impl<'a, 'i> Comparison<'a, 'i> {
         let prepare = |a| format.map_or(a, |format| small::operand(a, format, flush));
         let holds = |a, b| relation.holds(prepare(a), prepare(b));
         let (low, high) = if is_packed(ty) {
-            let ([a_low, a_high], [b_low, b_high]) = (a.halves(), b.halves());
+            let [a_low, a_high] = a.halves();
+            let [b_low, b_high] = b.halves();
             (holds(a_low, b_low), Some(holds(a_high, b_high)))
         } else {
             (holds(a, b), None)
@@ -137,7 +138,8 @@ fn select(cx: &Context, inst: &mut Instruction) -> Result<()> {
 }
 
 fn select_by_sign(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (ty, sign_ty) = (selected_type(inst)?, inst.ty_among(&[S32, F32])?);
+    let ty = selected_type(inst)?;
+    let sign_ty = inst.ty_among(&[S32, F32])?;
     let (d, [a, b, c]) = cx.sources(inst, [ty, ty, sign_ty])?;
     let not_negative = match sign_ty {
         F32 => c.bits(0).compare(Condition::FLe, c.flush_if(inst.flag("ftz"))),

@@ -26,7 +26,8 @@ struct Target {
 }
 
 fn convert(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (to, from) = (inst.ty()?, inst.ty()?);
+    let to = inst.ty()?;
+    let from = inst.ty()?;
     let is_integer = |ty| INTEGERS.contains(&ty) || matches!(ty, U8 | S8);
     let is_float = |ty| matches!(ty, F16 | Bf16 | F32 | F64);
     let flush = inst.flag("ftz");

@@ -283,7 +283,8 @@ fn copy_sign(cx: &Context, inst: &mut Instruction) -> Result<()> {
 
 pub(super) fn extreme(cx: &Context, inst: &mut Instruction, op: BinaryOp) -> Result<()> {
     let modes = Modes::take(inst, FLOATS)?;
-    let (keep_nan, by_magnitude) = (inst.flag("NaN"), inst.flag("xorsign") && inst.flag("abs"));
+    let keep_nan = inst.flag("NaN");
+    let by_magnitude = inst.flag("xorsign") && inst.flag("abs");
     cx.compute(inst, modes.ty, |sources: [Term; 2]| {
         let [a, b] = sources.map(|source| modes.operand(source));
         let mut chosen = if by_magnitude { a.fabs().binary(op, b.fabs()) } else { a.binary(op, b) };

@@ -68,7 +68,8 @@ fn add(cx: &Context, inst: &mut Instruction, subtract: bool) -> Result<()> {
 }
 
 fn add_with_carry(cx: &Context, inst: &mut Instruction, subtract: bool) -> Result<()> {
-    let (ty, keep) = (inst.ty_among(INTEGERS)?, inst.flag("cc"));
+    let ty = inst.ty_among(INTEGERS)?;
+    let keep = inst.flag("cc");
     cx.compute(inst, ty, |[a, b]| carrying(cx, a, b, subtract, carry_flag(cx), keep))
 }
 
@@ -93,17 +94,21 @@ fn multiply_add(cx: &Context, inst: &mut Instruction) -> Result<()> {
 }
 
 fn multiply_add_with_carry(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (part, ty, keep) = (inst.require(HALVES)?, inst.ty_among(INTEGERS)?, inst.flag("cc"));
+    let part = inst.require(HALVES)?;
+    let ty = inst.ty_among(INTEGERS)?;
+    let keep = inst.flag("cc");
     cx.compute(inst, ty, |[a, b, c]| carrying(cx, product(a, b, part, ty), c, false, carry_flag(cx), keep))
 }
 
 fn multiply_24(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (part, ty) = (inst.require(HALVES)?, inst.ty_among(&[Scalar::U32, Scalar::S32])?);
+    let part = inst.require(HALVES)?;
+    let ty = inst.ty_among(&[Scalar::U32, Scalar::S32])?;
     cx.compute(inst, ty, |[a, b]| product_24(a, b, part, ty))
 }
 
 fn multiply_add_24(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (part, ty) = (inst.require(HALVES)?, inst.ty_among(&[Scalar::U32, Scalar::S32])?);
+    let part = inst.require(HALVES)?;
+    let ty = inst.ty_among(&[Scalar::U32, Scalar::S32])?;
     let saturate = (part, ty) == (Part::High, Scalar::S32) && inst.flag("sat");
     cx.compute(inst, ty, |[a, b, c]| {
         let product = product_24(a, b, part, ty);
@@ -143,7 +148,8 @@ fn sum_of_difference(cx: &Context, inst: &mut Instruction) -> Result<()> {
 /// Multiplies the halves of `a` by two bytes of `b`, and adds both to `c`.
 fn dot_2(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let first_byte = inst.require(&[("lo", 0), ("hi", 2)])?;
-    let (a_signed, b_signed) = (signed_word(inst)?, signed_word(inst)?);
+    let a_signed = signed_word(inst)?;
+    let b_signed = signed_word(inst)?;
     cx.compute(inst, Scalar::B32, |[a, b, c]| {
         let product = |n: u64| a.field(n * 16, 16, a_signed) * b.field((first_byte + n) * 8, 8, b_signed);
         c + (product(0) + product(1))

@@ -37,7 +37,8 @@ pub fn fma<'a>(a: Term<'a>, b: Term<'a>, c: Term<'a>, rounding: Rounding) -> Ter
     match (rounding, a.ty()) {
         (Rounding::Nearest, _) => a.fma(b, c),
         (_, Type::B32) => {
-            let (product, c) = (double(a).fmul(double(b)), double(c));
+            let product = double(a).fmul(double(b));
+            let c = double(c);
             narrow(cancelled(sum_to_odd(product.fadd(c), product, c), product, c, rounding), rounding)
         }
         _ => a.intrinsic(ScalarOp::Fma(rounding), &[b, c]),
@@ -166,7 +167,8 @@ mod tests {
 
     #[test]
     fn the_floor_shortcut_equals_the_general_fma() {
-        let (b, c) = (single(252.0), single(12_582_913.0));
+        let b = single(252.0);
+        let c = single(12_582_913.0);
         let near_steps = (0..=252u8).map(|n| f32::from(n) / 252.0).flat_map(|a| [a.next_down(), a, a.next_up()]);
         for a in noise().take(2000).map(|bits| f32::from_bits(bits as u32 % 0x3f80_0000)).chain(near_steps) {
             let a = single(a.clamp(0.0, 1.0));

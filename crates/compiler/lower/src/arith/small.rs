@@ -100,7 +100,8 @@ mod tests {
     #[test]
     fn narrowing_is_correctly_rounded() {
         for bits in samples() {
-            let (a, value) = (known(Type::B32, bits), Format::F32.decode(bits));
+            let a = known(Type::B32, bits);
+            let value = Format::F32.decode(bits);
             for format in [Format::F16, Format::Bf16] {
                 for rounding in [Rounding::Nearest, Rounding::Zero, Rounding::Down, Rounding::Up] {
                     let expected = format.encode(value, rounding);

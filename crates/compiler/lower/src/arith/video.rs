@@ -89,7 +89,8 @@ impl Modifiers {
 
     /// The operation, saturated to `bits` bits if that is asked for.
     fn apply<'a>(&self, a: Term<'a>, b: Term<'a>, bits: u64) -> Term<'a> {
-        let (result, (low, high)) = (self.exact(a, b), integer_range(bits, self.d_signed));
+        let result = self.exact(a, b);
+        let (low, high) = integer_range(bits, self.d_signed);
         if self.saturate { result.clamp_signed(low, high) } else { result }
     }
 
@@ -138,8 +139,10 @@ fn scalar(cx: &Context, inst: &mut Instruction) -> Result<()> {
 fn multiply_add(cx: &Context, inst: &mut Instruction) -> Result<()> {
     // The sign of the result follows from the operands, whatever its type says.
     signed_word(inst)?;
-    let (a_signed, b_signed) = (signed_word(inst)?, signed_word(inst)?);
-    let (plus_one, saturate) = (inst.flag("po"), inst.flag("sat"));
+    let a_signed = signed_word(inst)?;
+    let b_signed = signed_word(inst)?;
+    let plus_one = inst.flag("po");
+    let saturate = inst.flag("sat");
     let scale = inst.choice(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0);
     let [d, a, b, c] = inst.operands()?;
     let [(a, negate_a), (b, negate_b), (c, negate_c)] = [a, b, c].map(|operand| match operand {
@@ -162,7 +165,8 @@ fn multiply_add(cx: &Context, inst: &mut Instruction) -> Result<()> {
 fn packed(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let (count, prefix) = if inst.opcode.ends_with('2') { (2, 'h') } else { (4, 'b') };
     let bits = 32 / count;
-    let (modifiers, accumulate) = (Modifiers::take(inst)?, inst.flag("add"));
+    let modifiers = Modifiers::take(inst)?;
+    let accumulate = inst.flag("add");
     let [(d, mask), (a, a_selector), (b, b_selector), (c, _)] = inst.operands()?.each_ref().map(split);
     let words = [cx.term(&a, B32)?, cx.term(&b, B32)?];
     let written = indices(mask, prefix, 0..count, count)?;
@@ -175,7 +179,8 @@ fn packed(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let element = |index: u64, signed| words[(index / count) as usize].field(index % count * bits, bits, signed);
     let mut result = cx.term(&c, B32)?;
     for place in written {
-        let (a, b) = (a_parts[place as usize], b_parts[place as usize]);
+        let a = a_parts[place as usize];
+        let b = b_parts[place as usize];
         let value = modifiers.apply(element(a, modifiers.a_signed), element(b, modifiers.b_signed), bits);
         result = if accumulate { result + value } else { merge(result, value, place * bits, bits) };
     }

@@ -29,7 +29,8 @@ impl<'p> Body<'_, 'p> {
     }
 
     fn new_place(&self, variable: &Variable) -> Result<Place> {
-        let (name, align) = (variable.name, variable.alignment());
+        let name = variable.name;
+        let align = variable.alignment();
         let mut variables = self.output.assembly.variables.borrow_mut();
         match variable.space {
             StateSpace::Global | StateSpace::Const | StateSpace::Tex | StateSpace::Reg => Err(Error::unsupported(

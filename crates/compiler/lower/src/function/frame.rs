@@ -24,7 +24,8 @@ impl<'p> Frame<'p> {
     where
         'p: 'a,
     {
-        let (mut variable, mut starts) = (None, BTreeSet::new());
+        let mut variable = None;
+        let mut starts = BTreeSet::new();
         for instruction in instructions {
             match (instruction.opcode, &instruction.modifiers[..], &instruction.operands[..]) {
                 ("mov", _, &[Operand::Name("%SPL"), Operand::Name(name)]) if variable.is_none() => {

@@ -122,7 +122,8 @@ impl<'a, 'p> Body<'a, 'p> {
 
     /// Leaves the builder in the block that `ret` leads to.
     fn lower_statements(&mut self) -> Result<()> {
-        let (routine, statements) = (self.routine, &self.output.assembly.statements);
+        let routine = self.routine;
+        let statements = &self.output.assembly.statements;
         statements.set(statements.get() + routine.body.len() + 1);
         self.output.active.borrow_mut().push(routine.id);
         for (index, statement) in routine.body.iter().enumerate() {

@@ -12,7 +12,8 @@ use crate::{Context, Error, Instruction, Result};
 pub(super) fn mma(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let sparse = is_sparse(inst);
     let shape = shape(inst)?;
-    let (a_by_rows, b_by_rows) = (by_rows(inst)?, by_rows(inst)?);
+    let a_by_rows = by_rows(inst)?;
+    let b_by_rows = by_rows(inst)?;
     let types = [inst.require(ELEMENTS)?, inst.require(ELEMENTS)?, inst.require(ELEMENTS)?, inst.require(ELEMENTS)?];
     let mut product = product(inst, shape, types)?;
     if shape == [8, 8, 4] && product.a == Element::F16 && !sparse {

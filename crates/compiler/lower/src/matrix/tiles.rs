@@ -10,7 +10,9 @@ use crate::{Context, Instruction, Result};
 const COUNTS: &[(&str, usize)] = &[("x1", 1), ("x2", 2), ("x4", 4)];
 
 pub(super) fn load(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (transposed, count, space) = (tile_form(inst)?, inst.require(COUNTS)?, inst.space());
+    let transposed = tile_form(inst)?;
+    let count = inst.require(COUNTS)?;
+    let space = inst.space();
     let [d, address] = inst.operands()?;
     let row = cx.shared_address(address, space)?;
     let tiles = together(cx, inst, MatrixOp::LoadTiles { transposed }, &[row], (Type::B32, count));
@@ -18,7 +20,9 @@ pub(super) fn load(cx: &Context, inst: &mut Instruction) -> Result<()> {
 }
 
 pub(super) fn store(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (transposed, count, space) = (tile_form(inst)?, inst.require(COUNTS)?, inst.space());
+    let transposed = tile_form(inst)?;
+    let count = inst.require(COUNTS)?;
+    let space = inst.space();
     let [address, tiles] = inst.operands()?;
     let mut args = vec![cx.shared_address(address, space)?];
     args.extend(cx.read_vector(tiles, Scalar::B32, count)?);

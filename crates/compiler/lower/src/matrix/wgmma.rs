@@ -16,7 +16,9 @@ use crate::{Context, Error, Instruction, Result};
 pub(super) fn mma(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let sparse = is_sparse(inst);
     let [m, n, k] = shape(inst)?;
-    let (sums, a, b) = (inst.require(ELEMENTS)?, inst.require(ELEMENTS)?, inst.require(ELEMENTS)?);
+    let sums = inst.require(ELEMENTS)?;
+    let a = inst.require(ELEMENTS)?;
+    let b = inst.require(ELEMENTS)?;
     let mut product = product(inst, [16, n, k], [sums, a, b, sums])?;
     let depth = a.tile_depth() * if sparse { 4 } else { 2 };
     let lacks_type = matches!((a, sparse), (Element::S4 | Element::U4 | Element::F64, _) | (Element::B1, true));

@@ -71,7 +71,10 @@ fn listed(element: Element, count: usize) -> usize {
 }
 
 fn fragment(inst: &mut Instruction, role: Role) -> Result<Fragment> {
-    let (shape, by_rows, space, element) = (shape(inst)?, by_rows(inst)?, inst.space(), inst.require(ELEMENTS)?);
+    let shape = shape(inst)?;
+    let by_rows = by_rows(inst)?;
+    let space = inst.space();
+    let element = inst.require(ELEMENTS)?;
     let ([m, n, k], role, by_rows) = match (shape, role) {
         (WIDE, Role::A) => (TALL, Role::B, !by_rows),
         (WIDE, Role::B) => (TALL, Role::A, !by_rows),

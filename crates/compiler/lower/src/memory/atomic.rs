@@ -27,7 +27,9 @@ pub(super) fn red(cx: &Context, inst: &mut Instruction) -> Result<()> {
 }
 
 fn update(cx: &Context, inst: &mut Instruction, d: &Operand, a: &Operand, sources: &[Operand]) -> Result<()> {
-    let (ty, count, space) = (inst.ty()?, inst.vector(), inst.space());
+    let ty = inst.ty()?;
+    let count = inst.vector();
+    let space = inst.space();
     let op = operation(inst, ty)?;
     let ordering = inst.ordering().unwrap_or(Ordering::Relaxed);
     if matches!(space, Space::Const | Space::Param | Space::Local)

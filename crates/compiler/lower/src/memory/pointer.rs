@@ -15,7 +15,8 @@ const DEFAULT_ALLOCA_ALIGNMENT: u64 = 8;
 const MAX_ALLOCA_ALIGNMENT: u64 = 1 << 23;
 
 pub(super) fn cvta(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let (ty, space) = (inst.ty_among(ADDRESS_TYPES)?, named_space(inst)?);
+    let ty = inst.ty_among(ADDRESS_TYPES)?;
+    let space = named_space(inst)?;
     let [d, a] = inst.operands()?;
     let result = if inst.flag("to") {
         cx.to_space(cx.address(a, Space::Generic)?, space)
@@ -54,7 +55,8 @@ pub(super) fn isspacep(cx: &Context, inst: &mut Instruction) -> Result<()> {
 pub(super) fn mapa(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let ty = inst.ty_among(ADDRESS_TYPES)?;
     let [d, a, rank] = inst.operands()?;
-    let (address, rank) = (cx.address(a, inst.space())?, cx.read(rank, Scalar::U32)?);
+    let address = cx.address(a, inst.space())?;
+    let rank = cx.read(rank, Scalar::U32)?;
     let remote = cx.binary_imm(BinaryOp::Shl, cx.binary_imm(BinaryOp::Add, rank, 1), CLUSTER_RANK_SHIFT.into());
     let tag = cx.select(cx.compare(Condition::Eq, rank, cx.cluster_rank()), cx.constant(Type::B32, 0), remote);
     let untagged = cx.binary_imm(BinaryOp::And, address, !RANK_BITS);

@@ -73,7 +73,8 @@ impl Program {
     pub(super) fn initialize(&mut self, modules: &[Module], declarations: &[ast::Variable]) -> Result<()> {
         let mut room = MAX_INITIALIZED_BYTES;
         for (index, variable) in declarations.iter().enumerate() {
-            let (module, size) = (self.globals[index].module, self.globals[index].size);
+            let module = self.globals[index].module;
+            let size = self.globals[index].size;
             if modules.len() == 1 && !self.exported.contains_key(variable.name) {
                 self.globals[index].name = variable.name.to_owned();
             }

@@ -203,7 +203,8 @@ impl Program {
         variable: ast::Variable<'m>,
         declarations: &mut Vec<ast::Variable<'m>>,
     ) -> Result<()> {
-        let (name, linkage) = (variable.name, variable.linkage);
+        let name = variable.name;
+        let linkage = variable.linkage;
         match variable.space {
             _ if variable.space == StateSpace::Tex || matches!(variable.ty, VariableType::Opaque(_)) => {
                 self.define(module, name, Linkage::Internal, Definition::Opaque)?;
@@ -235,7 +236,8 @@ impl Program {
 
     fn declare_alias(&mut self, module: &Module, index: usize, item: &Item) -> Result<()> {
         let ItemKind::Alias { name, target } = item.kind else { return Ok(()) };
-        let (name, target) = (module.slice(name), module.slice(target));
+        let name = module.slice(name);
+        let target = module.slice(target);
         let definition = self.resolve(index, target).ok_or_else(|| Error::undefined(format!("`{target}`")))?;
         // An alias has the linkage of its declaration. Exporting it weakly serves both kinds.
         self.internal[index].insert(name.into(), definition);

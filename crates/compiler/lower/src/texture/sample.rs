@@ -11,7 +11,8 @@ use crate::{Context, Error, Instruction, Result};
 
 pub(super) fn sample(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let levels = [("base", Level::Base), ("level", Level::Explicit), ("grad", Level::Gradient)];
-    let (level, geometry) = (inst.choice(&levels).unwrap_or(Level::Base), inst.require(GEOMETRIES)?);
+    let level = inst.choice(&levels).unwrap_or(Level::Base);
+    let geometry = inst.require(GEOMETRIES)?;
     inst.vector();
     let ty = inst.ty_among(&[Scalar::U32, Scalar::S32, Scalar::F32, Scalar::F16, Scalar::F16x2])?;
     let indexed =

@@ -73,7 +73,8 @@ fn addressing(inst: &mut Instruction) -> Result<(Geometry, Boundary)> {
 }
 
 fn elements(inst: &mut Instruction, allowed: &[Scalar]) -> Result<(usize, Scalar)> {
-    let (count, ty) = (inst.vector(), inst.ty_among(allowed)?);
+    let count = inst.vector();
+    let ty = inst.ty_among(allowed)?;
     if count > 4 || count * ty.bytes() as usize > MAX_BYTES {
         return Err(Error::malformed("the vector is too long"));
     }

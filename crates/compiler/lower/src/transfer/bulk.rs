@@ -51,7 +51,8 @@ pub(super) fn prefetch(_: &Context, inst: &mut Instruction) -> Result<()> {
 /// Takes an operation and its type.
 pub(super) fn reduction(inst: &mut Instruction) -> Result<Reduction> {
     inst.ignore(&["noftz"]);
-    let (operation, ty) = (inst.require(REDUCTIONS)?, inst.ty()?);
+    let operation = inst.require(REDUCTIONS)?;
+    let ty = inst.ty()?;
     let number = match ty {
         Scalar::B32 | Scalar::B64 | Scalar::U32 | Scalar::U64 => Some(Number::Unsigned),
         Scalar::S32 | Scalar::S64 => Some(Number::Signed),
@@ -65,7 +66,8 @@ pub(super) fn reduction(inst: &mut Instruction) -> Result<Reduction> {
 }
 
 fn bytes(cx: &Context, inst: &mut Instruction, reduction: Option<Reduction>) -> Result<()> {
-    let (to_space, from_space) = (inst.space(), inst.space());
+    let to_space = inst.space();
+    let from_space = inst.space();
     let route = route(inst, to_space, from_space)?;
     let ([to, from, size], rest) = inst.leading_operands()?;
     let mut args = vec![cx.address(to, to_space)?, cx.address(from, from_space)?, cx.read(size, Scalar::B32)?];
@@ -75,7 +77,8 @@ fn bytes(cx: &Context, inst: &mut Instruction, reduction: Option<Reduction>) -> 
 
 fn tensor(cx: &Context, inst: &mut Instruction, reduction: Option<Combine>) -> Result<()> {
     let rank = inst.require(RANKS)?;
-    let (to_space, from_space) = (inst.space(), inst.space());
+    let to_space = inst.space();
+    let from_space = inst.space();
     let route = route(inst, to_space, from_space)?;
     let stores = route == Route::SharedToGlobal;
     let im2col =

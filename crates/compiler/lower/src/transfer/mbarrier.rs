@@ -33,7 +33,8 @@ pub(super) fn invalidate(cx: &Context, inst: &mut Instruction) -> Result<()> {
 pub(super) fn arrive(cx: &Context, inst: &mut Instruction, leave: bool) -> Result<()> {
     inst.ignore(&["noComplete"]);
     let ([token, address], rest) = inst.leading_operands()?;
-    let (one, zero) = (cx.constant(Type::B32, 1), cx.constant(Type::B32, 0));
+    let one = cx.constant(Type::B32, 1);
+    let zero = cx.constant(Type::B32, 0);
     let (arrivals, bytes) = match (inst.flag("expect_tx"), rest) {
         (false, []) => (one, zero),
         (false, [arrivals]) => (cx.read(arrivals, Scalar::B32)?, zero),
@@ -63,7 +64,9 @@ pub(super) fn pending_count(cx: &Context, inst: &mut Instruction) -> Result<()> 
 /// `st.async`
 pub(super) fn store(cx: &Context, inst: &mut Instruction) -> Result<()> {
     inst.ignore(&["weak", "cluster"]);
-    let (space, count, ty) = (inst.space(), inst.vector(), inst.ty()?);
+    let space = inst.space();
+    let count = inst.vector();
+    let ty = inst.ty()?;
     let [address, values, barrier] = inst.operands()?;
     let mut args = vec![cx.shared_address(address, space)?];
     args.extend(cx.read_vector(values, ty, count)?);
@@ -74,7 +77,8 @@ pub(super) fn store(cx: &Context, inst: &mut Instruction) -> Result<()> {
 /// `red.async`
 pub(super) fn reduce(cx: &Context, inst: &mut Instruction) -> Result<()> {
     inst.ignore(&["relaxed", "cluster"]);
-    let (space, reduction) = (inst.space(), bulk::reduction(inst)?);
+    let space = inst.space();
+    let reduction = bulk::reduction(inst)?;
     let [address, value, barrier] = inst.operands()?;
     let value = cx.read(value, if reduction.element == Type::B64 { Scalar::B64 } else { Scalar::B32 })?;
     let access = Access { ordering: Ordering::Relaxed, scope: Scope::Cluster, ..Access::plain(Space::Shared) };

@@ -25,7 +25,8 @@ const FIELDS: &[(&str, (Field, bool))] = &[
 pub(super) fn replace(cx: &Context, inst: &mut Instruction) -> Result<()> {
     inst.ignore(&["tile", "b1024"]);
     let (field, is_array) = inst.require(FIELDS)?;
-    let (space, ty) = (inst.space(), inst.ty_among(&[Scalar::B32, Scalar::B64])?);
+    let space = inst.space();
+    let ty = inst.ty_among(&[Scalar::B32, Scalar::B64])?;
     let (address, index, value) = match inst.operands {
         [address, value] if !is_array => (address, 0, value),
         [address, index, value] if is_array => (address, cx.immediate(index)?, value),

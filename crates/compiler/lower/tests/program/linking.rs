@@ -48,7 +48,9 @@ fn initializers_give_bytes_and_relocations() {
 
     let placed = |global: &softwarp_lower::Global| {
         let mut bytes = global.initial.clone();
-        global.relocations.iter().for_each(|relocation| relocation.apply(&mut bytes, 0x1_2340));
+        for relocation in global.relocations.iter() {
+            relocation.apply(&mut bytes, 0x1_2340);
+        }
         bytes
     };
     assert_eq!(pointer.relocations[0].target, 0);

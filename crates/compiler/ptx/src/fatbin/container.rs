@@ -52,7 +52,9 @@ fn entries(image: &[u8]) -> Result<Vec<Entry<'_>>> {
     while !rest.is_empty() {
         let header = slice(rest, 0, field(rest, 4, 4)?)?;
         let payload = slice(rest, header.len(), field(header, 8, 8)?)?;
-        let (kind, architecture, flags) = (field(header, 0, 2)?, field(header, 28, 4)? as u32, field(header, 40, 8)?);
+        let kind = field(header, 0, 2)?;
+        let architecture = field(header, 28, 4)? as u32;
+        let flags = field(header, 40, 8)?;
         entries.push(Entry { kind, architecture, flags, header, payload });
         rest = &rest[header.len() + payload.len()..];
     }

@@ -111,7 +111,11 @@ impl<'a> Parser<'a> {
     fn variable_type(&mut self) -> Result<Variable<'a>> {
         let space = self.state_space().ok_or_else(|| self.expected("a state space such as `.param`"))?;
         self.advance();
-        let (mut align, mut managed, mut lanes, mut ty, mut pointer) = (None, false, 1, None, None);
+        let mut align = None;
+        let mut managed = false;
+        let mut lanes = 1;
+        let mut ty = None;
+        let mut pointer = None;
         while let Some(name) = self.dotted() {
             let start = self.advance().start;
             match name {

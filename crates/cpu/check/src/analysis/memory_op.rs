@@ -113,7 +113,8 @@ pub fn extents(inst: &InstData) -> SmallVec<[Extent; 2]> {
             smallvec![extent(0, to, length(), true), extent(1, from, length(), false)]
         }
         Intrinsic::Matrix(op @ (MatrixOp::LoadFragment(fragment) | MatrixOp::StoreFragment(fragment))) => {
-            let (lines, length) = (fragment.lines.into(), fragment.length.into());
+            let lines = fragment.lines.into();
+            let length = fragment.length.into();
             let (rows, width) = if fragment.transposed { (length, lines) } else { (lines, length) };
             let length = Length::Rows { rows, width, bits: fragment.element.bits() as u32, stride: inst.args[1] };
             smallvec![Extent {

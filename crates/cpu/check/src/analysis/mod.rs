@@ -83,7 +83,8 @@ pub fn parameter_words(kernel: &Kernel) -> Vec<u32> {
 }
 
 fn global_uses(kernel: &Kernel, provenances: &EntityVec<Func, Provenances>) -> (RootSet, RootSet) {
-    let (mut read, mut written) = (RootSet::NONE, RootSet::NONE);
+    let mut read = RootSet::NONE;
+    let mut written = RootSet::NONE;
     for (func, function) in kernel.functions.iter() {
         let global = |space: Space, address| provenances[func].reach(space, address).global;
         for inst in function.instructions() {

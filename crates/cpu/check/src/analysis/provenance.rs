@@ -150,7 +150,8 @@ impl Provenances {
     }
 
     fn of_bitwise(&self, op: BinaryOp, inst: &InstData, ty: Type) -> Provenance {
-        let (a, b) = (inst.args[0], inst.args[1]);
+        let a = inst.args[0];
+        let b = inst.args[1];
         let with_constant = self.constant(b).map(|bits| (a, bits)).or(self.constant(a).map(|bits| (b, bits)));
         match (op, with_constant) {
             (BinaryOp::And, Some((value, bits))) if !bits & ty.mask() <= LOW_BITS => self.values[value],

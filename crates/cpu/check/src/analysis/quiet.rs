@@ -70,7 +70,9 @@ pub fn accesses(kernel: &Kernel, provenances: &Provenances) -> FxHashSet<Inst> {
         let interval = interval(function, start, is_cut);
         let mut uses = Uses::default();
         for &inst in &interval {
-            shared_use(inst).into_iter().for_each(|(arrays, writes, atomic)| uses.add(arrays, writes, atomic));
+            if let Some((arrays, writes, atomic)) = shared_use(inst) {
+                uses.add(arrays, writes, atomic);
+            }
             for extent in extents(&function.insts[inst]) {
                 uses.add(provenances.reach(extent.space, extent.address).shared, extent.writes, false);
             }
@@ -104,7 +106,8 @@ fn outlasts_barriers(inst: &InstData) -> bool {
 /// The instructions that can follow a place before the next cut.
 fn interval(function: &Function, start: (Block, usize), is_cut: impl Fn(Inst) -> bool) -> Vec<Inst> {
     let mut seen: EntityVec<Block, bool> = EntityVec::filled(false, function.blocks.len());
-    let (mut work, mut insts) = (vec![start], Vec::new());
+    let mut work = vec![start];
+    let mut insts = Vec::new();
     while let Some((block, first)) = work.pop() {
         let rest = &function.blocks[block].insts[first..];
         let cut = rest.iter().position(|&inst| is_cut(inst));

@@ -75,7 +75,9 @@ pub fn analyse(function: &Function, cfg: &Cfg, absent_lanes: bool, is_source: im
                     Flow::Computes if any => (Taint::Whole, &data.results[..]),
                     _ => continue,
                 };
-                results.iter().for_each(|&result| raise(&mut taints, result, taint));
+                for &result in results.iter() {
+                    raise(&mut taints, result, taint);
+                }
             }
             for edge in function.blocks[block].terminator.edges() {
                 for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {

@@ -133,8 +133,8 @@ impl Rewriter<'_> {
             && self.is_wanted_as(result, Base::Choice)
         {
             let [a, b] = [a, b].map(|side| self.bounds_of(self.provenances.base(side)));
-            let (start, length) =
-                (self.select(condition, a.start, b.start), self.select(condition, a.length, b.length));
+            let start = self.select(condition, a.start, b.start);
+            let length = self.select(condition, a.length, b.length);
             self.bounds.insert(Base::Choice(result), Bounds { start, length });
         }
     }

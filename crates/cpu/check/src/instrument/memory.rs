@@ -53,7 +53,8 @@ impl Rewriter<'_> {
     }
 
     fn describe(&self, inst: Inst, op: MemoryOp, reach: Reach) -> AccessSite {
-        let (plan, data) = (self.setting.plan, &self.original.insts[inst]);
+        let plan = self.setting.plan;
+        let data = &self.original.insts[inst];
         let is_quiet = self.func == Kernel::ENTRY && self.setting.survey.quiet.contains(&inst);
         let shared_races = plan.kinds.contains(Kind::SharedRace) && reach.has_shared() && !is_quiet;
         let global_races = plan.kinds.contains(Kind::GlobalRace) && reach.global.meets(plan.changing);
@@ -119,7 +120,9 @@ impl Rewriter<'_> {
             types.resize(1 + access.op.elements, access.op.element);
         }
         if let [tag, bits @ ..] = &self.emit(Op::Probe(site), &args, &types)[..] {
-            data.results.iter().zip(bits).for_each(|(&result, &bits)| self.set_bits(result, bits, *tag));
+            for (&result, &bits) in data.results.iter().zip(bits) {
+                self.set_bits(result, bits, *tag);
+            }
         }
     }
 }

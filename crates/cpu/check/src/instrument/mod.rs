@@ -71,7 +71,8 @@ impl Setting<'_> {
     }
 
     fn taints(&self, func: Func) -> Taints {
-        let (function, provenances) = (&self.original.functions[func], &self.survey.provenances[func]);
+        let function = &self.original.functions[func];
+        let provenances = &self.survey.provenances[func];
         taint::analyse(function, &Cfg::new(function), self.plan.kinds.contains(Kind::WarpMask), |inst| {
             let data = &function.insts[inst];
             MemoryOp::of(function, data)
@@ -194,7 +195,9 @@ impl<'a> Rewriter<'a> {
             self.add_bounds_params(block);
             self.add_shadow_params(block);
         }
-        order.into_iter().for_each(|block| self.rewrite_block(block));
+        for block in order {
+            self.rewrite_block(block);
+        }
         self.function.blocks[Function::ENTRY].insts.splice(..0, self.prologue);
     }
 
@@ -203,7 +206,9 @@ impl<'a> Rewriter<'a> {
         (self.block, self.loc) = (block, data.loc);
         self.tested.clear();
         if block == Function::ENTRY {
-            data.params.iter().for_each(|&param| self.look_up_if_wanted(param));
+            for &param in data.params.iter() {
+                self.look_up_if_wanted(param);
+            }
         }
         for &inst in &data.insts {
             self.rewrite_inst(inst);
@@ -246,6 +251,8 @@ impl<'a> Rewriter<'a> {
                 self.choose_bounds_if_wanted(data);
             }
         }
-        data.results.iter().for_each(|&result| self.look_up_if_wanted(result));
+        for &result in data.results.iter() {
+            self.look_up_if_wanted(result);
+        }
     }
 }

@@ -33,7 +33,8 @@ impl Rewriter<'_> {
             None => self.constant(ty, 0),
             Some(Shadow { bits: Some(bits), .. }) => bits,
             Some(Shadow { tag, bits: None }) => {
-                let (is_undefined, all) = (self.is_nonzero(tag), self.constant(ty, u64::MAX));
+                let is_undefined = self.is_nonzero(tag);
+                let all = self.constant(ty, u64::MAX);
                 if ty == Type::Pred { is_undefined } else { self.only_if(is_undefined, all) }
             }
         }
@@ -68,7 +69,8 @@ impl Rewriter<'_> {
             Flow::Moves => {
                 let mut args = inst.args.clone();
                 args[0] = self.undefined_bits(args[0]);
-                let (bits, tag) = (self.value(inst.op.clone(), &args, self.type_of(result)), self.tag(inst.args[0]));
+                let bits = self.value(inst.op.clone(), &args, self.type_of(result));
+                let tag = self.tag(inst.args[0]);
                 self.set_bits(result, bits, tag);
             }
             Flow::Bitwise(op) => {
@@ -79,7 +81,9 @@ impl Rewriter<'_> {
             Flow::Selects => self.select_shadow(inst.args[0], [inst.args[1], inst.args[2]], result),
             Flow::Computes => {
                 let tag = self.computed_tag(&inst.args);
-                inst.results.iter().for_each(|&result| self.shadows[result] = Some(Shadow { tag, bits: None }));
+                for &result in inst.results.iter() {
+                    self.shadows[result] = Some(Shadow { tag, bits: None });
+                }
             }
             Flow::Shuffles | Flow::Stops => {}
         }
@@ -87,7 +91,8 @@ impl Rewriter<'_> {
 
     /// A defined 0 decides an `and`, and a defined 1 an `or`.
     fn bitwise_shadow(&mut self, op: BinaryOp, a: Value, b: Value) -> Value {
-        let (bits_a, bits_b) = (self.undefined_bits(a), self.undefined_bits(b));
+        let bits_a = self.undefined_bits(a);
+        let bits_b = self.undefined_bits(b);
         let either = self.binary(BinaryOp::Or, bits_a, bits_b);
         if op == BinaryOp::Xor {
             return either;
@@ -108,7 +113,8 @@ impl Rewriter<'_> {
             self.select(condition, a, b)
         });
         if self.is_tainted(condition) {
-            let (is_undecided, own) = (self.undefined_bits(condition), self.computed_tag(&[condition]));
+            let is_undecided = self.undefined_bits(condition);
+            let own = self.computed_tag(&[condition]);
             let all = self.constant(self.type_of(result), u64::MAX);
             tag = self.select(is_undecided, own, tag);
             bits = bits.map(|bits| self.select(is_undecided, all, bits));
@@ -144,12 +150,15 @@ impl Rewriter<'_> {
         if self.setting.shuffled == Taint::Clean {
             return;
         }
-        let (value, result) = (inst.args[1], inst.results[0]);
+        let value = inst.args[1];
+        let result = inst.results[0];
         let shuffle = |this: &mut Self, word: Value| {
             this.emit(inst.op.clone(), &[inst.args[0], word, inst.args[2], inst.args[3]], &[Type::B32, Type::Pred])[0]
         };
-        let (tag, lane) = (self.tag(value), self.lane());
-        let (tag, sender) = (self.with_constant(BinaryOp::Shl, tag, 6), self.with_constant(BinaryOp::Or, lane, 32));
+        let tag = self.tag(value);
+        let lane = self.lane();
+        let tag = self.with_constant(BinaryOp::Shl, tag, 6);
+        let sender = self.with_constant(BinaryOp::Or, lane, 32);
         let sent = self.binary(BinaryOp::Or, tag, sender);
         let received = shuffle(self, sent);
         let mut is_absent = self.compare(Condition::Eq, received, 0);

@@ -80,7 +80,8 @@ impl Block {
     }
 
     pub(super) fn access(&mut self, cluster: &mut Cluster, probe: &Probe, mut active: LaneMask, results: &mut [Lanes]) {
-        let (op, addresses) = (&probe.access.op, &probe.args[0]);
+        let op = &probe.access.op;
+        let addresses = &probe.args[0];
         let (skipped_site, skipped) = std::mem::take(&mut self.skipped[probe.warp as usize]);
         if skipped_site == probe.site {
             active &= !skipped;
@@ -160,7 +161,9 @@ fn interleave<'a>(elements: &[Lanes], element: Type, bytes: &'a mut Vec<u8>) -> 
             return slots[..32].iter_mut().zip(only).for_each(|(slot, &value)| *slot = low_bytes(value));
         }
         for (lane, slots) in slots.chunks_exact_mut(elements.len()).take(32).enumerate() {
-            slots.iter_mut().zip(elements).for_each(|(slot, values)| *slot = low_bytes(values[lane]));
+            for (slot, values) in slots.iter_mut().zip(elements) {
+                *slot = low_bytes(values[lane]);
+            }
         }
     }
     bytes.resize(32 * MAX_ACCESS, 0);

@@ -72,7 +72,9 @@ impl Block {
         let told = barrier.told.take();
         let released = || (0u32..).zip(release.released).filter(|&(_, &lanes)| lanes != 0);
         if self.launch.work.starts_early && released().any(|(warp, lanes)| lanes & !self.early[warp as usize] != 0) {
-            released().for_each(|(warp, lanes)| self.early[warp as usize] &= !lanes);
+            for (warp, lanes) in released() {
+                self.early[warp as usize] &= !lanes;
+            }
         }
         if self.launch.stamps.is_none() {
             return;
@@ -82,8 +84,12 @@ impl Block {
         }
         // Whole warps take part, so the lanes that have exited count as well.
         let mut pooled = told.unwrap_or_default();
-        released().for_each(|(warp, _)| pooled.absorb(&self.order.tell(warp, ALL_LANES)));
-        released().for_each(|(warp, _)| self.order.learn(warp, ALL_LANES, &pooled));
+        for (warp, _) in released() {
+            pooled.absorb(&self.order.tell(warp, ALL_LANES));
+        }
+        for (warp, _) in released() {
+            self.order.learn(warp, ALL_LANES, &pooled);
+        }
     }
 
     /// Lanes that have met at `__syncwarp`, perhaps with different masks.

@@ -50,7 +50,8 @@ impl Block {
         if address == 0 {
             return;
         }
-        let (id, kind) = (AllocationId(u64::MAX), MemoryKind::Device);
+        let id = AllocationId(u64::MAX);
+        let kind = MemoryKind::Device;
         let allocation = Allocation { id, address, size, kind, device: 0, variable: None };
         let buffer = Buffer::new(allocation, self.call_site(site), self.launch.kinds.contains(Kind::UninitializedRead));
         self.launch.host.buffers.insert(buffer.on_heap());
@@ -69,7 +70,8 @@ impl Block {
         }
         buffers.free(pointer, || self.call_site(site));
         // The allocator orders this owner before the next.
-        let (mut address, end) = (pointer, pointer + buffer.size());
+        let mut address = pointer;
+        let end = pointer + buffer.size();
         while address < end && self.launch.stamps.is_some() {
             let len = (end - address).min(Page::BYTES - address % Page::BYTES);
             self.pages.page(&self.launch.global, address).lock().cells.forget(address, len);

@@ -47,7 +47,9 @@ pub struct Cluster {
 impl Cluster {
     fn reset(&mut self, launch: &LaunchChecker) {
         self.shared.resize_with(launch.shape.cluster_blocks() as usize, SharedShadow::default);
-        self.shared.iter_mut().for_each(|shared| shared.reset(launch.shared_len as usize));
+        for shared in self.shared.iter_mut() {
+            shared.reset(launch.shared_len as usize);
+        }
         (self.arriving, self.completed) = Default::default();
     }
 }

@@ -74,7 +74,9 @@ impl Block {
             _ => {}
         }
         if let Some(stamps) = stamps.filter(|_| !conflicts.is_empty()) {
-            conflicts.drain(..).for_each(|conflict| launch.report_race(run.place.space(), &stamps, conflict));
+            for conflict in conflicts.drain(..) {
+                launch.report_race(run.place.space(), &stamps, conflict);
+            }
         }
     }
 
@@ -166,7 +168,8 @@ impl Block {
     /// The levels that an atomic access reaches and that the kernel uses, each with this block's group there.
     fn levels(&self, op: &MemoryOp) -> impl Iterator<Item = (usize, u32)> + use<> {
         let scope = if op.access.ordering == Ordering::Volatile { Scope::System } else { op.access.scope };
-        let (block, scopes) = (self.order.block(), self.launch.scopes);
+        let block = self.order.block();
+        let scopes = self.launch.scopes;
         let groups = [
             scopes.block.then_some(block),
             scopes.cluster.then(|| block / self.launch.shape.cluster_blocks()),

@@ -55,7 +55,9 @@ pub(super) fn reaches_memory(op: MatrixOp) -> bool {
 impl Block {
     pub(super) fn commit(&mut self, call: &Call, group: Group) {
         if self.launch.stamps.is_some() {
-            call.lanes().for_each(|lane| self.copies.of(self.who(call.warp, lane), group).closed += 1);
+            for lane in call.lanes() {
+                self.copies.of(self.who(call.warp, lane), group).closed += 1;
+            }
         }
     }
 
@@ -92,7 +94,8 @@ impl Block {
                 barrier.expected.extend(flights.map(|(_, flight)| flight));
             }),
             MbarrierEvent::Pass(_) => {
-                let (first, now) = (lanes.trailing_zeros() as usize, self.order.now());
+                let first = lanes.trailing_zeros() as usize;
+                let now = self.order.now();
                 let delivered = std::mem::take(&mut barrier.delivered);
                 if !delivered.is_empty() {
                     // The copies become the first waiter's, so the others must follow that thread.
@@ -176,7 +179,9 @@ impl Block {
                 groups.flights.push_back((groups.closed, flight));
             }
             Completion::Barrier(address) => {
-                self.mbarrier(cluster, address).into_iter().for_each(|barrier| barrier.expected.push(flight));
+                if let Some(barrier) = self.mbarrier(cluster, address) {
+                    barrier.expected.push(flight);
+                }
             }
         }
     }

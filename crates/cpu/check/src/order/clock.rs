@@ -34,7 +34,9 @@ impl Clock {
     pub fn of_warp(block: u32, all: u64, warp: u32, lanes: &[(LaneMask, u64)]) -> Self {
         let mut times = [0; 32];
         for &(lanes, time) in lanes {
-            each_lane(lanes).for_each(|lane| times[lane] = time.max(times[lane]));
+            for lane in each_lane(lanes) {
+                times[lane] = time.max(times[lane]);
+            }
         }
         Self::new(Node::Leaf(BlockTimes { block, all, warps: vec![(warp, Arc::new(times))] }))
     }
@@ -49,7 +51,8 @@ impl Clock {
     }
 
     pub fn covers(&self, block: u32, thread: u32, time: u64) -> bool {
-        let (mut clock, mut depth) = (self, 0);
+        let mut clock = self;
+        let mut depth = 0;
         loop {
             match clock.0.as_deref() {
                 None => return false,

@@ -35,7 +35,9 @@ impl Knowledge {
     pub fn absorb(&mut self, other: &Self) {
         self.seen.absorb(&other.seen);
         let mine = self.fenced.iter_mut().chain(&mut self.unacquired);
-        mine.zip(other.fenced.iter().chain(&other.unacquired)).for_each(|(mine, theirs)| mine.absorb(theirs));
+        for (mine, theirs) in mine.zip(other.fenced.iter().chain(&other.unacquired)) {
+            mine.absorb(theirs);
+        }
     }
 
     /// What is left of it after an arrival that releases nothing by itself.
@@ -70,7 +72,9 @@ impl Warp {
     }
 
     fn forget_own(&mut self) {
-        each_lane(std::mem::take(&mut self.informed)).for_each(|lane| self.own[lane] = Knowledge::default());
+        for lane in each_lane(std::mem::take(&mut self.informed)) {
+            self.own[lane] = Knowledge::default();
+        }
         self.fences.clear();
     }
 }
@@ -205,7 +209,9 @@ impl BlockOrder {
             if releases {
                 seen.absorb(&self.past(warp, 0, 0));
                 let fences = &mut self.warps[warp as usize].fences;
-                fences.iter_mut().filter(|fence| fence.level <= level).for_each(|fence| fence.lanes &= !lanes);
+                for fence in fences.iter_mut().filter(|fence| fence.level <= level) {
+                    fence.lanes &= !lanes;
+                }
                 fences.retain(|fence| fence.lanes != 0);
                 fences.push(Fence { lanes, level, inherited: seen, time });
                 self.has_clocks = true;
@@ -215,7 +221,8 @@ impl BlockOrder {
 
     /// What an atomic write of one thread releases at each level.
     pub fn release(&mut self, thread: u32, releases: bool) -> [Clock; LEVELS] {
-        let (warp, lane) = (thread / 32, 1 << (thread % 32));
+        let warp = thread / 32;
+        let lane = 1 << (thread % 32);
         if !releases {
             return self.gather(warp, lane).fenced;
         }
@@ -241,7 +248,9 @@ impl BlockOrder {
     fn inherited(&self, warp: u32, lanes: LaneMask) -> Knowledge {
         let warp = &self.warps[warp as usize];
         let mut known = self.common.clone();
-        std::iter::once(&warp.common).chain(warp.own_of(lanes)).for_each(|part| known.absorb(part));
+        for part in std::iter::once(&warp.common).chain(warp.own_of(lanes)) {
+            known.absorb(part);
+        }
         known
     }
 
@@ -274,6 +283,8 @@ impl BlockOrder {
         }
         warp.own.resize_with(32, Knowledge::default);
         warp.informed |= lanes;
-        each_lane(lanes).for_each(|lane| change(&mut warp.own[lane]));
+        for lane in each_lane(lanes) {
+            change(&mut warp.own[lane]);
+        }
     }
 }

@@ -19,11 +19,12 @@ impl LaunchChecker {
 
     fn shared_memory_at(&self, address: u64) -> Memory {
         let kernel = &self.code.kernel;
-        let (reserved, end) = (u64::from(RESERVED_SHARED), u64::from(self.shared_len));
+        let reserved = u64::from(RESERVED_SHARED);
+        let end = u64::from(self.shared_len);
         let dynamic = reserved + u64::from(kernel.shared_size);
         let array = |variable: &Variable| {
-            let (start, size) =
-                (u64::from(variable.offset), variable.size.filter(|_| variable.space == Space::Shared)?);
+            let start = u64::from(variable.offset);
+            let size = variable.size.filter(|_| variable.space == Space::Shared)?;
             (start..start + size).contains(&address).then(|| Memory::shared_array(&variable.name, start, size))
         };
         kernel.variables.values().find_map(array).unwrap_or(if (dynamic..end.max(dynamic + 1)).contains(&address) {

@@ -64,7 +64,8 @@ impl LaunchChecker {
         if deadlock.unstarted_blocks == 0 {
             return finding.help("check that each thread that is waited for reaches the same barrier, mask or flag");
         }
-        let (resident, waiting) = (counted(deadlock.spinning_blocks, "block"), deadlock.unstarted_blocks);
+        let resident = counted(deadlock.spinning_blocks, "block");
+        let waiting = deadlock.unstarted_blocks;
         finding
             .note(format!(
                 "an H100 holds {resident} of this launch at once, and the other {waiting} start only as those end"

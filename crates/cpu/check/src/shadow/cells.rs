@@ -175,9 +175,13 @@ impl<const BYTES: usize> Cells<BYTES> {
                 self.find_conflicts(visit, olds, are_writes, judge, conflicts);
             }
         };
-        self.writes.iter().for_each(|plane| compare(plane, true));
+        for plane in self.writes.iter() {
+            compare(plane, true);
+        }
         if visit.mode.writes() {
-            self.reads.iter().for_each(|plane| compare(plane, false));
+            for plane in self.reads.iter() {
+                compare(plane, false);
+            }
         }
 
         let [first, second] = if visit.mode.writes() { &mut self.writes } else { &mut self.reads };
@@ -186,7 +190,9 @@ impl<const BYTES: usize> Cells<BYTES> {
         }
         let mut firsts = &mut first[cells.clone()];
         if cells_per_thread == 0 && is_untouched(firsts) {
-            std::mem::take(&mut firsts).iter_mut().zip(visit.stamp..).for_each(|(kept, new)| *kept = new);
+            for (kept, new) in std::mem::take(&mut firsts).iter_mut().zip(visit.stamp..) {
+                *kept = new;
+            }
         }
         for (cell, kept) in firsts.iter_mut().enumerate() {
             let new = stamp(cell);
@@ -257,7 +263,9 @@ impl<const BYTES: usize> Cells<BYTES> {
     /// For memory that gets a new owner.
     pub fn forget(&mut self, address: u64, len: u64) {
         let cells = self.cells(address, len);
-        self.planes().filter_map(|plane| plane.get_mut(cells.clone())).for_each(|stamps| stamps.fill(0));
+        for stamps in self.planes().filter_map(|plane| plane.get_mut(cells.clone())) {
+            stamps.fill(0);
+        }
     }
 
     #[inline]
@@ -286,7 +294,9 @@ impl<const BYTES: usize> Cells<BYTES> {
         let halvings = self.shift - shift;
         for plane in self.planes() {
             plane.resize(plane.len() << halvings, 0);
-            (0..plane.len()).rev().for_each(|cell| plane[cell] = plane[cell >> halvings]);
+            for cell in (0..plane.len()).rev() {
+                plane[cell] = plane[cell >> halvings];
+            }
         }
         self.shift = shift;
     }

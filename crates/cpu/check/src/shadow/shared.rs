@@ -98,9 +98,9 @@ impl SharedShadow {
 
     #[inline]
     pub fn visit(&mut self, visit: Visit, judge: &Judge, conflicts: &mut Vec<Conflict>) {
-        visit
-            .by_page(PAGE as u64)
-            .for_each(|part| self.pages[part.address as usize / PAGE].visit(&part, judge, conflicts));
+        for part in visit.by_page(PAGE as u64) {
+            self.pages[part.address as usize / PAGE].visit(&part, judge, conflicts);
+        }
     }
 
     /// The bytes must be aligned to their length.
@@ -111,7 +111,8 @@ impl SharedShadow {
     pub fn land(&mut self, flight: Flight, layout: &StampLayout, who: Thread, now: u64) {
         let range = bytes(flight.offset, flight.len);
         for page in range.start / PAGE..range.end.div_ceil(PAGE) {
-            let (start, end) = (range.start.max(page * PAGE), range.end.min((page + 1) * PAGE));
+            let start = range.start.max(page * PAGE);
+            let end = range.end.min((page + 1) * PAGE);
             self.pages[page].land(start as u64, (end - start) as u64, layout, who, now);
         }
     }

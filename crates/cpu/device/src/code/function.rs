@@ -10,7 +10,7 @@ use softwarp_semantics::{Launch, Occupancy};
 
 use super::{Kernel, Module};
 use crate::occupancy::{self, DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, MULTIPROCESSORS};
-use crate::{Context, Error, Result, Tool, fresh_id, settings};
+use crate::{Context, Error, Result, Tool, ensure, fresh_id, settings};
 
 const PORTABLE_CLUSTER: u32 = 8;
 const MAX_CLUSTER: u32 = 16;
@@ -201,7 +201,7 @@ impl Function {
             }
             (SharedCarveout, _) if (-1..=100).contains(&value) => preferences.carveout = value,
             (ClusterWidth | ClusterHeight | ClusterDepth, Ok(length)) => {
-                Error::NotPermitted.unless(self.ir.bounds.required_cluster.is_none())?;
+                ensure(self.ir.bounds.required_cluster.is_none(), Error::NotPermitted)?;
                 preferences.cluster[attribute.cluster_axis()] = length;
             }
             (NonPortableCluster, _) => preferences.non_portable_cluster = value != 0,
@@ -222,11 +222,11 @@ impl Function {
         let is_set = |cluster: &[u32; 3]| *cluster != [0; 3];
         let required = Some(self.preferences.lock().cluster).filter(is_set);
         let Some(cluster) = requested.filter(is_set).or(required) else {
-            return Error::InvalidClusterSize.unless(!self.ir.bounds.explicit_cluster).map(|()| None);
+            return ensure(!self.ir.bounds.explicit_cluster, Error::InvalidClusterSize).map(|()| None);
         };
         let blocks = cluster.into_iter().fold(1, u32::saturating_mul);
         let is_allowed = (1..=self.max_cluster_blocks()).contains(&blocks);
-        Error::InvalidClusterSize.unless(is_allowed && required.is_none_or(|required| required == cluster))?;
+        ensure(is_allowed && required.is_none_or(|required| required == cluster), Error::InvalidClusterSize)?;
         Ok(Some(cluster))
     }
 
@@ -240,7 +240,7 @@ impl Function {
 
     /// The dynamic shared bytes that each block can have, if a multiprocessor is to hold `blocks` of them.
     pub fn available_dynamic_shared(&self, threads: u32, blocks: u32) -> Result<u64> {
-        Error::InvalidValue.unless((1..=self.blocks_per_multiprocessor(threads, 0)).contains(&blocks))?;
+        ensure((1..=self.blocks_per_multiprocessor(threads, 0)).contains(&blocks), Error::InvalidValue)?;
         let room = occupancy::shared_per_block(blocks).saturating_sub(self.ir.shared_size.into());
         Ok(room.min(self.max_dynamic_shared().into()))
     }

@@ -8,7 +8,7 @@ use softwarp_lower::{self as lower, ErrorKind, Program};
 use softwarp_ptx::{self as ptx, fatbin};
 
 use super::{Kernel, linker};
-use crate::{Allocation, Error, Platform, Result, fresh_id, report, settings};
+use crate::{Allocation, Error, Platform, Result, ensure, fresh_id, report, settings};
 
 /// The newest PTX that is accepted. Minor versions add little, so this is a few ahead of CUDA 13.0's.
 const NEWEST_VERSION: (u32, u32) = (9, 5);
@@ -97,7 +97,7 @@ impl Library {
     }
 
     pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Arc<Kernel>> {
-        Error::NotFound.unless(self.program()?.has_kernel(name))?;
+        ensure(self.program()?.has_kernel(name), Error::NotFound)?;
         Ok(self.declare(name))
     }
 
@@ -108,15 +108,20 @@ impl Library {
     /// Unloads the library from every context, after their work. Its kernels cease to exist.
     pub fn unload(&self) {
         if let Ok(platform) = Platform::get() {
-            platform.contexts().iter().for_each(|context| context.unload(self));
-            self.managed.lock().drain().for_each(|(_, variable)| platform.memory().discard(&variable));
+            for context in platform.contexts().iter() {
+                context.unload(self);
+            }
+            for (_, variable) in self.managed.lock().drain() {
+                platform.memory().discard(&variable);
+            }
         }
         self.kernels.lock().clear();
     }
 }
 
 fn link(images: &[&[u8]]) -> Result<Linked, LoadError> {
-    let (mut modules, mut omission) = (Vec::new(), None);
+    let mut modules = Vec::new();
+    let mut omission = None;
     for image in images {
         match fatbin::extract(image) {
             Ok(text) => modules.extend(linker::split(text).into_iter().map(index).collect::<Result<Vec<_>, _>>()?),
@@ -139,7 +144,8 @@ pub(super) fn index(text: String) -> Result<ptx::Module, LoadError> {
         module = module.and_then(ptx::Module::without_widened_loads);
     }
     let module = module.map_err(|error| LoadError::new(Error::InvalidPtx, error))?;
-    let ((major, minor), (newest_major, newest_minor)) = (module.version(), NEWEST_VERSION);
+    let (major, minor) = module.version();
+    let (newest_major, newest_minor) = NEWEST_VERSION;
     if module.version() > NEWEST_VERSION {
         let message =
             format!("the PTX has version {major}.{minor}, and the newest known is {newest_major}.{newest_minor}");

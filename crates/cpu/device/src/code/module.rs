@@ -92,7 +92,8 @@ impl Module {
                 continue;
             }
             let kind = if global.managed { MemoryKind::Managed } else { MemoryKind::Device };
-            let (align, variable) = (global.align.into(), Some(global.symbol.as_str().into()));
+            let align = global.align.into();
+            let variable = Some(global.symbol.as_str().into());
             let request = Request { align, variable, zeroed: true, ..Request::new(kind, global.size) };
             self.variables.push(context.allocate_with(request)?);
             created.push(index);
@@ -119,7 +120,9 @@ impl Module {
 
     fn discard_variables(&self, context: &Context) {
         let own = self.variables.iter().filter(|variable| variable.kind != MemoryKind::Managed);
-        own.for_each(|variable| context.platform().memory().discard(variable));
+        for variable in own {
+            context.platform().memory().discard(variable);
+        }
     }
 
     pub fn id(&self) -> u64 {

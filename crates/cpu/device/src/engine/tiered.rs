@@ -41,7 +41,8 @@ pub struct Tiered {
 
 impl Tiered {
     pub(super) fn new(jit: Arc<Jit>, kernel: &Arc<Kernel>, variant: Variant, interpreted: Arc<dyn Executable>) -> Self {
-        let (function, cfg) = (kernel.entry(), Cfg::new(kernel.entry()));
+        let function = kernel.entry();
+        let cfg = Cfg::new(kernel.entry());
         let steps =
             |&block| (function.blocks[block].insts.len() as u64 + 1) * TURNS.pow(cfg.loop_depth(block).min(MAX_DEPTH));
         Self {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::plan::Plan;
 use super::{Attachment, Graph, Node, NodeType};
 use crate::stream::{Entry, Kind, Point, Points};
-use crate::{Error, HostFunction, Result, Stream, Work, fresh_id};
+use crate::{Error, HostFunction, Result, Stream, Work, ensure, fresh_id};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
 const KNOWN_FLAGS: u64 = 0xf;
@@ -49,7 +49,7 @@ pub enum UpdateReason {
 impl GraphExec {
     /// `flags` are numbered as in both APIs.
     pub fn new(graph: &Graph, flags: u64) -> Result<Arc<Self>> {
-        Error::InvalidValue.unless(flags & !KNOWN_FLAGS == 0)?;
+        ensure(flags & !KNOWN_FLAGS == 0, Error::InvalidValue)?;
         let graph = graph.snapshot();
         let state = State { plan: Some(Plan::new(&graph, &|_| true)?), ..State::default() };
         Ok(Arc::new(Self { id: fresh_id(), flags, graph, state: Mutex::new(state) }))
@@ -74,7 +74,9 @@ impl GraphExec {
         };
         self.account_for_memory(plan, stream)?;
         let is_foreign = |branch: &mut Arc<Stream>| !Arc::ptr_eq(branch.context(), stream.context());
-        branches.extract_if(.., is_foreign).for_each(|branch| branch.destroy());
+        for branch in branches.extract_if(.., is_foreign) {
+            branch.destroy();
+        }
         let lanes = plan.lane_ends.len().max(1);
         branches
             .resize_with(branches.len().max(lanes - 1), || Stream::unlisted(stream.context(), Kind::NonBlocking, 0));
@@ -103,7 +105,7 @@ impl GraphExec {
         let memory = stream.context().platform().memory();
         let works = || plan.steps.iter().map(|step| &step.work);
         let still_live = works().any(|work| matches!(work, Work::Allocate(allocation) if memory.is_live(allocation)));
-        Error::InvalidValue.unless(!still_live || self.flags & AUTO_FREE_ON_LAUNCH != 0)?;
+        ensure(!still_live || self.flags & AUTO_FREE_ON_LAUNCH != 0, Error::InvalidValue)?;
         for work in works() {
             match work {
                 Work::Allocate(allocation) => _ = memory.set_live(allocation, true),
@@ -150,7 +152,7 @@ impl GraphExec {
 
     fn switchable(&self, node: &Node) -> Result<u64> {
         let own = self.own(node)?;
-        Error::InvalidValue.unless(matches!(own.node_type(), NodeType::Kernel | NodeType::Copy | NodeType::Fill))?;
+        ensure(matches!(own.node_type(), NodeType::Kernel | NodeType::Copy | NodeType::Fill), Error::InvalidValue)?;
         Ok(own.id)
     }
 
@@ -178,7 +180,9 @@ impl State {
 
 impl Drop for GraphExec {
     fn drop(&mut self) {
-        self.state.get_mut().branches.iter().for_each(|branch| branch.destroy());
+        for branch in self.state.get_mut().branches.iter() {
+            branch.destroy();
+        }
     }
 }
 
@@ -186,7 +190,8 @@ impl Drop for GraphExec {
 type Change = (Arc<Node>, Work);
 
 fn pair_graphs(own: &Graph, new: &Graph, changes: &mut Vec<Change>) -> Result<(), UpdateFailure> {
-    let (own_nodes, new_nodes) = (own.nodes(), new.nodes());
+    let own_nodes = own.nodes();
+    let new_nodes = new.nodes();
     if own_nodes.len() != new_nodes.len() {
         return Err(UpdateFailure { reason: UpdateReason::TopologyChanged, node: None });
     }

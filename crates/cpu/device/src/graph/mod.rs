@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use exec::{GraphExec, UpdateFailure, UpdateReason};
 
-use crate::{Error, Hints, Result, Work, fresh_id};
+use crate::{Error, Hints, Result, Work, ensure, fresh_id};
 
 /// How deeply child graphs may nest.
 pub const MAX_GRAPH_DEPTH: usize = 256;
@@ -124,12 +124,12 @@ impl Graph {
     pub fn add(self: &Arc<Self>, work: Work, dependencies: &[Arc<Node>]) -> Result<Arc<Node>> {
         let distinct: FxHashSet<u64> = dependencies.iter().map(|node| node.id).collect();
         let own = dependencies.iter().all(|node| self.contains(node));
-        Error::InvalidValue.unless(own && distinct.len() == dependencies.len())?;
+        ensure(own && distinct.len() == dependencies.len(), Error::InvalidValue)?;
         let mut body = self.body.lock();
         if let Work::Free(allocation) = &work {
             let frees_it =
                 |node: &Arc<Node>| matches!(&*node.work.lock(), Work::Free(other) if other.id == allocation.id);
-            Error::InvalidValue.unless(!body.nodes.iter().any(frees_it))?;
+            ensure(!body.nodes.iter().any(frees_it), Error::InvalidValue)?;
         }
         let node = self.new_node(work, None);
         let edges = dependencies.iter().map(|from| Edge { from: from.clone(), to: node.clone(), data: [0; 8] });
@@ -155,24 +155,24 @@ impl Graph {
         let mut body = self.body.lock();
         let mut known: FxHashSet<_> = body.edges.iter().map(Edge::ends).collect();
         let valid = |edge: &Edge| self.contains(&edge.from) && self.contains(&edge.to) && edge.from.id != edge.to.id;
-        Error::InvalidValue.unless(edges.iter().all(|edge| valid(edge) && known.insert(edge.ends())))?;
+        ensure(edges.iter().all(|edge| valid(edge) && known.insert(edge.ends())), Error::InvalidValue)?;
         body.edges.extend(edges);
         Ok(())
     }
 
     /// Removes all of the edges, or none.
     pub fn remove_edges(&self, edges: &[Edge]) -> Result<()> {
-        Error::NotSupported.unless(edges.is_empty() || !self.has_memory_nodes())?;
+        ensure(edges.is_empty() || !self.has_memory_nodes(), Error::NotSupported)?;
         let mut body = self.body.lock();
         let doomed: FxHashSet<_> = edges.iter().map(Edge::ends).collect();
         let found = body.edges.iter().filter(|edge| doomed.contains(&edge.ends())).count();
-        Error::InvalidValue.unless(found == edges.len())?;
+        ensure(found == edges.len(), Error::InvalidValue)?;
         body.edges.retain(|edge| !doomed.contains(&edge.ends()));
         Ok(())
     }
 
     pub fn remove(&self, node: &Node) -> Result<()> {
-        Error::NotSupported.unless(!self.has_memory_nodes())?;
+        ensure(!self.has_memory_nodes(), Error::NotSupported)?;
         let mut body = self.body.lock();
         body.nodes.retain(|other| other.id != node.id);
         body.edges.retain(|edge| edge.from.id != node.id && edge.to.id != node.id);
@@ -182,18 +182,19 @@ impl Graph {
 
     /// A copy that shares nothing with this graph. A graph that allocates or frees cannot be copied.
     pub fn try_clone(&self) -> Result<Arc<Self>> {
-        Error::NotSupported.unless(!self.has_memory_nodes())?;
+        ensure(!self.has_memory_nodes(), Error::NotSupported)?;
         Ok(self.snapshot())
     }
 
     /// A copy, as the work of a node in another graph.
     pub fn to_child(&self) -> Result<Work> {
-        Error::InvalidValue.unless(self.depth() < MAX_GRAPH_DEPTH)?;
+        ensure(self.depth() < MAX_GRAPH_DEPTH, Error::InvalidValue)?;
         self.try_clone().map(Work::Graph)
     }
 
     fn snapshot(&self) -> Arc<Self> {
-        let (body, copy) = (self.body.lock(), Self::new());
+        let body = self.body.lock();
+        let copy = Self::new();
         let copy_of = |node: &Arc<Node>| {
             let twin = copy.new_node(node.snapshot(), Some(node.id));
             *twin.hints.lock() = node.hints.lock().clone();
@@ -287,7 +288,7 @@ impl Node {
     /// Replaces the work with other work of the same type.
     pub fn set_work(&self, work: Work) -> Result<()> {
         let node_type = self.node_type();
-        Error::InvalidValue.unless(node_type == NodeType::of(&work) && !node_type.is_memory())?;
+        ensure(node_type == NodeType::of(&work) && !node_type.is_memory(), Error::InvalidValue)?;
         *self.work.lock() = work;
         Ok(())
     }

@@ -41,11 +41,14 @@ impl Plan {
     /// Adds the nodes of `graph` after the steps in `entry`, and returns the steps of those that nothing follows.
     fn add_graph(&mut self, graph: &Graph, entry: &[usize], enabled: &impl Fn(&Node) -> bool) -> Result<Vec<usize>> {
         self.attachments.extend_from_slice(&graph.body.lock().attachments);
-        let (nodes, dependencies) = (graph.nodes(), graph.dependency_lists());
+        let nodes = graph.nodes();
+        let dependencies = graph.dependency_lists();
         let mut steps = vec![0; nodes.len()];
         let mut is_leaf = vec![true; nodes.len()];
         for index in topological_order(&dependencies).ok_or(Error::InvalidValue)? {
-            dependencies[index].iter().for_each(|&dependency| is_leaf[dependency] = false);
+            for &dependency in dependencies[index].iter() {
+                is_leaf[dependency] = false;
+            }
             let mut after: Vec<usize> = dependencies[index].iter().map(|&dependency| steps[dependency]).collect();
             if after.is_empty() {
                 after.extend(entry);
@@ -80,7 +83,9 @@ impl Plan {
 fn topological_order(dependencies: &[Vec<usize>]) -> Option<Vec<usize>> {
     let mut dependents = vec![Vec::new(); dependencies.len()];
     for (node, list) in dependencies.iter().enumerate() {
-        list.iter().for_each(|&dependency| dependents[dependency].push(node));
+        for &dependency in list.iter() {
+            dependents[dependency].push(node);
+        }
     }
     let mut waiting: Vec<usize> = dependencies.iter().map(Vec::len).collect();
     let mut ready: BinaryHeap<_> = (0..waiting.len()).filter(|&node| waiting[node] == 0).map(Reverse).collect();

@@ -45,13 +45,16 @@ impl AdviceMap {
 impl Allocation {
     /// Changes the advice for the pages that `range` touches.
     pub fn advise(&self, range: Range<u64>, change: impl Fn(&mut Advice)) {
-        let (start, end) = (range.start / PAGE * PAGE, range.end.next_multiple_of(PAGE));
+        let start = range.start / PAGE * PAGE;
+        let end = range.end.next_multiple_of(PAGE);
         let mut map = self.advice.lock();
         for boundary in [start, end] {
             let advice = map.at(boundary);
             map.0.insert(boundary, advice);
         }
-        map.0.range_mut(start..end).for_each(|(_, advice)| change(advice));
+        for (_, advice) in map.0.range_mut(start..end) {
+            change(advice);
+        }
     }
 
     /// What all the pages of `range` have in common.

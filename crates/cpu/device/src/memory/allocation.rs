@@ -9,7 +9,7 @@ use softwarp_protocol::events::{self as events, AllocationId, MemoryKind};
 use super::Pool;
 use super::advice::AdviceMap;
 use super::heap::{Class, Extent};
-use crate::{Context, Error, Memory, Result, fresh_id, host};
+use crate::{Context, Error, Memory, Result, ensure, fresh_id, host};
 
 /// Rows of pitched allocations start at multiples of this.
 pub const PITCH_ALIGNMENT: u64 = 512;
@@ -142,9 +142,11 @@ impl Context {
 
     fn new_block_after_queued_frees(&self, request: &Request) -> Result<Arc<Block>> {
         let (_, total) = self.platform().memory().availability(self.device_of(request));
-        Error::OutOfMemory.unless(request.pool.is_some() && request.size <= total)?;
+        ensure(request.pool.is_some() && request.size <= total, Error::OutOfMemory)?;
         let ends = self.streams.lock().ends();
-        ends.iter().for_each(|end| end.wait());
+        for end in ends.iter() {
+            end.wait();
+        }
         self.new_block(request)
     }
 
@@ -173,16 +175,16 @@ impl Context {
         self.check()?;
         self.forbid_during_capture()?;
         let space = self.platform().memory().space();
-        Error::InvalidValue.unless(size > 0 && !space.contains(address) && host::is_mapped(address, size))?;
+        ensure(size > 0 && !space.contains(address) && host::is_mapped(address, size), Error::InvalidValue)?;
         // SAFETY: the caller's contract.
-        Error::HostMemoryAlreadyRegistered.unless(unsafe { space.register(address, size) })?;
+        ensure(unsafe { space.register(address, size) }, Error::HostMemoryAlreadyRegistered)?;
         self.enter(address, Request { flags, ..Request::new(MemoryKind::Registered, size) });
         Ok(())
     }
 
     pub fn unregister_host(&self, address: u64) -> Result<()> {
         let found = self.platform().memory().find(address).ok_or(Error::HostMemoryNotRegistered)?;
-        Error::InvalidValue.unless(found.kind == MemoryKind::Registered && found.address == address)?;
+        ensure(found.kind == MemoryKind::Registered && found.address == address, Error::InvalidValue)?;
         self.free_if(address, |allocation| allocation.kind == MemoryKind::Registered)
     }
 

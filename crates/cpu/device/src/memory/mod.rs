@@ -93,7 +93,9 @@ impl Memory {
             (end <= allocation.range().end).then_some(allocation.kind)
         });
         found.ok_or_else(|| {
-            self.tool.iter().for_each(|tool| tool.access_refused(region, write));
+            for tool in self.tool.iter() {
+                tool.access_refused(region, write);
+            }
             Error::InvalidValue
         })
     }
@@ -107,7 +109,9 @@ impl Memory {
     fn claim(&self, address: u64, freeable: impl Fn(&Allocation) -> bool) -> Result<Arc<Allocation>> {
         let found = self.find(address).filter(|found| found.address == address && found.variable.is_none());
         found.filter(|found| freeable(found) && self.set_live(found, false)).ok_or_else(|| {
-            self.tool.iter().for_each(|tool| tool.free_refused(address));
+            for tool in self.tool.iter() {
+                tool.free_refused(address);
+            }
             Error::InvalidValue
         })
     }
@@ -159,6 +163,8 @@ impl Memory {
             _ => None,
         };
         let doomed: Vec<_> = self.table.read().values().filter_map(owned).collect();
-        doomed.iter().for_each(|allocation| self.discard(allocation));
+        for allocation in doomed.iter() {
+            self.discard(allocation);
+        }
     }
 }

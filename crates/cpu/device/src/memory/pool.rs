@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use softwarp_protocol::events::MemoryKind;
 
 use super::{Allocation, Block, Request};
-use crate::{Context, Device, Error, Result, Stream, Work, fresh_id};
+use crate::{Context, Device, Error, Result, Stream, Work, ensure, fresh_id};
 
 /// A pool reports that it has reserved memory in units of this size, as the hardware's do.
 const RESERVATION_UNIT: u64 = 32 << 20;
@@ -127,7 +127,7 @@ impl Pool {
     }
 
     pub fn set_accessible_from(&self, device: u32, accessible: bool) -> Result<()> {
-        Error::InvalidDevice.unless(accessible || device != self.device)?;
+        ensure(accessible || device != self.device, Error::InvalidDevice)?;
         let peers = &mut self.accounts.lock().peers;
         *peers = *peers & !(1 << device) | u32::from(accessible) << device;
         Ok(())
@@ -210,7 +210,7 @@ impl Stream {
         let allocation = if self.is_captured()? {
             context.allocate_for_graph(context.platform().device(pool.device as i32)?, size)?
         } else {
-            Error::OutOfMemory.unless(pool.has_room_for(size))?;
+            ensure(pool.has_room_for(size), Error::OutOfMemory)?;
             let block = self.recycled.lock().take(&pool, size);
             context.allocate_with(Request { block, ..pool.request(size) })?
         };

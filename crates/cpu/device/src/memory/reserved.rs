@@ -9,7 +9,7 @@ use softwarp_semantics::AddressSpace;
 
 use super::heap::{CHUNK, Class};
 use super::{Allocation, Location, Memory, Request};
-use crate::{Context, Error, MemoryKind, Platform, Result, fresh_id};
+use crate::{Context, Error, MemoryKind, Platform, Result, ensure, fresh_id};
 
 /// What the sizes of [`Physical`] memory, and the addresses and sizes of its mappings, are multiples of.
 pub const GRANULARITY: u64 = CHUNK;
@@ -49,7 +49,7 @@ struct Mapping {
 
 impl Physical {
     pub fn new(memory: &'static Memory, size: u64, location: Location, features: Features) -> Result<Arc<Self>> {
-        Error::InvalidValue.unless(is_whole(size) && size > 0)?;
+        ensure(is_whole(size) && size > 0, Error::InvalidValue)?;
         let class = match location {
             Location::Device(device) => Class::Device(device),
             Location::Host => Class::HostVisible,
@@ -63,13 +63,13 @@ impl Physical {
     pub fn import(file: OwnedFd, location: Location) -> Result<Arc<Self>> {
         let file = File::from(file);
         let size = file.metadata().map_err(|_| Error::OperatingSystem)?.len();
-        Error::InvalidValue.unless(is_whole(size) && size > 0)?;
+        ensure(is_whole(size) && size > 0, Error::InvalidValue)?;
         let features = Features { is_shareable: true, is_compressible: false };
         Ok(Arc::new(Self { id: fresh_id(), file: file.into(), size, location, features, charged: None }))
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
-        Error::InvalidValue.unless(self.features.is_shareable)?;
+        ensure(self.features.is_shareable, Error::InvalidValue)?;
         self.file.try_clone().map_err(|_| Error::OperatingSystem)
     }
 
@@ -111,19 +111,20 @@ impl Reserved {
     /// The addresses of the whole mappings that make up a range, without gaps.
     fn tiling(&self, address: u64, size: u64) -> Result<Vec<u64>> {
         let end = address.checked_add(size).filter(|_| size > 0).ok_or(Error::InvalidValue)?;
-        let (mut starts, mut reached) = (Vec::new(), address);
+        let mut starts = Vec::new();
+        let mut reached = address;
         while reached < end {
             starts.push(reached);
             reached = self.mappings.get(&reached).ok_or(Error::InvalidValue)?.allocation.range().end;
         }
-        Error::InvalidValue.unless(reached == end).map(|()| starts)
+        ensure(reached == end, Error::InvalidValue).map(|()| starts)
     }
 }
 
 impl Memory {
     /// Sets addresses aside. An `align` of 0 asks for the least.
     pub fn reserve_addresses(&self, size: u64, align: u64) -> Result<u64> {
-        Error::InvalidValue.unless(size > 0 && is_whole(size) && (align == 0 || align.is_power_of_two()))?;
+        ensure(size > 0 && is_whole(size) && (align == 0 || align.is_power_of_two()), Error::InvalidValue)?;
         let address = self.heap.lock().reserve(size, align).ok_or(Error::OutOfMemory)?;
         self.reserved.lock().ranges.insert(address, size);
         Ok(address)
@@ -133,7 +134,7 @@ impl Memory {
     pub fn release_addresses(&self, address: u64, size: u64) -> Result<()> {
         let mut reserved = self.reserved.lock();
         let is_reservation = reserved.ranges.get(&address) == Some(&size);
-        Error::InvalidValue.unless(is_reservation && !reserved.overlaps_mapping(address, address + size))?;
+        ensure(is_reservation && !reserved.overlaps_mapping(address, address + size), Error::InvalidValue)?;
         reserved.ranges.remove(&address);
         self.heap.lock().release(address, size);
         Ok(())
@@ -144,7 +145,7 @@ impl Memory {
         let mut reserved = self.reserved.lock();
         let end = reserved.tiling(address, size).map(|_| address + size)?;
         for (&start, mapping) in reserved.mappings.range_mut(address..end) {
-            Error::NotSupported.unless(location != Location::Host || mapping.physical.location == Location::Host)?;
+            ensure(location != Location::Host || mapping.physical.location == Location::Host, Error::NotSupported)?;
             let was_reachable = !mapping.access.is_empty();
             mapping.access.retain(|&(other, _)| other != location);
             mapping.access.extend((flags != 0).then_some((location, flags)));
@@ -174,12 +175,13 @@ impl Context {
     pub fn map(self: &Arc<Self>, address: u64, size: u64, physical: Arc<Physical>) -> Result<()> {
         let memory = self.platform().memory();
         let end = address.checked_add(size).ok_or(Error::InvalidValue)?;
-        Error::InvalidValue.unless(is_whole(address) && is_whole(size) && (1..=physical.size).contains(&size))?;
+        ensure(is_whole(address) && is_whole(size) && (1..=physical.size).contains(&size), Error::InvalidValue)?;
         let mut reserved = memory.reserved.lock();
         let is_reserved =
             reserved.ranges.range(..=address).next_back().is_some_and(|(start, size)| end <= start + size);
-        Error::InvalidValue.unless(is_reserved && !reserved.overlaps_mapping(address, end))?;
-        let (space, is_on_host) = (memory.space, physical.location == Location::Host);
+        ensure(is_reserved && !reserved.overlaps_mapping(address, end), Error::InvalidValue)?;
+        let space = memory.space;
+        let is_on_host = physical.location == Location::Host;
         let mapped = space.map_alias(address, size, physical.file.as_fd(), 0, is_on_host);
         mapped.and_then(|()| space.set_reachable(address, size, false)).map_err(|_| Error::OutOfMemory)?;
         let allocation = self.enter(address, Request::new(MemoryKind::Mapped, size));

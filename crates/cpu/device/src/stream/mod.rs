@@ -18,7 +18,7 @@ use runner::{Item, Queue};
 
 use crate::capture::Capturing;
 use crate::memory::Recycled;
-use crate::{Context, Error, Hints, LibraryCall, Result, Work, fresh_id};
+use crate::{Context, Error, Hints, LibraryCall, Result, Work, ensure, fresh_id};
 
 /// The lowest and the highest priority. Priorities are remembered, and do not affect scheduling.
 pub const PRIORITY_RANGE: (i32, i32) = (0, -5);
@@ -138,7 +138,7 @@ impl Stream {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        Error::ContextIsDestroyed.unless(!self.is_destroyed())?;
+        ensure(!self.is_destroyed(), Error::ContextIsDestroyed)?;
         self.context.check()
     }
 

@@ -71,6 +71,8 @@ impl Streams {
     }
 
     pub fn close(self) {
-        self.legacy.iter().chain(&self.others).for_each(|stream| stream.close());
+        for stream in self.legacy.iter().chain(&self.others) {
+            stream.close();
+        }
     }
 }

@@ -84,7 +84,9 @@ impl Stream {
     fn serve(&self) {
         let mut batch = VecDeque::new();
         while self.queue.take(&mut batch) {
-            batch.drain(..).for_each(|item| self.run(item));
+            for item in batch.drain(..) {
+                self.run(item);
+            }
         }
     }
 
@@ -92,7 +94,9 @@ impl Stream {
     pub(super) fn run(&self, item: Item) {
         let sequence = item.sequence;
         self.progress.wait(sequence - 1, None);
-        item.after.iter().for_each(|point| point.wait());
+        for point in item.after.iter() {
+            point.wait();
+        }
         if panic::catch_unwind(AssertUnwindSafe(|| self.execute(&item))).is_err() {
             report::failure("internal error while running a stream's work. Please report it, with the lines above");
             self.context.fail(Error::Unknown);

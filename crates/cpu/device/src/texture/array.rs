@@ -6,7 +6,7 @@ use softwarp_ir::intrinsic::texture::Geometry;
 use softwarp_protocol::events::Region;
 use softwarp_semantics::texture::{FACES, Format, Image};
 
-use crate::{Allocation, Attribute, Context, Error, Result, fresh_id, report};
+use crate::{Allocation, Attribute, Context, Error, Result, ensure, fresh_id, report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArrayFormat {
@@ -50,7 +50,7 @@ impl ArrayShape {
     /// The geometry, if the flags, the extent and the device's limits agree on one.
     fn geometry(&self) -> Result<Geometry> {
         let known = Self::LAYERED | Self::SURFACE | Self::CUBE_MAP | Self::GATHER | Self::UNSUPPORTED;
-        Error::InvalidValue.unless(self.flags & !known == 0)?;
+        ensure(self.flags & !known == 0, Error::InvalidValue)?;
         if self.has(Self::UNSUPPORTED) {
             return Err(report::unsupported(format_args!(
                 "an array with the flags {:#x}",
@@ -69,7 +69,7 @@ impl ArrayShape {
             (true, true, (1.., _, 1..)) if width == height && depth.is_multiple_of(faces) => Geometry::LayeredCube,
             _ => return Err(Error::InvalidValue),
         };
-        Error::InvalidValue.unless(self.fits(geometry) && (geometry == Geometry::Plane || !self.has(Self::GATHER)))?;
+        ensure(self.fits(geometry) && (geometry == Geometry::Plane || !self.has(Self::GATHER)), Error::InvalidValue)?;
         Ok(geometry)
     }
 
@@ -146,8 +146,9 @@ impl Array {
     /// The box of this size at `origin`. Both count bytes, rows and slices.
     pub fn region(&self, origin: [u64; 3], size: [u64; 3]) -> Result<Region> {
         let limits @ [pitch, rows, _] = self.shape.sizes();
-        Error::InvalidValue.unless((0..3).all(|axis| origin[axis].saturating_add(size[axis]) <= limits[axis]))?;
-        let ([x, y, z], [width, height, depth]) = (origin, size);
+        ensure((0..3).all(|axis| origin[axis].saturating_add(size[axis]) <= limits[axis]), Error::InvalidValue)?;
+        let [x, y, z] = origin;
+        let [width, height, depth] = size;
         let address = self.allocation.address + (z * rows + y) * pitch + x;
         Ok(Region { address, width, height, depth, pitch, slice_pitch: pitch * rows })
     }
@@ -155,7 +156,7 @@ impl Array {
     /// The address of `length` bytes that begin at byte `x` of row `y`, and go on into the following rows.
     pub fn run(&self, x: u64, y: u64, length: u64) -> Result<u64> {
         let [pitch, rows, _] = self.shape.sizes();
-        Error::InvalidValue.unless(x < pitch && y < rows && length <= (rows - y) * pitch - x)?;
+        ensure(x < pitch && y < rows && length <= (rows - y) * pitch - x, Error::InvalidValue)?;
         Ok(self.allocation.address + y * pitch + x)
     }
 
@@ -177,7 +178,9 @@ impl MipmappedArray {
         let mut array = Self { id: fresh_id(), levels: Vec::new() };
         for level in 0..levels.clamp(1, largest.ilog2() + 1) {
             let mut extent = shape.extent;
-            extent[..shrinking].iter_mut().filter(|size| **size != 0).for_each(|size| *size = (*size >> level).max(1));
+            for size in extent[..shrinking].iter_mut().filter(|size| **size != 0) {
+                *size = (*size >> level).max(1);
+            }
             match Array::new(context, ArrayShape { extent, ..shape }) {
                 Ok(level) => array.levels.push(level),
                 Err(error) => return array.free().and(Err(error)),

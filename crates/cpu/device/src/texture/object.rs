@@ -9,7 +9,7 @@ use softwarp_ir::intrinsic::texture::Geometry;
 use softwarp_semantics::texture::{ChannelKind, FACES, Format, Image, Sampler, Texture};
 
 use super::{Array, ArrayFormat, MipmappedArray};
-use crate::{Attribute, Context, Error, Result, fresh_id};
+use crate::{Attribute, Context, Error, Result, ensure, fresh_id};
 
 /// Destroying an object does not wait for the kernels that use it, so this many stay readable afterwards.
 const MAX_RETIRED: usize = 4096;
@@ -63,7 +63,7 @@ impl Resource {
             }
             Self::Linear { address, format, bytes } => {
                 let width = bytes / format.texel.texel_bytes();
-                Error::InvalidValue.unless(is_aligned(address) && within(width, Attribute::MaxTexture1DLinearWidth))?;
+                ensure(is_aligned(address) && within(width, Attribute::MaxTexture1DLinearWidth), Error::InvalidValue)?;
                 (Geometry::Line, vec![Image { address, size: [width as u32, 1, 1], pitch: bytes }])
             }
             Self::Pitched { address, width, height, pitch, .. } => {
@@ -71,7 +71,7 @@ impl Resource {
                     && within(height, Attribute::MaxTexture2DLinearHeight)
                     && within(pitch, Attribute::MaxTexture2DLinearPitch)
                     && pitch.is_multiple_of(Attribute::TexturePitchAlignment.limit().into());
-                Error::InvalidValue.unless(is_aligned(address) && fits)?;
+                ensure(is_aligned(address) && fits, Error::InvalidValue)?;
                 (Geometry::Plane, vec![Image { address, size: [width as u32, height as u32, 1], pitch }])
             }
         };
@@ -88,15 +88,16 @@ impl View {
     fn apply(&self, texture: &mut Texture) -> Result<()> {
         let format = self.format.unwrap_or(texture.format);
         let same_size = self.extent.map(|size| size.max(1)) == texture.levels[0].size.map(u64::from);
-        Error::InvalidValue.unless(same_size && format.texel_bytes() == texture.format.texel_bytes())?;
+        ensure(same_size && format.texel_bytes() == texture.format.texel_bytes(), Error::InvalidValue)?;
         texture.format = format;
 
         let levels = texture.levels.get(*self.levels.start() as usize..=*self.levels.end() as usize);
         texture.levels = levels.filter(|levels| !levels.is_empty()).ok_or(Error::InvalidValue)?.to_vec();
         if texture.geometry.is_layered() {
             let slices = if texture.geometry.is_cube() { FACES } else { 1 };
-            let (first, last) = (*self.layers.start(), *self.layers.end());
-            Error::InvalidValue.unless(first <= last && last < texture.levels[0].size[2] / slices)?;
+            let first = *self.layers.start();
+            let last = *self.layers.end();
+            ensure(first <= last && last < texture.levels[0].size[2] / slices, Error::InvalidValue)?;
             for image in &mut texture.levels {
                 image.address = image.row_address(0, first * slices);
                 image.size[2] = (last - first + 1) * slices;
@@ -112,19 +113,18 @@ impl Context {
         self.check()?;
         let mut texture = resource.texture(sampler)?;
         if let Some(view) = view {
-            Error::InvalidValue.unless(matches!(resource, Resource::Array(_) | Resource::Mipmapped(_)))?;
+            ensure(matches!(resource, Resource::Array(_) | Resource::Mipmapped(_)), Error::InvalidValue)?;
             view.apply(&mut texture)?;
         }
         let Texture { format, sampler, .. } = texture;
-        Error::InvalidNormSetting.unless(!sampler.fractions || format.has_fractions())?;
-        Error::InvalidFilterSetting
-            .unless(!sampler.linear || sampler.fractions || format.kind == ChannelKind::Float)?;
+        ensure(!sampler.fractions || format.has_fractions(), Error::InvalidNormSetting)?;
+        ensure(!sampler.linear || sampler.fractions || format.kind == ChannelKind::Float, Error::InvalidFilterSetting)?;
         Ok(self.add_object(texture))
     }
 
     pub fn create_surface(&self, resource: &Resource) -> Result<u64> {
         self.check()?;
-        Error::InvalidValue.unless(matches!(resource, Resource::Array(_)))?;
+        ensure(matches!(resource, Resource::Array(_)), Error::InvalidValue)?;
         Ok(self.add_object(resource.texture(Sampler::default())?))
     }
 

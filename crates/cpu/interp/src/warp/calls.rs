@@ -73,7 +73,9 @@ impl Warp {
             return context.block.exit(self.index, path.lanes);
         }
         let outside = Path { point: frame.caller, ..path };
-        each_lane(path.lanes).for_each(|lane| self.stack_top[lane] = frame.local_base[lane]);
+        for lane in each_lane(path.lanes) {
+            self.stack_top[lane] = frame.local_base[lane];
+        }
         self.registers(path, program).gather(values, context.results);
         if let Step::Call(_, operands) = &program.functions[self.func(outside.point)].steps[outside.point.pc as usize] {
             self.registers(outside, program).scatter(&operands.results, context.results);

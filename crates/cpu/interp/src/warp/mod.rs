@@ -96,7 +96,8 @@ impl Warp {
     /// Runs a path until another may have to go first, and puts its lanes back among the paths.
     fn run(&mut self, Path { mut point, lanes }: Path, context: &mut Context) -> Result<Option<GiveWay>, Fault> {
         let frame = &self.frames[point.frame];
-        let (program, func) = (context.program, frame.func);
+        let program = context.program;
+        let func = frame.func;
         let steps = &program.functions[func].steps;
         let whole_warp = lanes == context.block.live(self.index);
         let mut registers = Registers {
@@ -189,7 +190,9 @@ impl Warp {
                 }
                 &Step::StackSave(result) => registers.set(result, &self.stack_top.map(u64::from)),
                 &Step::StackRestore(top) => {
-                    each_lane(lanes).for_each(|lane| self.stack_top[lane] = registers.get(top)[lane] as u32);
+                    for lane in each_lane(lanes) {
+                        self.stack_top[lane] = registers.get(top)[lane] as u32;
+                    }
                 }
             }
         }

@@ -37,7 +37,8 @@ impl Case {
             }}"
         );
         let kernel = Program::link(vec![Module::index(text).unwrap()]).unwrap().lower("test").unwrap();
-        let (out, mem) = (DeviceBuffer::new(4 * (blocks * threads) as usize), DeviceBuffer::new(4096));
+        let out = DeviceBuffer::new(4 * (blocks * threads) as usize);
+        let mem = DeviceBuffer::new(4096);
         let launch = harness::launch(kernel, [blocks, 1, 1], [threads, 1, 1], &[out.address(), mem.address()]);
         Self { launch, out, mem }
     }

@@ -82,7 +82,9 @@ fn polling_blocks(body: &Body) -> Vec<Polling> {
         for &block in &body.cfg.order {
             for (_, data) in body.insts(block) {
                 if data.op.polls() || data.args.iter().any(|&arg| polled[arg]) {
-                    data.results.iter().for_each(|&result| polled[result] = true);
+                    for &result in data.results.iter() {
+                        polled[result] = true;
+                    }
                 }
             }
             for edge in function.blocks[block].terminator.edges() {

@@ -25,7 +25,8 @@ pub fn result_shape(body: &Body, gang: Gang, shapes: &Shapes, inst: Inst) -> Sha
         Op::Special(_) | Op::Param(_) | Op::Address(_) => Shape::scalar(Rows::same(gang)),
         Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Compare(_) | Op::Select | Op::Convert(_) => {
             let args: SmallVec<[&Shape; 3]> = data.args.iter().map(|&arg| &shapes[arg]).collect();
-            let (operand, ty) = (body.function.types[data.args[0]], body.function.types[data.results[0]]);
+            let operand = body.function.types[data.args[0]];
+            let ty = body.function.types[data.results[0]];
             Primitive { gang, op: &data.op, operand, ty, args: &args }.shape()
         }
         // One local address is a different place for every thread.
@@ -123,7 +124,8 @@ impl Primitive<'_> {
 
     /// Operations that distribute over base plus offset.
     fn linear(&self) -> Option<Shape> {
-        let (gang, mask) = (self.gang, self.ty.mask());
+        let gang = self.gang;
+        let mask = self.ty.mask();
         let scaled = |place: usize, factor: u64| {
             let Offsets { table, zeros } = self.offsets(place)?;
             let table = table.map(gang, |entry| entry.wrapping_mul(factor) & mask);
@@ -131,7 +133,8 @@ impl Primitive<'_> {
         };
         match self.op {
             &Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub)) => {
-                let (a, b) = (self.offsets(0)?, self.offsets(1)?);
+                let a = self.offsets(0)?;
+                let b = self.offsets(1)?;
                 let table = a.table.zip(&b.table, gang, |a, b| eval::binary(op, self.ty, a, b));
                 Some(self.with_offsets(self.all_rows(), table, a.zeros.min(b.zeros)))
             }

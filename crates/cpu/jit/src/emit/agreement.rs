@@ -58,7 +58,8 @@ impl Emitter<'_> {
     }
 
     fn by_lanes(&self, condition: &Held) -> Agreement {
-        let (code, gang) = (&self.code, self.gang);
+        let code = &self.code;
+        let gang = self.gang;
         let take =
             |row| if condition.shape.is_flat(gang) { self.scalar(condition, row) } else { self.row(condition, row) };
         let rows: Vec<Val> = condition.shape.equal_rows(gang).leaders().map(take).collect();
@@ -92,10 +93,13 @@ impl Emitter<'_> {
             _ => return None,
         };
         let rows = a.shape.rows.refine(b.shape.rows);
-        let (mut all, mut none) = (Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut none = Vec::new();
         for leader in rows.leaders() {
-            let ([a_low, a_high], [b_low, b_high]) = (self.range(a, rows, leader)?, self.range(b, rows, leader)?);
-            let (below, above) = (code.compare(less, &a_high, &b_low), code.compare(less, &b_high, &a_low));
+            let [a_low, a_high] = self.range(a, rows, leader)?;
+            let [b_low, b_high] = self.range(b, rows, leader)?;
+            let below = code.compare(less, &a_high, &b_low);
+            let above = code.compare(less, &b_high, &a_low);
             let equal = code.binary("and", &code.compare("eq", &a_low, &b_high), &code.compare("eq", &a_high, &b_low));
             let (yes, no) = match condition {
                 Condition::Eq => (equal, code.binary("or", &below, &above)),

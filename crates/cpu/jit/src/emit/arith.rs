@@ -88,7 +88,8 @@ impl Code<'_> {
             BinaryOp::FDiv => on_floats("fdiv"),
             BinaryOp::FMin | BinaryOp::FMax => {
                 let (better, merge_zeros) = if op == BinaryOp::FMin { ("olt", "or") } else { ("ogt", "and") };
-                let (x, y) = (self.as_float(a), self.as_float(b));
+                let x = self.as_float(a);
+                let y = self.as_float(b);
                 let best = self.as_bits(&self.select(&self.compare(better, &x, &y), &x, &y));
                 let best = self.select(&self.compare("oeq", &x, &y), &self.binary(merge_zeros, a, b), &best);
                 self.select(&self.is_nan(&y), a, &best)
@@ -111,7 +112,8 @@ impl Code<'_> {
     }
 
     fn divide(&self, op: BinaryOp, a: &Val, b: &Val, known: Known) -> Val {
-        let (ty, signed) = (a.ty, matches!(op, BinaryOp::DivS | BinaryOp::RemS));
+        let ty = a.ty;
+        let signed = matches!(op, BinaryOp::DivS | BinaryOp::RemS);
         let by_zero = self.compare_with("eq", b, 0);
         let by_minus_one = if signed { self.compare_with("eq", b, -1) } else { by_zero.ty.constant(0) };
         let divisor = self.select(&self.binary("or", &by_zero, &by_minus_one), &ty.constant(1), b);
@@ -173,7 +175,8 @@ impl Code<'_> {
             Conversion::UnsignedToFloat => self.as_bits(&self.cast("uitofp", a, to.float())),
             // LLVM's own saturating conversions take a vector apart.
             Conversion::FloatToSigned => {
-                let (x, limit) = (self.as_float(a), 2f64.powi(bits as i32 - 1));
+                let x = self.as_float(a);
+                let limit = 2f64.powi(bits as i32 - 1);
                 let least = i64::MIN >> (64 - bits);
                 let low = self.select(&self.is_nan(&x), &to.constant(0), &to.constant(least));
                 let fits = self.compare("ogt", &x, &x.ty.float_constant(-limit));

@@ -76,17 +76,21 @@ impl Emitter<'_> {
         offsets: &Val,
         rows: &[usize],
     ) -> Val {
-        let (width, atomic) = (offsets.ty.lanes, Atomic::of(site, op));
+        let width = offsets.ty.lanes;
+        let atomic = Atomic::of(site, op);
         let mask = self.bits_of(&self.active(), self.gang.first_lane(rows[0]), width);
         let [first, last] = [&inputs[0], &inputs[inputs.len() - 1]].map(|held| match held.shape.is_uniform() {
             true => self.scalar(held, 0),
             false => self.code.concat(&rows.iter().map(|&row| self.row(held, row)).collect::<Vec<_>>()),
         });
-        let (together, used) = (addresses.single().is_some() && width > 1, self.used[site.data.results[0]]);
+        let together = addresses.single().is_some() && width > 1;
+        let used = self.used[site.data.results[0]];
         let kind = named(&format!("atomic.{op:?}.{together}.{used}"), site.touch);
-        let (base, whole) = (addresses.as_vector().0, site.element.times(width));
+        let base = addresses.as_vector().0;
+        let whole = site.element.times(width);
         self.code.call_helper(width == 1, &kind, whole, &[base, offsets, &mask, &first, &last], |code, args| {
-            let (base, mask) = (&args[0], &args[2]);
+            let base = &args[0];
+            let mask = &args[2];
             let [offsets, first, last] =
                 [&args[1], &args[3], &args[4]].map(|vector| code.buffer(vector, vector.ty.lanes));
             let olds = code.buffer(&whole.undefined(), width);

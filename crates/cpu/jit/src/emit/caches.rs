@@ -14,7 +14,8 @@ const MAX_LINES: usize = 4;
 
 impl Emitter<'_> {
     pub fn prefetch(&self, inst: Inst) {
-        let (code, gang) = (&self.code, self.gang);
+        let code = &self.code;
+        let gang = self.gang;
         let (form, terms, _) = self.body.access(inst);
         let Some(tables) = terms.iter().map(|&term| self.plan.shape(term).table()).collect::<Option<Vec<_>>>() else {
             return;
@@ -62,7 +63,8 @@ impl Emitter<'_> {
     /// Whether a store's rows are to go past the caches: they fill whole registers, and belong to an output too large
     /// to stay there. `None` if that cannot be.
     pub fn should_stream(&self, site: &Site<'_>, addresses: &[Addresses]) -> Option<Val> {
-        let (code, align) = (&self.code, self.host.vector_bytes as i64);
+        let code = &self.code;
+        let align = self.host.vector_bytes as i64;
         if self.is_masked() || site.size() * self.gang.width as i64 % align != 0 || !self.may_stream(site) {
             return None;
         }

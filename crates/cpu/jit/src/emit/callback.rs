@@ -33,9 +33,11 @@ impl Emitter<'_> {
 
     /// The results, and whether lanes must wait for theirs.
     pub fn execute_with(&self, inst: Inst, operands: &[Held]) -> (Vec<Held>, Val) {
-        let (code, gang) = (&self.code, self.gang);
+        let code = &self.code;
+        let gang = self.gang;
         let original = &self.kernel.entry().insts[inst];
-        let (args, values) = (original.args.len(), original.args.len() + original.results.len());
+        let args = original.args.len();
+        let values = original.args.len() + original.results.len();
         let exchange = context!(code, Ty::PTR, exchange);
         let pointer = |value: usize, lane: usize| {
             code.offset_by(&exchange, 8 * ((lane / WARP_SIZE * values + value) * WARP_SIZE + lane % WARP_SIZE) as i64)
@@ -54,7 +56,8 @@ impl Emitter<'_> {
         self.stop_on_fault(&outcome);
 
         let result = |(place, &value): (usize, _)| {
-            let (ty, shape) = (self.body.function.types[value], self.plan.shape(value));
+            let ty = self.body.function.types[value];
+            let shape = self.plan.shape(value);
             self.build(ty, shape, |row| {
                 let mut pointer = pointer(args + place, gang.first_lane(row));
                 if shape.offsets.is_some() && self.is_masked() {
@@ -84,7 +87,8 @@ impl Emitter<'_> {
 
     /// Has the machine find out which of these accesses faults, and stops.
     pub fn report_fault(&self, sites: &[Site<'_>]) {
-        let (code, exchange) = (&self.code, context!(self.code, Ty::PTR, exchange));
+        let code = &self.code;
+        let exchange = context!(self.code, Ty::PTR, exchange);
         let insts: Vec<Inst> = sites.iter().map(|site| site.inst).collect();
         let slots = self.plan.address_slots(&insts).0;
         for (value, slot) in &slots {

@@ -38,7 +38,8 @@ pub struct Flow {
 
 impl Flow {
     pub fn new(code: &Code<'_>, plan: &Plan) -> Self {
-        let (body, divergence) = (&*plan.body, &plan.divergence);
+        let body = &*plan.body;
+        let divergence = &plan.divergence;
         let mut joins = EntityVec::filled(false, body.function.blocks.len());
         let mut dead: EntityVec<Block, Vec<Value>> = EntityVec::filled(Vec::new(), body.function.blocks.len());
         for &block in &body.cfg.order {
@@ -61,7 +62,8 @@ impl Flow {
             }
         }
         let mask_type = Ty::int(plan.gang.lanes());
-        let (mask, polling) = (code.alloca(mask_type), code.alloca(mask_type));
+        let mask = code.alloca(mask_type);
+        let polling = code.alloca(mask_type);
         let (waiting, choices, unwritten) = Default::default();
         Self { mask, polling, waiting, choices, unwritten, joins, dead }
     }
@@ -71,7 +73,8 @@ impl Emitter<'_> {
     /// Writes the function that runs one gang from a point to its next cut, and returns the point at which it stopped.
     pub fn gang_function(&self) {
         let code = &self.code;
-        let (dispatch, start) = (code.label("dispatch"), code.label("start"));
+        let dispatch = code.label("dispatch");
+        let start = code.label("start");
         code.jump(&dispatch);
         code.start(&start);
         self.enter(Function::ENTRY, !self.body.threads().is_multiple_of(self.gang.lanes()));
@@ -84,7 +87,8 @@ impl Emitter<'_> {
             let before = self.wanted.borrow().len();
             for point in &self.plan.points {
                 let reached = |version| self.wanted.borrow().contains(&(point.block, version));
-                let (full, masked) = (reached(Version::Full), reached(Version::Masked));
+                let full = reached(Version::Full);
+                let masked = reached(Version::Masked);
                 if self.effort.full_version && (full || masked) {
                     self.label(point.resume, Version::Full);
                 }
@@ -99,7 +103,8 @@ impl Emitter<'_> {
         }
         for (point, label) in self.plan.points.iter().zip(&mut resumed) {
             let reached = |block, version| self.wanted.borrow().contains(&(block, version));
-            let (full, masked) = (reached(point.block, Version::Full), reached(point.block, Version::Masked));
+            let full = reached(point.block, Version::Full);
+            let masked = reached(point.block, Version::Masked);
             if masked || (full && !self.falls_through(point.cut)) {
                 code.start(label.insert(code.label("resume")));
                 self.enter(point.resume, masked || self.may_split(point.cut));
@@ -112,7 +117,9 @@ impl Emitter<'_> {
         let nobody = self.mask_type().constant(0);
         let mut waiting: Vec<_> = self.flow.waiting.take().into_iter().collect();
         waiting.sort_by_key(|&(block, _)| block);
-        waiting.iter().for_each(|(_, variable)| code.set(variable, &nobody));
+        for (_, variable) in waiting.iter() {
+            code.set(variable, &nobody);
+        }
         code.set(&self.flow.polling, &nobody);
         let case =
             |(index, label): (usize, &Option<Label>)| Some(format!(" i32 {}, label %{}", index + 1, label.as_ref()?));
@@ -163,7 +170,8 @@ impl Emitter<'_> {
 
     fn write_wanted(&self) {
         loop {
-            let (choice, block) = (self.flow.unwritten.borrow_mut().pop(), self.queue.borrow_mut().pop());
+            let choice = self.flow.unwritten.borrow_mut().pop();
+            let block = self.queue.borrow_mut().pop();
             if let Some((blocks, certain)) = &choice {
                 self.write_choice(blocks, *certain);
             }
@@ -177,7 +185,9 @@ impl Emitter<'_> {
 
     fn write_block(&self, block: Block, version: Version) {
         self.code.start(&self.label(block, version));
-        self.flow.dead[block].iter().for_each(|&value| self.forget(value));
+        for &value in self.flow.dead[block].iter() {
+            self.forget(value);
+        }
         let code = &self.code;
         let mask = (version == Version::Masked).then(|| code.get(&self.flow.mask, self.mask_type()));
         if let Some(mask) = mask.as_ref().filter(|_| self.is_for_leading_threads(block)) {
@@ -351,7 +361,8 @@ impl Emitter<'_> {
     }
 
     fn write_choice(&self, blocks: &[Block], certain: bool) {
-        let (code, first) = (&self.code, blocks[0]);
+        let code = &self.code;
+        let first = blocks[0];
         code.start(&self.flow.choices.borrow()[&(blocks.to_vec(), certain)]);
         let mask = code.get(&self.waiting(first), self.mask_type());
         code.set(&self.waiting(first), &mask.ty.constant(0));
@@ -373,7 +384,8 @@ impl Emitter<'_> {
 
     /// Stops the active lanes at a point. If others wait, they go on in the gang's frame and these get a copy.
     fn stop_at(&self, block: Block, point: usize) {
-        let (code, frontier) = (&self.code, &self.plan.divergence.frontier[block]);
+        let code = &self.code;
+        let frontier = &self.plan.divergence.frontier[block];
         if self.is_masked() && !frontier.is_empty() {
             let waiting: Vec<Val> =
                 frontier.iter().map(|&other| code.get(&self.waiting(other), self.mask_type())).collect();

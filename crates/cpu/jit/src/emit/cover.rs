@@ -25,12 +25,14 @@ pub struct Cover {
 impl Cover {
     /// `None` if it would read much more than the lanes need.
     pub fn new(site: &Site<'_>, offsets: &[i64], vector_bytes: usize) -> Option<Self> {
-        let (low, size) = (*offsets.iter().min()?, site.element.bits() / 8);
+        let low = *offsets.iter().min()?;
+        let size = site.element.bits() / 8;
         let bytes = offsets.iter().max()? - low + site.size();
         if bytes > PAGE || site.would_tear() {
             return None;
         }
-        let (step, widest) = (size as i64, offsets.len().max(vector_bytes / size));
+        let step = size as i64;
+        let widest = offsets.len().max(vector_bytes / size);
         let length = widest.min(1 << (bytes / step).ilog2());
         let reach = step * length as i64;
         let place = |starts: &[i64], at: i64| {

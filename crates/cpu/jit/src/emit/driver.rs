@@ -15,13 +15,15 @@ const BLOCK: &str = "block";
 /// The pointers to what stays the same in a launch, with the sizes that let LLVM hoist loads from them.
 fn launch_parameters(kernel: &Kernel) -> String {
     let readable = |bytes: usize| if bytes == 0 { String::new() } else { format!("dereferenceable({bytes})") };
-    let (context, params) = (readable(size_of::<Context>()), readable(kernel.parameter_size() as usize));
+    let context = readable(size_of::<Context>());
+    let params = readable(kernel.parameter_size() as usize);
     let addresses = readable(8 * kernel.variables.len());
     format!("ptr align 64 {context} %context, ptr {params} %params, ptr align 8 {addresses} %addresses, ptr %cancel")
 }
 
 pub fn gang_header(kernel: &Kernel, plan: &Plan) -> String {
-    let (launch, lanes) = (launch_parameters(kernel), plan.gang.lanes());
+    let launch = launch_parameters(kernel);
+    let lanes = plan.gang.lanes();
     format!("internal i32 @{GANG}({launch}, i32 %gang, i32 %point, i{lanes} %lanes, ptr %frame, ptr %state)")
 }
 
@@ -33,7 +35,8 @@ pub fn define(module: &Module, kernel: &Kernel, plan: &Plan) {
 
     let code = Code::new(module);
     let params = context!(code, Ty::PTR, params);
-    let (addresses, cancel) = (context!(code, Ty::PTR, addresses), context!(code, Ty::PTR, cancel));
+    let addresses = context!(code, Ty::PTR, addresses);
+    let cancel = context!(code, Ty::PTR, cancel);
     let status = code.call(BLOCK, Ty::I32, &[&Ty::PTR.named("%context"), &params, &addresses, &cancel]);
     code.ret(&code.cast("sext", &status, Ty::I64));
     code.define(ENTRY, &format!("i64 @{ENTRY}(ptr %context)"), "");
@@ -57,7 +60,8 @@ fn for_each_gang(code: &Code<'_>, plan: &Plan, body: impl FnOnce(&Val)) {
 
 /// Without cuts there is no state to keep.
 fn straight_through(code: &Code<'_>, plan: &Plan) -> Val {
-    let (mask, none) = (Ty::int(plan.gang.lanes()), Ty::PTR.named("null"));
+    let mask = Ty::int(plan.gang.lanes());
+    let none = Ty::PTR.named("null");
     let missing = plan.gangs() * plan.gang.lanes() - plan.body.threads();
     for_each_gang(code, plan, |gang| {
         let last = code.compare_with("eq", gang, plan.gangs() as i64 - 1);

@@ -55,7 +55,8 @@ impl Code<'_> {
 
     /// The same, with the lanes of each turn given together.
     pub fn for_each_group(&self, mask: &Val, unroll: usize, body: impl Fn(&[Val])) {
-        let (lanes, unroll) = (mask.ty.bits(), unroll.min(mask.ty.bits()));
+        let lanes = mask.ty.bits();
+        let unroll = unroll.min(mask.ty.bits());
         let in_turn = || {
             let each = || {
                 self.repeat(&self.resize(mask, lanes.max(32)), |left| {
@@ -145,7 +146,8 @@ impl Emitter<'_> {
     pub fn gather_if_irregular(&self, base: &Val, offsets: &Val, lane_type: Ty, touch: Touch) -> Val {
         let whole = lane_type.times(lane_type.lanes * offsets.ty.lanes);
         self.code.call_helper(false, &named("gather_if_irregular", touch), whole, &[base, offsets], |code, args| {
-            let (base, offsets) = (&args[0], &args[1]);
+            let base = &args[0];
+            let offsets = &args[1];
             let first = code.offset(base, &code.extract(offsets, 0));
             let contiguous = has_stride(code, offsets, lane_type.bits() / 8 * lane_type.lanes);
             code.leave_if(&contiguous, Odds::Even, || code.ret(&code.load(&first, whole, touch)));
@@ -202,7 +204,8 @@ pub fn named(kind: &str, touch: Touch) -> String {
 }
 
 fn gather(code: &Code<'_>, base: &Val, offsets: &Val, lane_type: Ty, touch: Touch) -> Val {
-    let (width, bits) = (offsets.ty.lanes, lane_type.bits() * lane_type.lanes);
+    let width = offsets.ty.lanes;
+    let bits = lane_type.bits() * lane_type.lanes;
     let load = |lane: usize, ty: Ty| code.load(&code.offset(base, &code.extract(offsets, lane)), ty, touch);
     if bits > 64 {
         return code.concat(&(0..width).map(|lane| load(lane, lane_type)).collect::<Vec<_>>());

@@ -15,14 +15,16 @@ const WORD: i64 = 4;
 impl Emitter<'_> {
     /// Loads or stores one row, a word at a time.
     pub fn local(&self, site: &Site<'_>, inputs: &[Held], addresses: &Addresses, row: usize) -> Vec<Val> {
-        let (code, width) = (&self.code, self.gang.width);
+        let code = &self.code;
+        let width = self.gang.width;
         let thread = code.binary_with("add", &self.first_thread(), self.gang.first_lane(row) as i64);
         let warp_start =
             code.binary_with("mul", &code.binary_with("and", &thread, -32), self.body.function.frame_size.into());
         let lane_start = code.binary_with("mul", &code.binary_with("and", &thread, 31), WORD);
         let base = code.offset(&self.window_base(Space::Local), &code.binary("add", &warp_start, &lane_start));
 
-        let (rows, unit) = (Rows::distinct(self.gang), Ty::int(8 * site.size().min(WORD) as usize));
+        let rows = Rows::distinct(self.gang);
+        let unit = Ty::int(8 * site.size().min(WORD) as usize);
         let mask = self.class_mask(rows, row);
         let address = match (addresses.single(), addresses) {
             (Some((base, offset)), _) if unit == Ty::I32 => {

@@ -69,7 +69,8 @@ impl Emitter<'_> {
 
     /// The offset of an address in its window, and whether it leaves the window or a checker's bounds.
     pub fn test(&self, site: &Site<'_>, address: &Val, row: usize, reach: Reach) -> (Val, Val) {
-        let (code, (offset, bad)) = (&self.code, self.in_window(site.access.space, address, reach));
+        let code = &self.code;
+        let (offset, bad) = self.in_window(site.access.space, address, reach);
         let [start, length] = site.bounds.as_slice() else { return (offset, bad) };
         let take =
             |held: &Held| if held.shape.is_flat(self.gang) { self.scalar(held, row) } else { self.row(held, row) };
@@ -87,12 +88,17 @@ impl Emitter<'_> {
     }
 
     pub fn locate_pattern(&self, site: &Site<'_>, pattern: &Pattern) -> Located {
-        let (code, gang, space) = (&self.code, self.gang, site.access.space);
+        let code = &self.code;
+        let gang = self.gang;
+        let space = site.access.space;
         let address_type = Ty::of(space.address_type());
-        let (mut bases, mut own_parts, mut bad) = (Vec::new(), Vec::new(), Vec::new());
+        let mut bases = Vec::new();
+        let mut own_parts = Vec::new();
+        let mut bad = Vec::new();
         for (leader, anchors) in pattern.rows.leaders().zip(&pattern.anchors) {
             // What differs between rows is added last, so that the rows share the rest.
-            let (mut common, mut own) = (address_type.constant(pattern.constant), address_type.constant(0));
+            let mut common = address_type.constant(pattern.constant);
+            let mut own = address_type.constant(0);
             let mut trouble = Vec::new();
             for ((term, held), anchor) in site.form.terms.iter().zip(&site.terms).zip(anchors) {
                 let value = self.lane(held, anchor.lane);
@@ -124,7 +130,8 @@ impl Emitter<'_> {
             // Lanes that are switched off often lie outside a small window.
             bad = self.on_second_look(&bad, Odds::Even, || self.locate_vectors(site).bad);
         }
-        let (rows, window) = (pattern.equal_rows(gang), self.window_base(space));
+        let rows = pattern.equal_rows(gang);
+        let window = self.window_base(space);
         let addresses = |row: usize| {
             let base = &bases[pattern.rows.class(row)];
             let base = if space == Space::Local { base.clone() } else { code.offset(&window, base) };
@@ -135,7 +142,8 @@ impl Emitter<'_> {
 
     /// Whether a load is in a loop that changes only what its rows have in common.
     fn rows_advance_alike(&self, site: &Site<'_>) -> bool {
-        let (cfg, definitions) = (&self.body.cfg, &self.body.definitions);
+        let cfg = &self.body.cfg;
+        let definitions = &self.body.definitions;
         let around = site.data.results.first().and_then(|&result| cfg.loop_of[definitions.block(result)]);
         around.is_some_and(|index| {
             let terms = &site.data.args[..site.terms.len()];
@@ -151,7 +159,8 @@ impl Emitter<'_> {
     /// The part of a row's addresses that its lanes share, and the rest.
     pub fn split_address(&self, site: &Site<'_>, row: usize) -> (Val, Val) {
         let ty = Ty::of(site.access.space.address_type());
-        let (mut common, mut own) = (ty.constant(site.form.offset), ty.times(self.gang.width).constant(0));
+        let mut common = ty.constant(site.form.offset);
+        let mut own = ty.times(self.gang.width).constant(0);
         for (term, held) in site.form.terms.iter().zip(&site.terms) {
             let flat = held.shape.is_flat(self.gang);
             let (sum, value) =
@@ -162,8 +171,11 @@ impl Emitter<'_> {
     }
 
     pub fn locate_vectors(&self, site: &Site<'_>) -> Located {
-        let (code, rows, window) = (&self.code, self.equal_rows(site), self.window_base(site.access.space));
-        let (mut addresses, mut bad) = (Vec::new(), Vec::new());
+        let code = &self.code;
+        let rows = self.equal_rows(site);
+        let window = self.window_base(site.access.space);
+        let mut addresses = Vec::new();
+        let mut bad = Vec::new();
         for row in rows.leaders() {
             let (common, own) = self.split_address(site, row);
             let address = code.binary("add", &own, &code.splat(&common, self.gang.width));

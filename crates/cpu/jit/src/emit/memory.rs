@@ -50,7 +50,8 @@ impl Site<'_> {
 
 impl<'a> Emitter<'a> {
     pub fn site(&self, inst: Inst, access: &'a Access) -> Site<'a> {
-        let (data, (form, terms, rest)) = (&self.body.function.insts[inst], self.body.access(inst));
+        let data = &self.body.function.insts[inst];
+        let (form, terms, rest) = self.body.access(inst);
         let (inputs, bounds) = rest.split_at(rest.len() - if access.bounds.is_some() { 2 } else { 0 });
         let elements = if let Op::Store(_) = data.op { inputs } else { &data.results[..] };
         // No other worker touches a block's shared memory, so its accesses need no ordering.
@@ -82,7 +83,8 @@ impl<'a> Emitter<'a> {
             return;
         }
         let site = self.site(inst, access);
-        let (data, inputs) = (site.data, self.read_all(site.inputs));
+        let data = site.data;
+        let inputs = self.read_all(site.inputs);
         if is_left_to_machine(data) {
             return self.define_all(&data.results, self.slow_access(&site, &inputs));
         }
@@ -174,7 +176,8 @@ impl<'a> Emitter<'a> {
     pub fn unflatten(&self, values: &[Value], parts: Vec<Val>) -> Vec<Held> {
         let mut parts = parts.into_iter();
         let take = |&value: &Value| {
-            let (shape, ty) = (self.plan.shape(value).clone(), self.body.function.types[value]);
+            let shape = self.plan.shape(value).clone();
+            let ty = self.body.function.types[value];
             Held { parts: parts.by_ref().take(shape.rows.classes()).collect(), shape, ty }
         };
         values.iter().map(take).collect()
@@ -225,7 +228,9 @@ impl<'a> Emitter<'a> {
                 let rows = inputs.iter().map(|held| held.shape.equal_rows(gang)).fold(located.rows, Rows::refine);
                 let store = |touch| {
                     let site = Site { touch, ..self.site(site.inst, site.access) };
-                    rows.leaders().for_each(|row| self.store_row(&site, inputs, at(row), rows, row));
+                    for row in rows.leaders() {
+                        self.store_row(&site, inputs, at(row), rows, row);
+                    }
                     Vec::new()
                 };
                 let streamed = Touch { streaming: true, align: self.host.vector_bytes, ..site.touch };

@@ -133,7 +133,9 @@ impl<'a> Emitter<'a> {
         let mut used = EntityVec::filled(false, body.function.types.len());
         let operands = body.all_insts().flat_map(|(_, data)| data.args.iter().copied());
         let on_edges = body.cfg.order.iter().flat_map(|&block| body.function.blocks[block].terminator.uses());
-        operands.chain(on_edges).for_each(|value| used[value] = true);
+        for value in operands.chain(on_edges) {
+            used[value] = true;
+        }
         Self {
             flow: control::Flow::new(&code, plan),
             code,

@@ -44,7 +44,8 @@ impl<'a> Emitter<'a> {
         fatal: bool,
         later: &[Inst],
     ) -> bool {
-        let (code, bytes) = (&self.code, first.element.bits() / 8);
+        let code = &self.code;
+        let bytes = first.element.bits() / 8;
         let insts = self.neighbours(first, later);
         let total = bytes * insts.len();
         let are_records = match pattern {
@@ -58,7 +59,8 @@ impl<'a> Emitter<'a> {
         let results: Vec<Value> = sites.iter().map(|site| site.data.results[0]).collect();
         // Narrow fields are moved as words, into which programs often join them again.
         let unit = bytes.max(total.min(WORD));
-        let (element, count) = (Ty::int(8 * unit), total / unit);
+        let element = Ty::int(8 * unit);
+        let count = total / unit;
         let wide = Site { element, count, regular: false, ..self.site(first.inst, first.access) };
         let load = |located: &Located| {
             let load = |(row, addresses)| self.load_row(&wide, addresses, located.rows, row);
@@ -68,7 +70,8 @@ impl<'a> Emitter<'a> {
                     let unit_of_lanes = code.splat(&units[place * bytes / unit], self.gang.width);
                     code.resize(&code.binary_with("lshr", &unit_of_lanes, (place * bytes % unit * 8) as i64), 8 * bytes)
                 };
-                let (shape, ty) = (Shape::varying(self.gang, located.rows), self.body.function.types[result]);
+                let shape = Shape::varying(self.gang, located.rows);
+                let ty = self.body.function.types[result];
                 Held { shape, ty, parts: rows.iter().map(of_row).collect() }
             };
             self.flatten(&results, results.iter().enumerate().map(field).collect()).collect()
@@ -82,7 +85,8 @@ impl<'a> Emitter<'a> {
             code.leave_if(&located.bad, Odds::Never, || self.report_fault(&sites));
             load(&located)
         } else {
-            let (located, slow) = (locate(), |site| self.slow_access(site, &[]));
+            let located = locate();
+            let slow = |site| self.slow_access(site, &[]);
             let slow = || self.flatten(&results, sites.iter().flat_map(slow).collect()).collect();
             code.choose(&located.bad, Odds::Never, slow, || load(&located))
         };
@@ -92,7 +96,8 @@ impl<'a> Emitter<'a> {
 
     /// The access itself, and the loads that read on from where it ends: a power of two of them in all.
     fn neighbours(&self, first: &Site<'a>, later: &[Inst]) -> Vec<Inst> {
-        let (function, bytes) = (&self.body.function, first.element.bits() / 8);
+        let function = &self.body.function;
+        let bytes = first.element.bits() / 8;
         let mut insts = vec![first.inst];
         if !matches!(first.data.op, Op::Load(_))
             || first.count > 1

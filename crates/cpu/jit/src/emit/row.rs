@@ -50,7 +50,8 @@ impl Emitter<'_> {
     }
 
     fn swizzle_mask(&self, mask: Option<Val>, flip: &Val) -> Option<Val> {
-        let (code, width) = (&self.code, self.gang.width);
+        let code = &self.code;
+        let width = self.gang.width;
         let lanes = code.splat(&code.resize(&mask?, 32), width);
         let bits = code.binary("shl", &lanes.ty.constant(1), &self.partners(flip));
         Some(code.to_bits(&code.compare("eq", &code.binary("and", &lanes, &bits), &bits)))
@@ -61,7 +62,8 @@ impl Emitter<'_> {
         if site.would_tear() {
             return None;
         }
-        let (low, bytes) = (*offsets.iter().min()?, site.element.bits() / 8);
+        let low = *offsets.iter().min()?;
+        let bytes = site.element.bits() / 8;
         let place = |offset: &i64| Some((offset - low) as usize).filter(|at| at.is_multiple_of(bytes));
         let places: Vec<usize> = offsets.iter().map(|offset| Some(place(offset)? / bytes)).collect::<Option<_>>()?;
         let length = places.iter().max()? + site.count;
@@ -82,7 +84,8 @@ impl Emitter<'_> {
     /// Whether all of a span may be read and written back, with what belongs to no active lane. That holds in shared
     /// memory, which no other worker touches. `None` where it cannot hold, or masks are as cheap.
     fn may_touch_whole(&self, site: &Site<'_>, span: &Span) -> Option<Val> {
-        let (code, bytes) = (&self.code, span.length.next_power_of_two() * site.element.bits() / 8);
+        let code = &self.code;
+        let bytes = span.length.next_power_of_two() * site.element.bits() / 8;
         (site.access.space == Space::Shared && !self.host.mask_registers && bytes <= WINDOW_SLACK).then(|| {
             let offset = self.distance(&self.window_base(Space::Shared), &span.start);
             code.compare("ule", &offset, &code.resize(&context!(code, Ty::I32, shared_len), 64))
@@ -91,7 +94,8 @@ impl Emitter<'_> {
 
     /// Which elements of a span belong to active lanes.
     fn span_mask(&self, span: &Span, mask: Option<&Val>) -> Option<Val> {
-        let (owners, width) = (span.owners.as_ref()?, self.gang.width);
+        let owners = span.owners.as_ref()?;
+        let width = self.gang.width;
         let lanes = mask.map_or(Ty::BOOL.times(width).constant(1), |mask| self.code.to_predicates(mask));
         Some(self.code.shuffle(
             &lanes,
@@ -128,9 +132,11 @@ impl Emitter<'_> {
             };
             return code.deinterleave(&runs.iter().fold(zero, load), site.count);
         }
-        let (mask, is_active) = (self.class_mask(rows, row), self.class_is_active(rows, row));
+        let mask = self.class_mask(rows, row);
+        let is_active = self.class_is_active(rows, row);
         if let Addresses::Swizzled { base, flip } = addresses {
-            let (addresses, mask) = (self.contiguous(site, base.clone()), self.swizzle_mask(mask, flip));
+            let addresses = self.contiguous(site, base.clone());
+            let mask = self.swizzle_mask(mask, flip);
             let elements = self.load_lanes(site, &addresses, mask.as_ref(), is_active);
             return elements.iter().map(|element| self.swizzle(element, flip)).collect();
         }
@@ -145,7 +151,8 @@ impl Emitter<'_> {
         mask: Option<&Val>,
         is_active: Option<Val>,
     ) -> Vec<Val> {
-        let (code, one_by_one) = (&self.code, || self.load_one_by_one(site, addresses, mask));
+        let code = &self.code;
+        let one_by_one = || self.load_one_by_one(site, addresses, mask);
         let Addresses::Known { base, offsets } = addresses else { return one_by_one() };
         let Some(cover) = Cover::new(site, offsets, self.host.vector_bytes) else { return one_by_one() };
         let start = code.offset_by(base, cover.low);
@@ -191,7 +198,8 @@ impl Emitter<'_> {
     }
 
     pub fn store_row(&self, site: &Site<'_>, inputs: &[Held], addresses: &Addresses, rows: Rows, row: usize) {
-        let (code, width) = (&self.code, self.gang.width);
+        let code = &self.code;
+        let width = self.gang.width;
         let mask = self.class_mask(rows, row);
         if let Some(pointer) = self.single_pointer(addresses, rows, row) {
             // The last active lane's value stays, as if they had stored in turn.
@@ -220,14 +228,17 @@ impl Emitter<'_> {
         }
         if let Addresses::Swizzled { base, flip } = addresses {
             let elements: Vec<Val> = elements.iter().map(|element| self.swizzle(element, flip)).collect();
-            let (addresses, mask) = (self.contiguous(site, base.clone()), self.swizzle_mask(mask, flip));
+            let addresses = self.contiguous(site, base.clone());
+            let mask = self.swizzle_mask(mask, flip);
             return self.store_lanes(site, &elements, &addresses, mask.as_ref());
         }
         self.store_lanes(site, &elements, addresses, mask.as_ref());
     }
 
     fn store_lanes(&self, site: &Site<'_>, elements: &[Val], addresses: &Addresses, mask: Option<&Val>) {
-        let (code, width, span) = (&self.code, self.gang.width, self.span(site, addresses));
+        let code = &self.code;
+        let width = self.gang.width;
+        let span = self.span(site, addresses);
         let Some(span @ Span { owners: Some(owners), .. }) = &span else {
             return self.store_one_by_one(site, elements, addresses, mask);
         };
@@ -256,7 +267,9 @@ impl Emitter<'_> {
     }
 
     fn store_one_by_one(&self, site: &Site<'_>, elements: &[Val], addresses: &Addresses, mask: Option<&Val>) {
-        let (code, width, (base, mut offsets)) = (&self.code, self.gang.width, addresses.as_vector());
+        let code = &self.code;
+        let width = self.gang.width;
+        let (base, mut offsets) = addresses.as_vector();
         let all = Ty::int(width).constant(-1);
         let mut mask = mask.unwrap_or(&all);
         // A few needless stores cost less than a loop whose length cannot be predicted.

@@ -30,9 +30,12 @@ impl Emitter<'_> {
 
     /// A loop that moves all lanes alike does not repeat the search.
     pub fn locate_runs(&self, site: &Site<'_>) -> Located {
-        let (code, rows) = (&self.code, self.equal_rows(site));
+        let code = &self.code;
+        let rows = self.equal_rows(site);
         let swizzled = site.data.args[..site.terms.len()].iter().any(|&term| self.is_swizzled(term, MAX_DEPTH));
-        let (mut addresses, mut strays, mut bad) = (Vec::new(), Vec::new(), Vec::new());
+        let mut addresses = Vec::new();
+        let mut strays = Vec::new();
+        let mut bad = Vec::new();
         for row in rows.leaders() {
             let mut search =
                 Search { emitter: self, site, rows, row, index: self.row_index(site, row), bad: Vec::new() };
@@ -65,7 +68,8 @@ impl Emitter<'_> {
 
     /// Narrow indices are cheaper to search, and accesses whose indices differ by a scalar can share one search.
     fn row_index(&self, site: &Site<'_>, row: usize) -> RowIndex {
-        let (code, function) = (&self.code, &self.body.function);
+        let code = &self.code;
+        let function = &self.body.function;
         let (outside, own) = self.split_address(site, row);
         let is_flat = |value: Value| self.plan.shape(value).is_flat(self.gang);
         let mut varying = site.form.terms.iter().zip(&site.data.args).filter(|&(_, &value)| !is_flat(value));
@@ -105,7 +109,8 @@ impl Search<'_, '_> {
 
     /// A row breaks where `i % n` starts again.
     fn two_runs(&mut self) -> (Addresses, Val) {
-        let (code, active) = (&self.emitter.code, self.active());
+        let code = &self.emitter.code;
+        let active = self.active();
         let above = code.intrinsic("ctlz", &[&code.binary_with("or", &active, 1), &Ty::BOOL.constant(1)]);
         let (first, in_first) = self.run_through(&self.first_active());
         let (last, in_last) = self.run_through(&code.binary_with("xor", &above, active.ty.bits() as i64 - 1));
@@ -116,7 +121,9 @@ impl Search<'_, '_> {
     }
 
     fn swizzle(&mut self) -> (Addresses, Val) {
-        let (code, width, step) = (&self.emitter.code, self.emitter.gang.width, self.index.step);
+        let code = &self.emitter.code;
+        let width = self.emitter.gang.width;
+        let step = self.index.step;
         let first = code.extract(&self.index.own, 0);
         let fitting =
             code.compare("eq", &self.index.own, &code.binary("xor", &code.splat(&first, width), &self.steps()));
@@ -130,7 +137,8 @@ impl Search<'_, '_> {
     }
 
     fn first_active(&self) -> Val {
-        let (code, last) = (&self.emitter.code, 1 << (self.emitter.gang.width - 1));
+        let code = &self.emitter.code;
+        let last = 1 << (self.emitter.gang.width - 1);
         code.intrinsic("cttz", &[&code.binary_with("or", &self.active(), last), &Ty::BOOL.constant(1)])
     }
 
@@ -148,12 +156,15 @@ impl Search<'_, '_> {
 
     /// Where a run starts, given what `own` would be there and one lane that is in it.
     fn pointer(&mut self, origin: &Val, lane: &Val) -> Val {
-        let (code, site, width) = (&self.emitter.code, self.site, self.emitter.gang.width as i64);
+        let code = &self.emitter.code;
+        let site = self.site;
+        let width = self.emitter.gang.width as i64;
         let mut start = code.binary("add", origin, &self.index.shared);
         if let Some(extend) = self.index.extend {
             // The run's lanes must not wrap, though lane 0's place in it may lie below zero.
             let own = code.binary("add", &start, &code.resize(lane, 32));
-            let (bias, after) = (if extend == Conversion::SignExtend { 1 << 31 } else { 0 }, width - 1);
+            let bias = if extend == Conversion::SignExtend { 1 << 31 } else { 0 };
+            let after = width - 1;
             let wraps = code.compare_with("ult", &code.binary_with("add", &own, bias + after), after);
             let may_wrap_below = code.compare("ult", &code.binary_with("add", &own, bias), &code.resize(lane, 32));
             self.bad.extend([wraps, may_wrap_below]);

@@ -34,7 +34,8 @@ impl Emitter<'_> {
         if let Some(known) = held.shape.known() {
             return Ty::of(held.ty).constant(known.at(lane) as i64);
         }
-        let (rows, row) = (held.shape.rows, lane / self.gang.width);
+        let rows = held.shape.rows;
+        let row = lane / self.gang.width;
         let part = &held.parts[rows.class(row)];
         let Some(table) = held.shape.table() else { return self.code.extract(part, lane % self.gang.width) };
         let step = table.at(lane).wrapping_sub(table.at(self.gang.first_lane(rows.leader(row))));
@@ -48,7 +49,8 @@ impl Emitter<'_> {
 
     /// One row as a vector.
     pub fn row(&self, held: &Held, row: usize) -> Val {
-        let (ty, lanes) = (Ty::of(held.ty), self.gang.lanes_of(row));
+        let ty = Ty::of(held.ty);
+        let lanes = self.gang.lanes_of(row);
         let Some(table) = held.shape.table() else { return held.parts[held.shape.rows.class(row)].clone() };
         if held.shape.known().is_some() {
             return ty.vector(lanes.map(|lane| table.at(lane) as i64));
@@ -112,7 +114,8 @@ impl Emitter<'_> {
 
     /// The operands need not be alive any more, so they are recomputed too.
     fn recompute(&self, value: Value) -> Held {
-        let (ty, shape) = (self.body.function.types[value], self.plan.shape(value));
+        let ty = self.body.function.types[value];
+        let shape = self.plan.shape(value);
         match self.body.definitions.data(&self.body.function, value).filter(|_| shape.known().is_none()) {
             Some(data) => self.compute(data, |arg| self.remember(arg, || self.recompute(arg))),
             None => self.build(ty, shape, |_| self.part_type(ty, shape).undefined()),
@@ -130,7 +133,8 @@ impl Emitter<'_> {
         if let Some(slot) = self.plan.frame_slot(value) {
             return self.load_slot(&Ty::PTR.named("%frame"), slot, Alias::Frame);
         }
-        let (ty, shape) = (self.body.function.types[value], self.plan.shape(value));
+        let ty = self.body.function.types[value];
+        let shape = self.plan.shape(value);
         let parts = self.variables(value).iter().map(|part| self.code.get(part, self.part_type(ty, shape))).collect();
         Held { shape: shape.clone(), ty, parts }
     }
@@ -164,7 +168,9 @@ impl Emitter<'_> {
     pub fn forget(&self, value: Value) {
         if let Home::Register = self.plan.homes[value] {
             let undefined = self.part_type(self.body.function.types[value], self.plan.shape(value)).undefined();
-            self.variables(value).iter().for_each(|variable| self.code.set(variable, &undefined));
+            for variable in self.variables(value).iter() {
+                self.code.set(variable, &undefined);
+            }
         }
     }
 
@@ -175,7 +181,9 @@ impl Emitter<'_> {
     }
 
     pub fn define_all(&self, values: &[Value], held: Vec<Held>) {
-        values.iter().zip(held).for_each(|(&value, held)| self.define(value, &held));
+        for (&value, held) in values.iter().zip(held) {
+            self.define(value, &held);
+        }
     }
 
     fn stored_type(&self, slot: &Slot) -> Ty {
@@ -215,9 +223,11 @@ impl Emitter<'_> {
 
     /// A result with offsets is computed for the first lane of each class, and its shape gives the rest.
     fn compute(&self, data: &InstData, operand: impl Fn(Value) -> Held) -> Held {
-        let (ty, shape) = (self.body.function.types[data.results[0]], self.plan.shape(data.results[0]));
+        let ty = self.body.function.types[data.results[0]];
+        let shape = self.plan.shape(data.results[0]);
         let operands: Vec<Held> = data.args.iter().map(|&arg| operand(arg)).collect();
-        let (code, lanes) = (&self.code, self.part_type(ty, shape).lanes);
+        let code = &self.code;
+        let lanes = self.part_type(ty, shape).lanes;
         self.build(ty, shape, |row| {
             let take = |held| if lanes == 1 { self.scalar(held, row) } else { self.row(held, row) };
             let args: Vec<Val> = operands.iter().map(take).collect();

@@ -71,7 +71,8 @@ impl Emitter<'_> {
 
     /// Whether an active lane names one that is not.
     fn misses_members(&self, members: &Held, uniform: bool) -> Val {
-        let (code, rows) = (&self.code, self.warp_shape(uniform).rows);
+        let code = &self.code;
+        let rows = self.warp_shape(uniform).rows;
         let misses = |row: usize| {
             let active = self.warp_mask(self.warp_of(row));
             let (named, asking) = match uniform {
@@ -88,7 +89,8 @@ impl Emitter<'_> {
     }
 
     fn shuffle(&self, value: &Held, source: &Held) -> Held {
-        let (code, gang) = (&self.code, self.gang);
+        let code = &self.code;
+        let gang = self.gang;
         let uniform = source.shape.is_warp_uniform(gang);
         self.build(Type::B32, &self.warp_shape(uniform), |row| {
             let rows = self.warp_rows(value, self.warp_of(row));

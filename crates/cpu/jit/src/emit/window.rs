@@ -48,7 +48,8 @@ impl Emitter<'_> {
 
     /// An address's signed offset from [`Emitter::window_base`], and whether the access is outside or misaligned.
     pub fn in_window(&self, space: Space, address: &Val, reach: Reach) -> (Val, Val) {
-        let (code, lanes) = (&self.code, address.ty.lanes);
+        let code = &self.code;
+        let lanes = address.ty.lanes;
         let within = |length: &Val| {
             let misaligned = code.compare_with("ne", &code.binary_with("and", address, reach.align - 1), 0);
             (address.clone(), code.binary("or", &self.outside(address, length, reach), &misaligned))

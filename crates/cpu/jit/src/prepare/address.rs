@@ -49,7 +49,8 @@ pub fn run(function: &mut Function, cfg: &Cfg) -> FxHashMap<Inst, AddressForm> {
         let address = function.insts[inst].args[0];
         let ty = function.types[address];
         let walk = |depth| {
-            let (definitions, origins) = (&definitions, &origins);
+            let definitions = &definitions;
+            let origins = &origins;
             let mut sum = Sum { function, definitions, origins, ty, terms: Vec::new(), offset: 0 };
             sum.add(address, 1, depth);
             (sum.terms, ty.sign_extend(sum.offset as u64))

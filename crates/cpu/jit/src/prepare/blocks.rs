@@ -51,7 +51,9 @@ fn funnel(function: &mut Function, sources: &[Block], target: Block) {
     }
     let args = if let [(source, args)] = edges.as_slice() {
         let edges = function.blocks[*source].terminator.edges_mut();
-        edges.iter_mut().filter(|edge| edge.target == funnel).for_each(|edge| edge.args.clear());
+        for edge in edges.iter_mut().filter(|edge| edge.target == funnel) {
+            edge.args.clear();
+        }
         args.clone()
     } else {
         let types: Vec<Type> = function.blocks[target].params.iter().map(|&param| function.types[param]).collect();

@@ -67,7 +67,9 @@ pub fn origins(function: &Function, cfg: &Cfg) -> EntityVec<Value, Origin> {
                     op if op.is_pure() => operands,
                     _ => Origin::Data,
                 };
-                data.results.iter().for_each(|&result| origins[result] = origin);
+                for &result in data.results.iter() {
+                    origins[result] = origin;
+                }
             }
             for edge in function.blocks[block].terminator.edges() {
                 for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {

@@ -19,7 +19,8 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
         let (latch, entry) = if cfg.in_loop(a, index) { (a, b) } else { (b, a) };
         for place in 0..function.blocks[header].params.len() {
             let variable = function.blocks[header].params[place];
-            let (ty, start) = (function.types[variable], *argument(function, entry, place));
+            let ty = function.types[variable];
+            let start = *argument(function, entry, place);
             if !matches!(ty, Type::B32 | Type::B64) || origins[start] == Origin::Block {
                 continue;
             }
@@ -32,7 +33,8 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
             let loc = function.blocks[header].loc;
             let distance = function.types.push(ty);
             function.blocks[header].params[place] = distance;
-            let (args, results) = ([start, distance].into_iter().collect(), [variable].into_iter().collect());
+            let args = [start, distance].into_iter().collect();
+            let results = [variable].into_iter().collect();
             let sum = function.insts.push(InstData { op: Op::Binary(BinaryOp::Add), args, results, loc });
             function.blocks[header].insts.insert(0, sum);
 

@@ -44,6 +44,8 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
             }
         };
         data.terminator.uses_mut().for_each(rename);
-        data.insts.iter().for_each(|&inst| function.insts[inst].args.iter_mut().for_each(rename));
+        for &inst in data.insts.iter() {
+            function.insts[inst].args.iter_mut().for_each(rename);
+        }
     }
 }

@@ -117,7 +117,8 @@ impl<'a> Builder<'a> {
 /// given, which it must push itself.
 fn rewrite_insts(function: &mut Function, mut rewrite: impl FnMut(&mut Builder<'_>, Inst)) {
     for block in function.blocks.keys() {
-        let (insts, loc) = (std::mem::take(&mut function.blocks[block].insts), function.blocks[block].loc);
+        let insts = std::mem::take(&mut function.blocks[block].insts);
+        let loc = function.blocks[block].loc;
         let mut builder = Builder::new(function, loc);
         for inst in insts {
             builder.loc = builder.function.insts[inst].loc;

@@ -28,7 +28,8 @@ pub fn run(function: &mut Function, cfg: &Cfg, forms: &mut FxHashMap<Inst, Addre
     let mut requested: Vec<(Vec<Value>, i64)> = Vec::new();
     for &block in cfg.order.iter().filter(|&&block| tiled || cfg.loop_of[block].is_some()) {
         let mut future = Future { cfg, definitions: &definitions, block, values: FxHashMap::default() };
-        let (insts, loc) = (std::mem::take(&mut function.blocks[block].insts), function.blocks[block].loc);
+        let insts = std::mem::take(&mut function.blocks[block].insts);
+        let loc = function.blocks[block].loc;
         let mut builder = Builder::new(function, loc);
         for inst in insts {
             let data = &builder.function.insts[inst];

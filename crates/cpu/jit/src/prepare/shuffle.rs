@@ -14,7 +14,8 @@ pub fn run(function: &mut Function) {
     rewrite_insts(function, |builder, inst| {
         let data = &builder.function.insts[inst];
         if let Op::Intrinsic(Intrinsic::Warp(WarpOp::Shuffle(mode))) = data.op {
-            let (operand, control) = (data.args[2], data.args[3]);
+            let operand = data.args[2];
+            let control = data.args[3];
             let [lane_bits, eight] = [31, 8].map(|bits| builder.constant(Type::B32, bits));
             let thread = builder.emit(Op::Special(Special::LinearThreadIndex), &[], Type::B32);
             let segment = builder.binary(BinaryOp::ShrU, control, eight);

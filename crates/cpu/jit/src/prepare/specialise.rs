@@ -64,7 +64,8 @@ fn fold(
         }
         _ => {
             let args: SmallVec<[u64; 3]> = data.args.iter().map(|&arg| constants[arg]).collect::<Option<_>>()?;
-            let (operand, result) = (function.types[*data.args.first()?], function.types[*data.results.first()?]);
+            let operand = function.types[*data.args.first()?];
+            let result = function.types[*data.results.first()?];
             eval::primitive(&data.op, operand, result, &args)
         }
     }

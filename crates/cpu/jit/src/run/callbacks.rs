@@ -42,7 +42,8 @@ fn internal_error(block: &BlockState) -> Fault {
 impl Gangs {
     #[inline]
     fn execute(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<Outcome, Fault> {
-        let (inst, plan) = (Inst(inst), &self.compiled.plan);
+        let inst = Inst(inst);
+        let plan = &self.compiled.plan;
         let data = &self.compiled.kernel.entry().insts[inst];
         let values = data.args.len() + data.results.len();
         let exchange: &mut [Lanes] = self.exchange.view();
@@ -86,40 +87,51 @@ impl Gangs {
                     data.loc,
                 ));
             }
-            results.iter_mut().enumerate().for_each(|(index, result)| *result = *block.delivered(warp, index));
+            for (index, result) in results.iter_mut().enumerate() {
+                *result = *block.delivered(warp, index);
+            }
         }
         Ok(outcome)
     }
 
     fn access(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<Outcome, Fault> {
-        let (inst, plan) = (Inst(inst), &self.compiled.plan);
-        let (original, form) = (&self.compiled.kernel.entry().insts[inst], &plan.body.forms[&inst]);
+        let inst = Inst(inst);
+        let plan = &self.compiled.plan;
+        let original = &self.compiled.kernel.entry().insts[inst];
+        let form = &plan.body.forms[&inst];
         let address_type = self.compiled.kernel.entry().types[original.args[0]];
         let (slots, _) = plan.exchange_slots(inst);
         let (terms, rest) = slots.split_at(form.terms.len());
         let (others, result_slots) = rest.split_at(original.args.len() - 1);
         let exchange: &mut [u8] = self.exchange.view();
-        let (mut args, mut results) = (vec![[0; _]; original.args.len()], vec![[0; _]; result_slots.len()]);
+        let mut args = vec![[0; _]; original.args.len()];
+        let mut results = vec![[0; _]; result_slots.len()];
         for (place, warp, lanes) in warps(plan, gang, self.context.mask) {
             for lane in each_lane(lanes) {
                 let own = gang_lane(plan, place, lane);
                 args[0][lane] = form.evaluate(address_type, terms.iter().map(|slot| slot.read(exchange, own)));
-                others.iter().zip(&mut args[1..]).for_each(|(slot, arg)| arg[lane] = slot.read(exchange, own));
+                for (slot, arg) in others.iter().zip(&mut args[1..]) {
+                    arg[lane] = slot.read(exchange, own);
+                }
             }
             block.execute(Kernel::ENTRY, inst, warp, lanes, &args, &mut results)?;
             for (slot, values) in result_slots.iter().zip(&results) {
-                each_lane(lanes).for_each(|lane| slot.write(exchange, gang_lane(plan, place, lane), values[lane]));
+                for lane in each_lane(lanes) {
+                    slot.write(exchange, gang_lane(plan, place, lane), values[lane]);
+                }
             }
         }
         Ok(Outcome::Done)
     }
 
     fn fault(&mut self, block: &mut BlockState, list: u32, gang: usize) -> Result<Outcome, Fault> {
-        let (plan, insts) = (&self.compiled.plan, &self.compiled.suspects[list as usize]);
+        let plan = &self.compiled.plan;
+        let insts = &self.compiled.suspects[list as usize];
         let (slots, exchange): (FxHashMap<_, _>, &[u8]) =
             (plan.address_slots(insts).0.into_iter().collect(), self.exchange.view());
         for &inst in insts {
-            let (data, (form, terms, rest)) = (&plan.body.function.insts[inst], plan.body.access(inst));
+            let data = &plan.body.function.insts[inst];
+            let (form, terms, rest) = plan.body.access(inst);
             let Some(&Access { space, .. }) = data.op.access() else { continue };
             let elements = if data.results.is_empty() { rest } else { &data.results[..] };
             let mut bytes = vec![0; elements.len() * plan.body.function.types[elements[0]].bytes() as usize];

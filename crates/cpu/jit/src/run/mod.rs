@@ -147,7 +147,8 @@ unsafe impl Send for Gangs {}
 
 impl Threads for Gangs {
     fn bind(&mut self, block: &mut BlockState) {
-        let (context, kernel) = (&mut self.context, &self.compiled.kernel);
+        let context = &mut self.context;
+        let kernel = &self.compiled.kernel;
         context.counters = block.counters().as_mut_ptr();
         (context.shared, context.shared_len, context.local) =
             (block.shared_ptr(), block.shared_len(), block.local_ptr());

@@ -97,7 +97,9 @@ impl Strands {
         if std::mem::take(&mut self.shuffled) {
             self.parked.clear();
             self.owed.fill([0; _]);
-            self.running.iter_mut().enumerate().for_each(|(gang, frame)| *frame = Some(gang));
+            for (gang, frame) in self.running.iter_mut().enumerate() {
+                *frame = Some(gang);
+            }
             self.free.clear();
             self.free.extend(self.states.len()..self.frames.len());
         }
@@ -222,7 +224,8 @@ impl Strands {
 
     /// Returns what stays parked.
     fn try_to_run(&mut self, plan: &Plan, block: &BlockState, mut strand: Strand) -> Option<Strand> {
-        let (gang, at) = (strand.gang, point(plan, strand.point));
+        let gang = strand.gang;
+        let at = point(plan, strand.point);
         let mut ready = strand.mask;
         for (place, warp, _) in warps(plan, gang, strand.mask).filter(|_| at.cut != Cut::Poll) {
             ready[place] &= !block.blocked(warp);
@@ -261,16 +264,20 @@ impl Strands {
             let Some(slot) = plan.frame_slot(result) else { continue };
             for (place, warp, lanes) in warps(plan, strand.gang, strand.owed) {
                 let values = block.delivered(warp, index);
-                each_lane(lanes).for_each(|lane| slot.write(frame, gang_lane(plan, place, lane), values[lane]));
+                for lane in each_lane(lanes) {
+                    slot.write(frame, gang_lane(plan, place, lane), values[lane]);
+                }
             }
         }
     }
 
     /// Copies some lanes' values into the frame of others, if the two agree on everything that they both use.
     fn merge(&mut self, plan: &Plan, at: &Point, into: (usize, GangMask), from: (usize, GangMask)) -> bool {
-        let (present, mask) = (into.1, from.1);
+        let present = into.1;
+        let mask = from.1;
         let Ok([into, from]) = self.frames.get_disjoint_mut([into.0, from.0]) else { return false };
-        let (into, from) = (into.view::<u8>(), from.view::<u8>());
+        let into = into.view::<u8>();
+        let from = from.view::<u8>();
         let uses = |mask: GangMask, slot: &Slot, leader: usize| {
             let mut lanes = slot.shape.rows.members(leader).flat_map(|row| plan.gang.lanes_of(row));
             lanes.any(|lane| mask[lane / WARP_SIZE] >> (lane % WARP_SIZE) & 1 != 0)
@@ -287,7 +294,9 @@ impl Strands {
                 }
             }
         }
-        missing.into_iter().for_each(|bytes| into[bytes.clone()].copy_from_slice(&from[bytes]));
+        for bytes in missing {
+            into[bytes.clone()].copy_from_slice(&from[bytes]);
+        }
         for slot in plan.saved_at(at).filter(|slot| slot.is_per_lane()) {
             for (place, _, lanes) in warps(plan, 0, mask) {
                 for bytes in each_lane(lanes).map(|lane| slot.lane_bytes(gang_lane(plan, place, lane))) {

@@ -18,7 +18,8 @@ impl Descriptor {
     pub fn new(bits: u64, transposed: bool) -> Self {
         let bytes = |shift: u32| (bits >> shift) as u32 % (1 << 14) * 16;
         let span = [16, 128, 64, 32][(bits >> 62) as usize];
-        let (leading, stride) = (bytes(16), bytes(32));
+        let leading = bytes(16);
+        let stride = bytes(32);
         let (between_panels, between_groups) =
             if transposed && span == 16 { (stride, leading) } else { (leading, stride) };
         Self { start: bytes(0), span, between_panels, between_groups, pattern_row: (bits >> 49) as u32 % 8, transposed }

@@ -26,7 +26,8 @@ pub(super) fn transpose(tile: &Lanes) -> Lanes {
     let mut transposed = [0; 32];
     for member in 0..4 {
         for pair in 0..4 {
-            let (upper, lower) = (tile[8 * pair + member], tile[8 * pair + 4 + member]);
+            let upper = tile[8 * pair + member];
+            let lower = tile[8 * pair + 4 + member];
             transposed[8 * member + pair] = upper & 0xffff | (lower & 0xffff) << 16;
             transposed[8 * member + 4 + pair] = upper >> 16 | lower & 0xffff_0000;
         }
@@ -54,8 +55,9 @@ struct Placement {
 
 impl Matrix {
     pub fn new(fragment: Fragment, stride: u32) -> Self {
-        let (lines, length, bits) =
-            (usize::from(fragment.lines), usize::from(fragment.length), fragment.element.bits());
+        let lines = usize::from(fragment.lines);
+        let length = usize::from(fragment.length);
+        let bits = fragment.element.bits();
         let (rows, row_length) = if fragment.transposed { (length, lines) } else { (lines, length) };
         Self { fragment, stride: stride as usize * bits / 8, rows, row_length: row_length * bits / 8 }
     }
@@ -107,7 +109,8 @@ impl Matrix {
         let Fragment { role, element, lines, length, transposed, .. } = self.fragment;
         let down = usize::from(lines) / 8;
         let (tile_row, along, per_lane) = if role == Role::Sums {
-            let (tile, odd) = (register / element.sum_registers(), register % element.sum_registers());
+            let tile = register / element.sum_registers();
+            let odd = register % element.sum_registers();
             (tile % down, tile / down * 8 + odd, 2)
         } else {
             let deep = usize::from(length) / element.tile_depth();

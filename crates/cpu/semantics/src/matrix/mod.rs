@@ -38,9 +38,12 @@ impl BlockState {
     }
 
     fn multiply_shared(&mut self, call: &Call, shared: &SharedProduct, d: &mut [Lanes]) -> Result<(), Fault> {
-        let (product, lane) = (&shared.product, call.first_lane());
+        let product = &shared.product;
+        let lane = call.first_lane();
         let (a, rest) = call.args.split_at(if shared.a_in_registers { product.a_registers() } else { 1 });
-        let (b, keep_c, c) = (rest[0][lane], rest[1][lane] != 0, &rest[2..][..product.c_registers()]);
+        let b = rest[0][lane];
+        let keep_c = rest[1][lane] != 0;
+        let c = &rest[2..][..product.c_registers()];
 
         let mut a = if shared.a_in_registers {
             a.to_vec()
@@ -52,7 +55,9 @@ impl BlockState {
         if shared.negated {
             let bits = product.a.bits();
             let signs = (bits - 1..32).step_by(bits).fold(0, |signs, bit| signs | 1 << bit);
-            a.as_flattened_mut().iter_mut().for_each(|word| *word ^= signs);
+            for word in a.as_flattened_mut().iter_mut() {
+                *word ^= signs;
+            }
         }
         let deep = usize::from(product.k) / product.b.tile_depth();
         let tiles = (0..product.b_registers()).map(|tile| (tile / deep, tile % deep));

@@ -50,10 +50,13 @@ trait Number: Copy {
 }
 
 fn by_tiles<T: Number>(product: &Product, operands: &Operands, d: &mut [Lanes]) {
-    let (down, across) = (usize::from(product.m) / 8, usize::from(product.n) / 8);
+    let down = usize::from(product.m) / 8;
+    let across = usize::from(product.n) / 8;
     let deep = (operands.b.len() as u32 / across as u32) as usize;
-    let (c_registers, d_registers) = (product.c.sum_registers(), product.d.sum_registers());
-    let (mut a, mut b) = (Planes::new(), Planes::new());
+    let c_registers = product.c.sum_registers();
+    let d_registers = product.d.sum_registers();
+    let mut a = Planes::new();
+    let mut b = Planes::new();
     for row in 0..down {
         for depth in 0..deep {
             T::decode::<true>(product.a, &operands.a[super::a_tile(row, depth, down, deep)], &mut a);
@@ -66,7 +69,8 @@ fn by_tiles<T: Number>(product: &Product, operands: &Operands, d: &mut [Lanes]) 
         }
         for row in 0..down {
             let tile = column * down + row;
-            let (c, d) = (&operands.c[tile * c_registers..], &mut d[tile * d_registers..]);
+            let c = &operands.c[tile * c_registers..];
+            let d = &mut d[tile * d_registers..];
             T::tile(product, &a[row * b.len()..][..b.len()], &b, c, d);
         }
     }
@@ -122,7 +126,8 @@ impl Number for u32 {
     }
 
     fn tile(product: &Product, a: &[Plane<Self>], b: &[Plane<Self>], c: &[Lanes], d: &mut [Lanes]) {
-        let (mut sums, xor) = ([0; 64], product.arithmetic == Arithmetic::Xor);
+        let mut sums = [0; 64];
+        let xor = product.arithmetic == Arithmetic::Xor;
         join(&c[0], &c[1], &mut sums, |word| word as u32);
         accumulate::<_, 8>(a, b, &mut sums, |a, b, sum| sum.wrapping_add(if xor { a ^ b } else { a & b }.count_ones()));
         split(&sums, d, |sum, _, _| sum.into());
@@ -149,7 +154,9 @@ fn arrange_words<const IS_A: bool>(register: &Lanes, words: &mut Plane<u32>) {
 fn widen(element: Element, words: &Plane<u32>, shift: u32, plane: &mut Plane<f32>) {
     #[inline(always)]
     fn each(words: &Plane<u32>, plane: &mut Plane<f32>, widen: impl Fn(u32) -> f32) {
-        plane.iter_mut().zip(words).for_each(|(element, &word)| *element = widen(word));
+        for (element, &word) in plane.iter_mut().zip(words) {
+            *element = widen(word);
+        }
     }
     let unused = 32 - element.bits() as u32;
     match element {
@@ -187,7 +194,9 @@ fn accumulate<T: Copy, const ROWS: usize>(
             for (k, b) in b.as_chunks::<8>().0.iter().enumerate() {
                 for (row, sums) in rows.iter_mut().enumerate() {
                     let a = a[4 * (band * ROWS + row) + k];
-                    sums.iter_mut().zip(b).for_each(|(sum, &b)| *sum = multiply_add(a, b, *sum));
+                    for (sum, &b) in sums.iter_mut().zip(b) {
+                        *sum = multiply_add(a, b, *sum);
+                    }
                 }
             }
         }
@@ -256,8 +265,10 @@ mod tests {
 
     /// The first sum of a product in which every register of an operand holds the same bits.
     fn uniform(product: Product, a: u64, b: u64, c: u64) -> u64 {
-        let (a, b) = (vec![[a; 32]; product.a_registers()], vec![[b; 32]; product.b_registers()]);
-        let (c, mut d) = (vec![[c; 32]; product.c_registers()], vec![[0; 32]; product.d_registers()]);
+        let a = vec![[a; 32]; product.a_registers()];
+        let b = vec![[b; 32]; product.b_registers()];
+        let c = vec![[c; 32]; product.c_registers()];
+        let mut d = vec![[0; 32]; product.d_registers()];
         multiply(&product, Operands { a: &a, b: &b, c: &c }, &[0; 32], &mut d);
         d[0][0]
     }

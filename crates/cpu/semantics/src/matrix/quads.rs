@@ -16,7 +16,9 @@ pub(super) struct QuadProduct {
 }
 
 pub(super) fn multiply(product: &QuadProduct, args: &[Lanes], d: &mut [Lanes]) {
-    let (a, b, c) = (&args[..2], &args[2..4], &args[4..]);
+    let a = &args[..2];
+    let b = &args[2..4];
+    let c = &args[4..];
     let half = |registers: &[Lanes], lane: usize, index: usize| {
         widen_f16(registers[index / 2][lane] as u32 >> (index % 2 * 16))
     };

@@ -14,7 +14,8 @@ pub(super) fn expand(product: &Product, selector: u8, stored: &[Lanes], metadata
     let first_member = usize::from(selector) * product.metadata_lanes();
     let mut dense = vec![[0; 32]; 2 * stored.len()];
     for row in 0..16 {
-        let (half, quad) = (row / 8, row % 8 * 4);
+        let half = row / 8;
+        let quad = row % 8 * 4;
         // The register, lane and shift of a piece of this row.
         let place = |piece: usize| {
             let bit = piece * piece_bits;

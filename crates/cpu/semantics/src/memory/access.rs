@@ -114,8 +114,10 @@ impl BlockState {
         size: usize,
         elements: &[Lanes],
     ) -> Result<(), Fault> {
-        let (mut new, mut old) = ([0; WIDEST], [0; WIDEST]);
-        let (new, old) = (&mut new[..size * elements.len()], &mut old[..size * elements.len()]);
+        let mut new = [0; WIDEST];
+        let mut old = [0; WIDEST];
+        let new = &mut new[..size * elements.len()];
+        let old = &mut old[..size * elements.len()];
         for lane in each_lane(lanes) {
             for (element, bytes) in elements.iter().zip(new.chunks_mut(size)) {
                 bytes.copy_from_slice(&element[lane].to_le_bytes()[..size]);
@@ -176,7 +178,9 @@ impl BlockState {
         let bad = call.active & !good;
         if bad != 0 {
             self.observe(|observer| observer.bad_access(site, call.warp, bad, call.args));
-            results.iter_mut().for_each(|result| fill_lanes(bad, 0, result));
+            for result in results.iter_mut() {
+                fill_lanes(bad, 0, result);
+            }
         }
         good
     }

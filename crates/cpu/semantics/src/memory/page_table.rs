@@ -59,7 +59,8 @@ impl PageTable {
     }
 
     fn words_of(&self, bytes: Range<u64>) -> impl Iterator<Item = (&AtomicU64, u64)> {
-        let (first, last) = (bytes.start / GRANULE, (bytes.end - 1) / GRANULE);
+        let first = bytes.start / GRANULE;
+        let last = (bytes.end - 1) / GRANULE;
         (first / 64..=last / 64).map(move |index| {
             let from = if index == first / 64 { u64::MAX << (first % 64) } else { u64::MAX };
             let to = if index == last / 64 { u64::MAX >> (63 - last % 64) } else { u64::MAX };

@@ -224,9 +224,13 @@ impl Located {
                 let byte =
                     |offset: usize| first.wrapping_add((address + offset) / 4 * LOCAL_STRIDE + (address + offset) % 4);
                 if (address | len).is_multiple_of(4) {
-                    (0..len / 4).for_each(|word| visit(byte(4 * word), 4 * word, 4));
+                    for word in 0..len / 4 {
+                        visit(byte(4 * word), 4 * word, 4);
+                    }
                 } else {
-                    (0..len).for_each(|offset| visit(byte(offset), offset, 1));
+                    for offset in 0..len {
+                        visit(byte(offset), offset, 1);
+                    }
                 }
             }
         }

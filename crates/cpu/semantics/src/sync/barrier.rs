@@ -92,7 +92,8 @@ impl BlockState {
         let warp = call.warp as usize;
         let barriers = NAMED_BARRIERS + if kind == BarrierKind::Warpgroup { WARPGROUPS } else { 0 };
         for (id, lanes) in groups(call.active, &call.args[0]) {
-            let (id, threads) = (id as usize, call.args[1][lanes.trailing_zeros() as usize] as u32);
+            let id = id as usize;
+            let threads = call.args[1][lanes.trailing_zeros() as usize] as u32;
             if id >= barriers as usize || !threads.is_multiple_of(WARP_SIZE as u32) {
                 return Err(self.call_fault(FaultKind::IllegalInstruction, call));
             }
@@ -116,12 +117,15 @@ impl BlockState {
 
     #[inline]
     pub(crate) fn settle_barriers_after_exit(&mut self, warp: u32) {
-        each_lane(self.barriers.used).for_each(|id| self.settle_barrier(id, warp as usize));
+        for id in each_lane(self.barriers.used) {
+            self.settle_barrier(id, warp as usize);
+        }
     }
 
     /// Releases a barrier if what happened in `warp` has completed it.
     fn settle_barrier(&mut self, id: usize, warp: usize) {
-        let (barrier, warps) = (&mut self.barriers.all[id], &mut self.warps);
+        let barrier = &mut self.barriers.all[id];
+        let warps = &mut self.warps;
         barrier.gather(warp, warps.live[warp]);
         if barrier.arrived_warps == 0 || !barrier.is_complete(&warps.live, warps.live_count) {
             return;
@@ -130,10 +134,14 @@ impl BlockState {
         if let Some(reduction) = barrier.reduction {
             let value = arrived.reduce(reduction);
             for (waits, &lanes) in warps.waits.iter_mut().zip(&arrived.waiting) {
-                waits.delivered.iter_mut().take(1).for_each(|result| fill_lanes(lanes, value, result));
+                for result in waits.delivered.iter_mut().take(1) {
+                    fill_lanes(lanes, value, result);
+                }
             }
         }
-        warps.blocked.iter_mut().zip(&arrived.waiting).for_each(|(blocked, released)| *blocked &= !released);
+        for (blocked, released) in warps.blocked.iter_mut().zip(&arrived.waiting) {
+            *blocked &= !released;
+        }
         if let Some(observer) = &mut self.observer {
             let count = warps.count() as usize;
             let (arrived, released) = (&arrived.lanes[..count], &arrived.waiting[..count]);

@@ -56,7 +56,9 @@ impl BlockState {
         if !blocks.iter().any(|block| block.cluster_barrier.used) || !blocks.iter().all(all_arrived) {
             return false;
         }
-        blocks.iter_mut().for_each(|block| block.observe(|observer| observer.cluster_release()));
+        for block in blocks.iter_mut() {
+            block.observe(|observer| observer.cluster_release());
+        }
         for block in blocks {
             let barrier = std::mem::take(&mut block.cluster_barrier);
             for (warp, lanes) in (0..).zip(barrier.waiting).filter(|&(_, lanes)| lanes != 0) {

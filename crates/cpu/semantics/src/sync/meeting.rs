@@ -60,7 +60,9 @@ impl BlockState {
         self.warps.meeting |= 1 << call.warp;
         let meetings = &mut self.warps.block(call, call.active).meetings;
         copy_lanes(call.active, call.args, &mut meetings.args);
-        groups(call.active, &call.args[0]).for_each(|(members, lanes)| meetings.join(op, members as LaneMask, lanes));
+        for (members, lanes) in groups(call.active, &call.args[0]) {
+            meetings.join(op, members as LaneMask, lanes);
+        }
         self.settle_meetings(call.warp);
         self.warps.outcome(call, results)
     }
@@ -84,7 +86,8 @@ impl BlockState {
 
     fn complete_meeting(&mut self, warp: u32, Meeting { op, present, .. }: Meeting) {
         let site = self.warps.waits_at(warp, present.trailing_zeros() as usize);
-        let (args, mut results) = (self.warps.waits[warp as usize].meetings.args, [[0; _]; MAX_RESULTS]);
+        let args = self.warps.waits[warp as usize].meetings.args;
+        let mut results = [[0; _]; MAX_RESULTS];
         self.with_kernel(|block, kernel| {
             let function = &kernel.functions[site.func];
             let data = &function.insts[site.inst];

@@ -13,11 +13,15 @@ pub(super) fn run(op: WarpOp, present: LaneMask, args: &[Lanes], results: &mut [
         WarpOp::Sync => {}
         WarpOp::Shuffle(mode) => shuffle(mode, present, args, results),
         WarpOp::Vote(mode) => {
-            teams.for_each(|(lanes, team)| fill_lanes(lanes, vote(mode, team, &args[1]), &mut results[0]));
+            for (lanes, team) in teams {
+                fill_lanes(lanes, vote(mode, team, &args[1]), &mut results[0]);
+            }
         }
         WarpOp::MatchAny => {
             for (lanes, team) in teams {
-                groups(team, &args[1]).for_each(|(_, equal)| fill_lanes(lanes & equal, equal.into(), &mut results[0]));
+                for (_, equal) in groups(team, &args[1]) {
+                    fill_lanes(lanes & equal, equal.into(), &mut results[0]);
+                }
             }
         }
         WarpOp::MatchAll => {
@@ -37,7 +41,9 @@ pub(super) fn run(op: WarpOp, present: LaneMask, args: &[Lanes], results: &mut [
             for (lanes, team) in teams {
                 let leader = team.trailing_zeros() as usize;
                 fill_lanes(lanes, leader as u64, &mut results[0]);
-                each_lane(lanes).for_each(|lane| results[1][lane] = (lane == leader).into());
+                for lane in each_lane(lanes) {
+                    results[1][lane] = (lane == leader).into();
+                }
             }
         }
     }
@@ -47,7 +53,9 @@ pub(super) fn run(op: WarpOp, present: LaneMask, args: &[Lanes], results: &mut [
 fn shuffle(mode: ShuffleMode, present: LaneMask, args: &[Lanes], results: &mut [Lanes]) {
     let ([_, values, operands, controls], [shuffled, in_range]) = (args, results) else { return };
     for lane in each_lane(present) {
-        let (own, operand, control) = (lane as i32, operands[lane] as i32 & 31, controls[lane] as i32);
+        let own = lane as i32;
+        let operand = operands[lane] as i32 & 31;
+        let control = controls[lane] as i32;
         let segment = control >> 8 & 31;
         let limit = own & segment | control & 31 & !segment;
         let source = match mode {

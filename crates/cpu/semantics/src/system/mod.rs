@@ -100,8 +100,12 @@ impl BlockState {
                 let bytes = self.read_string(call, lane, call.args[arg][lane], MAX_STRING_LEN)?;
                 Ok::<_, Fault>(String::from_utf8_lossy(&bytes).into_owned())
             };
-            let (message, file, line, function) = (text(0)?, text(1)?, call.args[2][lane], text(3)?);
-            let ([bx, by, bz], [tx, ty, tz]) = (self.index(), self.launch().thread_index(call.warp, lane));
+            let message = text(0)?;
+            let file = text(1)?;
+            let line = call.args[2][lane];
+            let function = text(3)?;
+            let [bx, by, bz] = self.index();
+            let [tx, ty, tz] = self.launch().thread_index(call.warp, lane);
             self.launch().services.assertion_failed(&format!(
                 "{file}:{line}: {function}: block: [{bx},{by},{bz}], thread: [{tx},{ty},{tz}] Assertion `{message}` failed.\n"
             ));
@@ -114,7 +118,8 @@ impl BlockState {
         if address == 0 {
             return Ok(b"(null)".iter().copied().take(limit).collect());
         }
-        let (mut text, mut byte) = (Vec::new(), [0]);
+        let mut text = Vec::new();
+        let mut byte = [0];
         while text.len() < limit {
             let place = Place { lane, space: Space::Generic, address: address.wrapping_add(text.len() as u64) };
             if self.memory.read(call.warp, lane, place.space, place.address, &mut byte).is_err() {

@@ -156,7 +156,9 @@ impl<'a> Conversion<'a> {
         };
         let spec = [b"%", self.flags, b"*.*", size, &[self.letter, 0]].concat();
         let print = |buffer: &mut [u8]| {
-            let (start, len, spec) = (buffer.as_mut_ptr().cast(), buffer.len(), spec.as_ptr().cast());
+            let start = buffer.as_mut_ptr().cast();
+            let len = buffer.len();
+            let spec = spec.as_ptr().cast();
             // SAFETY: `spec` is a C string with one conversion, which takes a width, a precision and this value.
             let needed = unsafe {
                 match &value {

@@ -46,10 +46,14 @@ impl BlockState {
                     result[lane] = u32::from_le_bytes(texel(lane).as_chunks().0[channel]).into();
                 }
             }
-            absent.iter_mut().for_each(|result| fill_lanes(lanes, 0, result));
+            for result in absent.iter_mut() {
+                fill_lanes(lanes, 0, result);
+            }
         } else {
             let reader = Reader::new(texture);
-            each_lane(lanes).for_each(|lane| deliver(reader.point(reader.unpack(&texel(lane)[..size])), lane, results));
+            for lane in each_lane(lanes) {
+                deliver(reader.point(reader.unpack(&texel(lane)[..size])), lane, results);
+            }
         }
         lanes
     }
@@ -58,13 +62,15 @@ impl BlockState {
 /// The lanes whose sample is one texel inside the first slice, and the offsets of those texels in bytes.
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub(super) fn locate(texture: &Texture, coordinates: [&Lanes; 2], offsets: &mut Lanes) -> LaneMask {
-    let (image, sampler) = (&texture.levels[0], &texture.sampler);
+    let image = &texture.levels[0];
+    let sampler = &texture.sampler;
     let (shift, fraction) = if sampler.linear { (LINEAR_SHIFT, u64::from(ONE - 1)) } else { (0.0, 0) };
     let mut misses: Lanes = [0; _];
     *offsets = [0; _];
     for (axis, stride) in [texture.format.texel_bytes(), image.pitch].into_iter().enumerate() {
         let size = f64::from(image.size[axis]);
-        let (scale, end) = (if sampler.normalized { size } else { 1.0 }, size * f64::from(ONE));
+        let scale = if sampler.normalized { size } else { 1.0 };
+        let end = size * f64::from(ONE);
         for ((offset, miss), &coordinate) in offsets.iter_mut().zip(&mut misses).zip(coordinates[axis]) {
             let position = (f64::from(f32::from_bits(coordinate as u32)) * scale + shift) * f64::from(ONE);
             let fixed = (position.floor() + TO_INTEGER).to_bits();

@@ -77,7 +77,8 @@ impl Point {
 
     /// Adds the taps of a sample at this level of detail, which the sampler's bias applies to.
     pub fn taps(&self, texture: &Texture, level: Option<f32>, taps: &mut Taps) {
-        let (sampler, last) = (&texture.sampler, texture.levels.len() - 1);
+        let sampler = &texture.sampler;
+        let last = texture.levels.len() - 1;
         if last == 0 {
             return self.taps_in(texture, &texture.levels[0], ONE, taps);
         }
@@ -114,7 +115,9 @@ impl Point {
             let is_clamped = at_edge && self.mode(texture, axis) == AddressMode::Clamp && !self.is_seamless(texture);
             if is_clamped { Between { fraction: 0, ..between } } else { between }
         };
-        let (x, y, z) = (along(0), along(1), if self.axes == 3 { along(2) } else { Between::default() });
+        let x = along(0);
+        let y = along(1);
+        let z = if self.axes == 3 { along(2) } else { Between::default() };
         for (z, weight) in z.split(weight, true).into_iter().filter(|&(_, weight)| weight != 0) {
             for (side, (x, weight)) in x.split(weight, true).into_iter().enumerate() {
                 for (y, weight) in y.split(weight, side == 1) {

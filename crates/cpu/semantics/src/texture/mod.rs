@@ -30,7 +30,9 @@ impl BlockState {
         for (handle, active) in groups(call.active, &call.args[0]) {
             // As on the hardware, a handle that names nothing reads as zeros.
             let Some(texture) = self.find_texture(handle) else {
-                results.iter_mut().for_each(|result| fill_lanes(active, 0, result));
+                for result in results.iter_mut() {
+                    fill_lanes(active, 0, result);
+                }
                 continue;
             };
             let call = &Call { active, ..*call };
@@ -45,7 +47,9 @@ impl BlockState {
                     self.gather(call, &texture, (geometry, offset), channel.into(), results)?;
                 }
                 TextureOp::QueryTexture(query) => {
-                    call.lanes().for_each(|lane| results[0][lane] = answer(&texture, query, call.args[1][lane]).into());
+                    for lane in call.lanes() {
+                        results[0][lane] = answer(&texture, query, call.args[1][lane]).into();
+                    }
                 }
                 TextureOp::QuerySurface(query) => {
                     fill_lanes(active, answer(&texture, query, 0).into(), &mut results[0])

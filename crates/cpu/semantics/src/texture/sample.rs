@@ -26,7 +26,8 @@ impl BlockState {
     ) -> Result<(), Fault> {
         let served = self.sample_directly(call, texture, form, results);
         let reader = Reader::new(texture);
-        let (mut taps, mut texels) = (Taps::new(), SmallVec::<[_; 16]>::new());
+        let mut taps = Taps::new();
+        let mut texels = SmallVec::<[_; 16]>::new();
         for lane in each_lane(call.active & !served) {
             let mut operands = Operands::new(call, lane);
             let (layer, coordinates) = operands.position(form.geometry);
@@ -123,5 +124,7 @@ impl BlockState {
 
 #[inline]
 pub(super) fn deliver(channels: [u32; 4], lane: usize, results: &mut [Lanes]) {
-    results.iter_mut().zip(channels).for_each(|(result, channel)| result[lane] = channel.into());
+    for (result, channel) in results.iter_mut().zip(channels) {
+        result[lane] = channel.into();
+    }
 }

@@ -35,7 +35,8 @@ impl<'a> Surface<'a> {
         let image = &self.texture.levels[0];
         let (layer, coordinates) = Operands::new(call, lane).position(self.geometry);
         let [x, y, z] = coordinates.map(|coordinate| i64::from(coordinate as i32));
-        let (x, size) = (x * self.x_unit, size as i64);
+        let x = x * self.x_unit;
+        let size = size as i64;
         if x % size != 0 {
             return Err(FaultKind::Misaligned);
         }
@@ -74,16 +75,18 @@ impl BlockState {
     }
 
     pub(super) fn store_formatted(&mut self, call: &Call, surface: Surface) -> Result<(), Fault> {
-        let (values, format) = (&call.args[surface.first_value()..], surface.texture.format);
-        let (reader, surface) =
-            (Reader::new(surface.texture), Surface { x_unit: format.texel_bytes() as i64, ..surface });
+        let values = &call.args[surface.first_value()..];
+        let format = surface.texture.format;
+        let reader = Reader::new(surface.texture);
+        let surface = Surface { x_unit: format.texel_bytes() as i64, ..surface };
         self.store_texels(call, surface, (format.channels.into(), format.channel_bytes.into()), |channel, lane| {
             values.get(channel).map_or(0, |values| reader.encode_saturating(values[lane] as u32).into())
         })
     }
 
     pub(super) fn reduce_surface(&mut self, call: &Call, surface: Surface, op: AtomicOp) -> Result<(), Fault> {
-        let (values, ty) = (&call.args[surface.first_value()], call.arg_type(surface.first_value()));
+        let values = &call.args[surface.first_value()];
+        let ty = call.arg_type(surface.first_value());
         for lane in call.lanes() {
             if let Some(place) = self.surface_place(call, lane, surface, ty.bytes() as usize)? {
                 self.update(call, place, op, ty, values[lane])?;

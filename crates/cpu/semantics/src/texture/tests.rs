@@ -51,7 +51,9 @@ fn texture(format: Format, geometry: Geometry, size: [u32; 3], sampler: Sampler)
 
 /// Samples a texture whose memory holds `word(0)`, `word(1)`, ... The last of the point is its layer and its level.
 fn sample(texture: &Texture, word: fn(u32) -> u32, [x, y, z, w]: [f32; 4]) -> [u32; 4] {
-    let (geometry, reader, mut taps) = (texture.geometry, Reader::new(texture), Taps::new());
+    let geometry = texture.geometry;
+    let reader = Reader::new(texture);
+    let mut taps = Taps::new();
     let mut coordinates = [x, y, z];
     coordinates[geometry.coordinates()..].fill(0.0);
     let layer = if geometry.is_layered() { w as i32 as u32 } else { 0 };
@@ -167,7 +169,8 @@ fn wild_coordinates_stay_inside_the_texture() {
 fn the_direct_way_finds_the_texel_that_the_footprint_does() {
     let wild = [f32::NAN, f32::INFINITY, -1e-30, 4e9];
     for sampler in [sampler(Border), linear(Clamp), normalized(sampler(Wrap)), normalized(linear(Mirror))] {
-        let (texture, mut served) = (texture(FLOATS, Plane, [7, 5, 1], sampler), 0);
+        let texture = texture(FLOATS, Plane, [7, 5, 1], sampler);
+        let mut served = 0;
         // Centres and edges of texels, and points a little to each side of them.
         let coordinate = |axis: usize, seed: u32| {
             let texels = (mix(seed) % 18) as f32 / 2.0 - 1.0 + ((mix(!seed) % 7) as f32 - 3.0) / 1024.0;
@@ -178,9 +181,12 @@ fn the_direct_way_finds_the_texel_that_the_footprint_does() {
             let along = |axis| -> Lanes {
                 std::array::from_fn(|lane| coordinate(axis, (64 * warp + 2 * lane + axis) as u32).to_bits().into())
             };
-            let (x, y, mut offsets) = (along(0), along(1), [0; _]);
+            let x = along(0);
+            let y = along(1);
+            let mut offsets = [0; _];
             for lane in each_lane(direct::locate(&texture, [&x, &y], &mut offsets)) {
-                let (point, mut taps) = ([x[lane], y[lane], 0].map(|bits| f32::from_bits(bits as u32)), Taps::new());
+                let point = [x[lane], y[lane], 0].map(|bits| f32::from_bits(bits as u32));
+                let mut taps = Taps::new();
                 Point::new(&texture, Plane, 0, point, [0; 3]).taps(&texture, None, &mut taps);
                 assert_eq!(taps[..], [Tap { address: Some(offsets[lane]), weight: ONE }], "{point:?} {sampler:?}");
                 served += 1;

@@ -37,7 +37,8 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn new(texture: &Texture) -> Self {
-        let (format, sampler) = (texture.format, &texture.sampler);
+        let format = texture.format;
+        let sampler = &texture.sampler;
         let meaning = match (format.kind, format.channel_bytes) {
             (ChannelKind::Float, 2) => Meaning::F16,
             (ChannelKind::Float, _) => Meaning::F32,

@@ -65,10 +65,13 @@ pub(super) struct TensorForm {
 impl Plan {
     /// The pieces of a run that are contiguous in the window, each as its address there and its bytes of the run.
     fn pieces(&self, run: &Run) -> impl Iterator<Item = (u32, std::ops::Range<usize>)> + use<> {
-        let (start, length, span) = (self.window + run.offset, run.length, self.swizzle_span);
+        let start = self.window + run.offset;
+        let length = run.length;
+        let span = self.swizzle_span;
         let mut done = 0;
         std::iter::from_fn(move || {
-            let (from, address) = (done, start + done);
+            let from = done;
+            let address = start + done;
             done = if span == CHUNK { length } else { length.min(from + CHUNK - address % CHUNK) };
             (from < length).then(|| (swizzle(address, span, 0), from as usize..done as usize))
         })
@@ -124,7 +127,8 @@ impl BlockState {
     pub(super) fn copy_box(&mut self, call: &Call, lane: usize, form: &TensorForm) -> Result<(), Fault> {
         let operand = |index: usize| call.args[index][lane];
         let stores = form.route == Route::SharedToGlobal;
-        let (mut corner, mut offsets) = ([0; MAX_RANK], [0; MAX_RANK]);
+        let mut corner = [0; MAX_RANK];
+        let mut offsets = [0; MAX_RANK];
         for axis in 0..form.rank {
             corner[axis] = Type::B32.sign_extend(operand(2 + axis));
             if form.im2col && !stores && (1..form.rank - 1).contains(&axis) {
@@ -304,11 +308,9 @@ impl BlockState {
             Some(address) => {
                 bytes.extend_from_slice(self.memory.bytes(plan.other_space, address, run.length as usize)?);
                 if plan.rounds_to_tf32 {
-                    bytes
-                        .as_chunks_mut()
-                        .0
-                        .iter_mut()
-                        .for_each(|word| *word = to_tf32(u32::from_le_bytes(*word)).to_le_bytes());
+                    for word in bytes.as_chunks_mut().0.iter_mut() {
+                        *word = to_tf32(u32::from_le_bytes(*word)).to_le_bytes();
+                    }
                 }
             }
             None => bytes.extend(plan.fill.iter().cycle().take(run.length as usize)),

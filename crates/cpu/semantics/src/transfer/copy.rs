@@ -33,7 +33,8 @@ pub(super) struct Arrival {
 impl BlockState {
     pub(super) fn copy(&mut self, call: &Call, size: usize) -> Result<(), Fault> {
         let completion = Completion::Group(Group::Copy);
-        let (mut destinations, mut bytes) = ([0; WARP_SIZE], [[0; MAX_SIZE]; WARP_SIZE]);
+        let mut destinations = [0; WARP_SIZE];
+        let mut bytes = [[0; MAX_SIZE]; WARP_SIZE];
         for lane in call.lanes() {
             let to = Place { lane, space: Space::Shared, address: call.args[0][lane] };
             let from = Place { lane, space: Space::Global, address: call.args[1][lane] };
@@ -55,7 +56,8 @@ impl BlockState {
         }
 
         let warp = self.transfers.warp(call.warp);
-        let (serial, groups) = (warp.issued, warp.closed[Group::Copy as usize]);
+        let serial = warp.issued;
+        let groups = warp.closed[Group::Copy as usize];
         warp.issued += 1;
         warp.copies.push(InFlight { lanes: call.active, groups, serial, size, destinations, bytes });
         if warp.copies.len() > MAX_IN_FLIGHT {
@@ -104,7 +106,9 @@ impl BlockState {
         let mut arrivals = std::mem::take(&mut self.transfers.arrivals);
         for arrival in arrivals.extract_if(.., |arrival| arrival.barrier == barrier) {
             self.complete_copies(arrival.warp, |copy| if copy.serial < arrival.issued { arrival.lanes } else { 0 });
-            each_lane(arrival.lanes).for_each(|_| self.update_barrier(barrier, |state| state.arrive(1)));
+            for _ in each_lane(arrival.lanes) {
+                self.update_barrier(barrier, |state| state.arrive(1));
+            }
         }
         self.transfers.arrivals = arrivals;
     }

@@ -106,7 +106,8 @@ impl BlockState {
         ordering: Ordering,
     ) -> Result<u64, Fault> {
         let operand = |index: usize| call.args.get(index).map_or(0, |values| values[lane] as u32);
-        let (count, bytes) = (operand(1), operand(2));
+        let count = operand(1);
+        let bytes = operand(2);
         if count > MAX_COUNT || bytes > MAX_COUNT {
             return Err(self.fault(FaultKind::IllegalInstruction, call.warp, lane, call.data.loc));
         }

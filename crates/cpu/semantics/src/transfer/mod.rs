@@ -67,7 +67,9 @@ impl BlockState {
             TransferOp::ArriveAfterCopies { increment } => self.arrive_after_copies(call, increment),
             TransferOp::Commit(group) => {
                 let closed = &mut self.transfers.warp(call.warp).closed[group as usize];
-                call.lanes().for_each(|lane| closed[lane] = closed[lane].wrapping_add(1));
+                for lane in call.lanes() {
+                    closed[lane] = closed[lane].wrapping_add(1);
+                }
                 Ok(())
             }
             TransferOp::Wait { group, pending, .. } => self.wait_for_groups(call, group, pending),

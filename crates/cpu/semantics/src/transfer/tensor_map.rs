@@ -161,7 +161,8 @@ impl TensorMap {
         let traversal = if get(layout::IM2COL, 0) == 0 {
             Traversal::Tiled(sizes)
         } else {
-            let (lower, upper) = (corner(layout::LOWER_CORNER), corner(layout::UPPER_CORNER));
+            let lower = corner(layout::LOWER_CORNER);
+            let upper = corner(layout::UPPER_CORNER);
             Traversal::Im2col { channels: sizes[0], pixels: sizes[1], lower, upper }
         };
         let map = Self {
@@ -216,7 +217,8 @@ impl TensorMap {
         let element = i64::from(self.element.bytes());
         let width = self.sizes[0] * element as u64;
         let width = if stores { width.next_multiple_of(CHUNK.into()) } else { width } as i64;
-        let (first, length) = (corner[0] * element, i64::from(self.row_bytes()));
+        let first = corner[0] * element;
+        let length = i64::from(self.row_bytes());
         let inside = (-first).clamp(0, length) as u32..(width - first).clamp(0, length) as u32;
 
         let mut runs = Vec::with_capacity(self.rows() as usize);

@@ -37,7 +37,9 @@ pub fn install() {
     static INSTALLING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
     if !is_ours(&current(libc::SIGSEGV)) {
         let _alone = INSTALLING.lock();
-        SIGNALS.into_iter().zip(&DISPLACED).for_each(|(signal, displaced)| take_over(signal, displaced));
+        for (signal, displaced) in SIGNALS.into_iter().zip(&DISPLACED) {
+            take_over(signal, displaced);
+        }
     }
 }
 
@@ -96,7 +98,8 @@ extern "C" fn entry<const INDEX: usize>(signal: c_int, info: *mut libc::siginfo_
         return;
     }
     let displaced = &DISPLACED[usize::from(signal == libc::SIGBUS)][INDEX];
-    let (handler, flags) = (displaced.handler.load(Ordering::Acquire), displaced.flags.load(Ordering::Relaxed));
+    let handler = displaced.handler.load(Ordering::Acquire);
+    let flags = displaced.flags.load(Ordering::Relaxed);
     if flags & libc::SA_RESETHAND != 0 {
         displaced.handler.store(libc::SIG_DFL, Ordering::Relaxed);
     }

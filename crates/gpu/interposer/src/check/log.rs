@@ -75,7 +75,8 @@ impl Log {
 
 /// Memory that any stream can read from now on.
 fn upload(device: &mut Device, words: &[u64]) -> Result<Block> {
-    let (block, stream) = (device.take(size_of_val(words) as u64)?, device.own_stream()?);
+    let block = device.take(size_of_val(words) as u64)?;
+    let stream = device.own_stream()?;
     driver::upload(block.address, words, stream)?;
     driver::wait_for_stream(stream).map(|()| block)
 }

@@ -111,7 +111,9 @@ impl Checker {
         let outcome = self.fitting_twin(device, &mut planner, subject).and_then(|(code, shared)| {
             let failed = |status| format!("the driver fails with error {status} on its twin");
             let table = self.table(device, planner.needs_table()).map_err(failed)?;
-            let (number, fences, pointers) = (self.launch_count + 1, shadow.fences(), shadow.pointers(&planner));
+            let number = self.launch_count + 1;
+            let fences = shadow.fences();
+            let pointers = shadow.pointers(&planner);
             let more = Arguments { launch: number, table, fences, pointers }.words();
             launch.run_twin(&code.twin, &ptx.survey, arguments, &more, shared).map_err(failed)?;
             Ok(code)
@@ -283,12 +285,9 @@ impl Tool for Checker {
         if self.host.findings.wants(Kind::UninitializedRead)
             && self.written_in.replace(self.generation) != Some(self.generation)
         {
-            self.host
-                .buffers
-                .live()
-                .iter()
-                .filter(|buffer| !buffer.is_initialised())
-                .for_each(|it| it.assume_written());
+            for it in self.host.buffers.live().iter().filter(|buffer| !buffer.is_initialised()) {
+                it.assume_written();
+            }
         }
     }
 

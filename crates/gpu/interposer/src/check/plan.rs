@@ -45,7 +45,8 @@ pub fn is_device_memory(address: u64) -> bool {
 
 impl<'a> Planner<'a> {
     pub fn new(host: &HostChecker, subject: Subject<'a>) -> Self {
-        let (survey, wants) = (&subject.ptx.survey, |kind| host.findings.wants(kind));
+        let survey = &subject.ptx.survey;
+        let wants = |kind| host.findings.wants(kind);
         let has_shared = survey.shared.granule.is_some();
         let plan = Plan {
             threads: subject.launch.threads(),
@@ -62,7 +63,9 @@ impl<'a> Planner<'a> {
             let binding = planner.bind(host, subject, pointer);
             planner.bindings.push(binding);
         }
-        (0..planner.targets.len()).for_each(|target| planner.choose_shadows(host, subject, target));
+        for target in 0..planner.targets.len() {
+            planner.choose_shadows(host, subject, target);
+        }
         planner.drop_unsound();
         if libraries::is_single_pass_scan(&subject.kernel.symbol, survey.features.can_poll) && wants(Kind::GlobalRace) {
             planner.drop_global_races();
@@ -84,11 +87,14 @@ impl<'a> Planner<'a> {
         };
         let reach = host.buffers.reach(&buffer);
         let position = self.targets.iter().position(|target| target.start == reach.start).unwrap_or_else(|| {
-            let (start, length) = (reach.start, reach.end - reach.start);
+            let start = reach.start;
+            let length = reach.end - reach.start;
             self.targets.push(Target { buffer, start, length, shadows: Shadows::default(), modes: [false; 4] });
             self.targets.len() - 1
         });
-        Mode::ALL.into_iter().for_each(|mode| self.targets[position].modes[mode as usize] |= pointer.has(mode));
+        for mode in Mode::ALL {
+            self.targets[position].modes[mode as usize] |= pointer.has(mode);
+        }
         Ok(position)
     }
 
@@ -150,7 +156,9 @@ impl<'a> Planner<'a> {
     }
 
     fn drop_global_races(&mut self) {
-        self.targets.iter_mut().for_each(|target| target.shadows.race_granule = None);
+        for target in self.targets.iter_mut() {
+            target.shadows.race_granule = None;
+        }
     }
 
     /// Gives up the check that takes the most shared memory. Returns whether there was one.

@@ -13,7 +13,8 @@ use super::Launched;
 pub fn describe(buffers: &Buffers, launch: &Launched, record: &Record) -> Option<Finding> {
     let sites = &launch.code.sites;
     let site = sites.get(record.site())?;
-    let (trace, thread) = (site.trace.clone(), launch.thread_name(record.block, record.thread));
+    let trace = site.trace.clone();
+    let thread = launch.thread_name(record.block, record.thread);
     let finding = match record.mistake {
         Mistake::Access { address, start, length } => {
             let access = site.access.as_ref()?;
@@ -60,7 +61,8 @@ fn race(
     address: u64,
     other: Stamp,
 ) -> Option<Race> {
-    let (access, earlier) = (site.access.as_ref()?, launch.code.sites.get(other.site as usize)?);
+    let access = site.access.as_ref()?;
+    let earlier = launch.code.sites.get(other.site as usize)?;
     let (kind, memory) = match access.space {
         Space::Shared => {
             let size = access.array.as_ref().map(|(_, size)| size.unwrap_or(launch.shared.into()));
@@ -69,7 +71,8 @@ fn race(
         _ => (Kind::GlobalRace, buffers.holding(address).map(Memory::buffer)),
     };
     let side = |site: &Site, block, thread, in_flight| {
-        let (trace, mode) = (site.trace.clone(), site.access.as_ref()?.mode);
+        let trace = site.trace.clone();
+        let mode = site.access.as_ref()?.mode;
         Some(Side { trace, thread: launch.thread_name(block, thread), mode, in_flight })
     };
     let [x, y, z] = record.block;

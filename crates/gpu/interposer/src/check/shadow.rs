@@ -96,7 +96,8 @@ impl Shadow {
 
     /// Tells the host's checks what the launch, which has ended, wrote and touched.
     pub fn read(&mut self, device: &mut Device, host: &HostChecker, planner: &Planner, subject: Subject) -> Result<()> {
-        let (features, stream) = (planner.survey.features, subject.launch.stream);
+        let features = planner.survey.features;
+        let stream = subject.launch.stream;
         let is_early = subject.work.starts_early && !features.waits_for_earlier_kernel;
         if features.lets_later_kernel_start {
             subject.work.let_dependents_start();
@@ -106,7 +107,9 @@ impl Shadow {
             let bitmap = |address| driver::download(address, bitmap_words(target), stream);
             let writes = planner.pointers_to(position).any(|pointer| pointer.writes());
             if let Some(written) = target.buffer.written.as_ref().filter(|_| target.shadows.written && writes) {
-                runs(&bitmap(arguments.written)?).for_each(|run| written.set(run));
+                for run in runs(&bitmap(arguments.written)?) {
+                    written.set(run);
+                }
             }
             if target.shadows.footprint {
                 let first_use = |mode: usize| planner.pointers_to(position).find_map(|it| it.uses[mode].clone());
@@ -137,7 +140,8 @@ fn bitmap_words(target: &Target) -> usize {
 /// The runs of set bits.
 fn runs(bitmap: &[u64]) -> impl Iterator<Item = Range<u64>> {
     let find = |from: u64, flip: u64| {
-        let (index, bit) = ((from / 64) as usize, from % 64);
+        let index = (from / 64) as usize;
+        let bit = from % 64;
         let (index, word) = match (bitmap.get(index)? ^ flip) & u64::MAX << bit {
             0 => (index + 1..)
                 .zip(&bitmap[index + 1..])

@@ -59,7 +59,8 @@ hooks! {
     ) => |call| {
         // SAFETY: the program's arguments last for its call.
         let arguments = unsafe { RawArguments::new(pointers, extra) };
-        let (grid, block) = ([grid_x, grid_y, grid_z], [x, y, z]);
+        let grid = [grid_x, grid_y, grid_z];
+        let block = [x, y, z];
         launch(call, Launch { function, grid, block, shared, stream, attributes: &[], arguments })
     };
     fn cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
@@ -68,7 +69,8 @@ hooks! {
     ) => |call| {
         // SAFETY: the program's arguments last for its call.
         let arguments = unsafe { RawArguments::new(pointers, std::ptr::null()) };
-        let (grid, block) = ([grid_x, grid_y, grid_z], [x, y, z]);
+        let grid = [grid_x, grid_y, grid_z];
+        let block = [x, y, z];
         let attributes = &[LaunchAttribute { id: LaunchAttribute::COOPERATIVE, padding: 0, value: [1; 16] }];
         launch(call, Launch { function, grid, block, shared, stream, attributes, arguments })
     };

@@ -59,7 +59,9 @@ fn run(call: &Call, node: &Node, stream: Handle) -> Status {
 
 fn fill(node: &FillNode, stream: Handle) -> Status {
     let FillNode { target, value, element, width, height, .. } = *node;
-    let (pitch, byte, half) = (node.pitch.max(width * u64::from(element)), value as u8, value as u16);
+    let pitch = node.pitch.max(width * u64::from(element));
+    let byte = value as u8;
+    let half = value as u16;
     match element {
         1 => real!(cuMemsetD2D8Async(target: u64, pitch: u64, byte: u8, width: u64, height: u64, stream: Handle)),
         2 => real!(cuMemsetD2D16Async(target: u64, pitch: u64, half: u16, width: u64, height: u64, stream: Handle)),

@@ -92,6 +92,8 @@ pub(super) fn after_everything(state: &mut State, context: u64, stream: Handle) 
 fn mark_written(state: &mut State, region: Region) {
     if let Some(buffer) = state.tool.buffers().holding(region.address) {
         let offsets = buffer.offsets(region.address..region.address + region.width);
-        buffer.written.iter().for_each(|written| written.set(offsets.clone()));
+        for written in buffer.written.iter() {
+            written.set(offsets.clone());
+        }
     }
 }

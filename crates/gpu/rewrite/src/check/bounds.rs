@@ -65,7 +65,9 @@ impl<'a> Writer<'_, 'a> {
             let mut due = groups.iter().filter(|group| group.position == position).peekable();
             if due.peek().is_some() {
                 emit!(self.text, "mov.pred %sw_q, 0;");
-                due.for_each(|group| self.test_group(group));
+                for group in due {
+                    self.test_group(group);
+                }
                 let entry = entries[position].insert(self.text.new_label());
                 emit!(self.text, "@%sw_q bra {entry};");
             }
@@ -188,7 +190,8 @@ impl<'a> Writer<'_, 'a> {
 
     fn look_up(&mut self, access: &Access) {
         let strict = u32::from(matches!(self.binding(access), Some((_, Binding::Stray))));
-        let ([_, table], size) = (CONTEXT, access.size);
+        let [_, table] = CONTEXT;
+        let size = access.size;
         emit!(
             self.text,
             "mov.u64 %sw_start, 0; mov.u64 %sw_length, 0;

@@ -81,12 +81,15 @@ impl<'a> Writer<'_, 'a> {
     }
 
     pub(super) fn clear_tags(&mut self, op: &Op) {
-        self.result_tags(op).iter().for_each(|tag| emit!(self.text, "mov.u32 {tag}, 0;"));
+        for tag in self.result_tags(op).iter() {
+            emit!(self.text, "mov.u32 {tag}, 0;");
+        }
     }
 
     /// Sets the tags of the results from those of the operands. It goes before the instruction.
     pub(super) fn pass_tags(&mut self, op: &Op<'a>) {
-        let (results, sources) = (self.result_tags(op), self.source_tags(op));
+        let results = self.result_tags(op);
+        let sources = self.source_tags(op);
         if results.is_empty() || self.loads_tags(op) {
             return;
         }
@@ -114,7 +117,9 @@ impl<'a> Writer<'_, 'a> {
                 emit!(self.text, "and.b32 %sw_a, %sw_a, {};", !MOVED);
             }
         }
-        results.iter().for_each(|result| emit!(self.text, "mov.u32 {result}, %sw_a;"));
+        for result in results.iter() {
+            emit!(self.text, "mov.u32 {result}, %sw_a;");
+        }
     }
 
     pub(super) fn check_branch(&mut self, op: &Op<'a>) {
@@ -167,7 +172,8 @@ impl<'a> Writer<'_, 'a> {
             return;
         }
         emit!(self.text, "mad.lo.u32 %sw_d, %sw_index, 2, %sw_own;");
-        let (start, granules) = (self.layout.tags, access.element / self.layout.granule);
+        let start = self.layout.tags;
+        let granules = access.element / self.layout.granule;
         for element in 0..access.size / access.element {
             let places = (element * granules..(element + 1) * granules).map(|granule| start + 2 * granule);
             if reads_value(op, access) {
@@ -183,7 +189,9 @@ impl<'a> Writer<'_, 'a> {
                 let value = op.operand(1).filter(|_| access.action == Action::Store);
                 let tag = value.and_then(|values| self.tag(values.elements().get(element as usize)?));
                 emit!(self.text, "mov.u32 %sw_a, {};", tag.as_deref().unwrap_or("0"));
-                places.for_each(|place| emit!(self.text, "st.shared.u16 [%sw_d+{place}], %sw_a;"));
+                for place in places {
+                    emit!(self.text, "st.shared.u16 [%sw_d+{place}], %sw_a;");
+                }
             }
         }
     }

@@ -148,7 +148,8 @@ impl SharedLayout {
     pub fn new(survey: &Survey, plan: &Plan) -> Self {
         let before_dynamic = plan.static_shared.next_multiple_of(survey.shared.alignment.max(16));
         let own = plan.dynamic_shared.next_multiple_of(16);
-        let (window, granule) = (before_dynamic + own, survey.shared.granule.unwrap_or(4));
+        let window = before_dynamic + own;
+        let granule = survey.shared.granule.unwrap_or(4);
         let bytes = |wanted: bool, bytes: u32| if wanted { bytes.next_multiple_of(16) } else { 0 };
         let stamps = bytes(plan.barriers, 8);
         let reads = stamps + bytes(plan.shared_races, window / granule * 8);
@@ -231,7 +232,8 @@ impl Record {
     }
 
     pub fn decode([launch, place, xy, z, first, second, third, _]: [u64; Self::WORDS]) -> Self {
-        let (slot, thread) = (place as u32, (place >> 32) as u32);
+        let slot = place as u32;
+        let thread = (place >> 32) as u32;
         let mistake = match slot % Mistake::CLASSES as u32 {
             Mistake::ACCESS => Mistake::Access { address: first, start: second, length: third },
             Mistake::RACE => Mistake::Race { address: first, other: super::races::decode(second, third != 0) },

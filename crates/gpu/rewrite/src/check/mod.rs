@@ -66,7 +66,8 @@ pub struct AccessSite {
 pub fn instrument(source: Source, plan: &Plan) -> Result<Checked> {
     let unit = Unit::gather(source)?;
     let survey = Survey::of_unit(&unit);
-    let (mut functions, mut sites) = (Text::default(), Vec::new());
+    let mut functions = Text::default();
+    let mut sites = Vec::new();
     for body in &unit.bodies {
         let mut writer = Writer {
             unit: &unit,
@@ -112,7 +113,9 @@ impl<'a> Writer<'_, 'a> {
     fn function(&mut self) {
         let body = self.body;
         // Accesses are numbered first, since a stamp has room for low numbers only.
-        body.ops().filter(|op| !op.accesses.is_empty()).for_each(|op| _ = self.site(op));
+        for op in body.ops().filter(|op| !op.accesses.is_empty()) {
+            _ = self.site(op);
+        }
         self.unit.emit_opening(self.text, body, Word::count(self.survey.pointers.len()), self.plan.threads);
         self.text.line(SCRATCH);
         self.start_bounds();
@@ -241,7 +244,8 @@ impl<'a> Writer<'_, 'a> {
         if stamps == end {
             return;
         }
-        let (again, done) = (self.text.new_label(), self.text.new_label());
+        let again = self.text.new_label();
+        let done = self.text.new_label();
         emit!(
             self.text,
             "mad.lo.u32 %sw_a, %sw_thread, 16, {stamps};
@@ -268,7 +272,8 @@ impl<'a> Writer<'_, 'a> {
 
     /// Records a mistake where `guard` holds, with three values that depend on its class.
     fn report(&mut self, guard: &str, site: u32, class: u32, [first, second, third]: [&str; 3]) {
-        let ([launch, table], slot) = (CONTEXT, site * Mistake::CLASSES as u32 + class);
+        let [launch, table] = CONTEXT;
+        let slot = site * Mistake::CLASSES as u32 + class;
         emit!(self.text, "{guard} call softwarp_report, ({launch}, {table}, {slot}, {first}, {second}, {third});");
     }
 
@@ -284,7 +289,9 @@ impl<'a> Writer<'_, 'a> {
                 Some(Root::Array { name, size, .. }) => Some((name.to_owned(), size)),
                 _ => None,
             };
-            let (mode, size, element) = (access.mode(space == Space::Shared), access.size, access.element);
+            let mode = access.mode(space == Space::Shared);
+            let size = access.size;
+            let element = access.element;
             self.sites.push(Site { trace: op.trace(), access: Some(AccessSite { space, mode, size, element, array }) });
         }
         if op.accesses.is_empty() {

@@ -44,7 +44,8 @@ const BARRIER_STEP: u32 = 1 << 22;
 const LAST_BARRIER: u32 = 1023 * BARRIER_STEP;
 
 pub(super) fn decode(stamp: u64, in_flight: bool) -> Stamp {
-    let (who, what) = (stamp as u32, (stamp >> 32) as u32);
+    let who = stamp as u32;
+    let what = (stamp >> 32) as u32;
     Stamp { site: what % MAX_RACE_SITES as u32, block: who >> 10, thread: who % 1024, in_flight }
 }
 
@@ -146,7 +147,8 @@ impl<'a> Writer<'_, 'a> {
     /// Leaves the stamp of the granule at `offset` in the access, and looks at those that it may conflict with.
     fn stamp(&mut self, op: &Op<'a>, site: u32, access: &Access<'a>, offset: u32, cell: &Cell) {
         let Cell { write, other, .. } = cell;
-        let (mode, space) = (access.mode(cell.space == Space::Shared), cell.space.name());
+        let mode = access.mode(cell.space == Space::Shared);
+        let space = cell.space.name();
         let is_plain_write = mode.writes() && !mode.is_atomic();
         let flags = if mode.writes() { WRITES } else { 0 }
             | if mode.is_atomic() { ATOMIC } else { 0 }
@@ -225,7 +227,8 @@ impl<'a> Writer<'_, 'a> {
             emit!(self.text, "mov.u32 %sw_c, 0;");
         }
         self.load_word("%sw_x", Word::Fences);
-        let ([launch, table], slot) = (CONTEXT, site * Mistake::CLASSES as u32 + Mistake::RACE);
+        let [launch, table] = CONTEXT;
+        let slot = site * Mistake::CLASSES as u32 + Mistake::RACE;
         emit!(
             self.text,
             "@%sw_p call softwarp_race, ({launch}, {table}, {slot}, %sw_address, %sw_old, %sw_new, %sw_x, %sw_c);"

@@ -46,7 +46,9 @@ pub fn instrument(source: Source, threads: u32, rehearsal: bool) -> Result<Count
     };
     unit.emit_preamble(&mut writer.text);
     writer.text.line(SUPPORT);
-    unit.bodies.iter().for_each(|body| writer.function(body, threads));
+    for body in unit.bodies.iter() {
+        writer.function(body, threads);
+    }
     Ok(Counted { ptx: writer.text.code, layout: writer.layout })
 }
 
@@ -137,7 +139,9 @@ impl<'a> Writer<'_, 'a> {
             _ => run,
         };
         self.layout.terms.push((line, counter, Term::Instruction(class)));
-        op.accesses.iter().for_each(|access| self.access(op, access, line, counter));
+        for access in op.accesses.iter() {
+            self.access(op, access, line, counter);
+        }
         let results = op.results();
         self.priced.retain(|(base, ..), _| !results.contains(base));
         if self.rehearsal && op.callee() == Some("vprintf") {
@@ -171,7 +175,8 @@ impl<'a> Writer<'_, 'a> {
             Action::Store | Action::CopyTo => rules::Action::Store,
             Action::Atomic => rules::Action::Atomic,
         };
-        let (size, guard) = (access.size, op.instruction.guard);
+        let size = access.size;
+        let guard = op.instruction.guard;
         let memory = match access.space {
             Space::Global => Memory::Global,
             Space::Shared => Memory::Shared,
@@ -219,7 +224,8 @@ impl<'a> Writer<'_, 'a> {
 
     /// Prices the request at `%sw_address` or `%sw_near`, and returns the number of its meter.
     fn price(&mut self, guard: Option<Guard>, memory: Memory, action: rules::Action, size: u32) -> usize {
-        let (word, number) = (self.layout.add_words(Meter::WORDS), self.layout.meters.len());
+        let word = self.layout.add_words(Meter::WORDS);
+        let number = self.layout.meters.len();
         self.layout.meters.push(Meter { word, memory, action, size });
         let (function, address) = match (memory, action) {
             (Memory::Global, _) => ("softwarp_global", "%sw_address"),

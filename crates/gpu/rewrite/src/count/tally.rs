@@ -56,8 +56,9 @@ impl Meter {
     pub const EXAMPLE_WORDS: usize = 1 + WARP_SIZE;
 
     fn totals(&self, [requests, lanes]: [u64; 2], sums: &[[u64; 2]]) -> Totals {
-        let ([units, excess], [lines, passes], [collisions, _]) =
-            (sums[self.word], sums[self.word + 1], sums[self.word + 2]);
+        let [units, excess] = sums[self.word];
+        let [lines, passes] = sums[self.word + 1];
+        let [collisions, _] = sums[self.word + 2];
         Totals {
             requests,
             bytes: lanes * u64::from(self.size),
@@ -71,7 +72,8 @@ impl Meter {
 
     fn example(&self, words: &[u64]) -> Option<Request> {
         let (&head, addresses) = words.split_first()?;
-        let (active, addresses) = ((head >> 32) as u32, addresses.try_into().ok()?);
+        let active = (head >> 32) as u32;
+        let addresses = addresses.try_into().ok()?;
         (active != 0).then_some(Request {
             memory: self.memory,
             action: self.action,
@@ -109,7 +111,8 @@ impl Layout {
         let mut lines: Vec<_> =
             self.places.iter().map(|place| Line { place: place.clone(), ..Line::default() }).collect();
         for (line, counter, term) in self.terms.iter().filter(|(_, counter, _)| sums[*counter][0] > 0) {
-            let (line, [warps, lanes]) = (&mut lines[*line], sums[*counter]);
+            let line = &mut lines[*line];
+            let [warps, lanes] = sums[*counter];
             match *term {
                 Term::Instruction(class) => class.count(warps, lanes, &mut line.counters),
                 Term::Divergence => line.counters[Counter::DivergentBranches] += warps,

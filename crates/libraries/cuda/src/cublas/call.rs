@@ -99,7 +99,9 @@ impl Call {
         // SAFETY: the API requires the scalar to be readable during the call.
         let bytes = unsafe { In::lend(address as *const u8) };
         let mut word = [0_u64];
-        bytes.slice(ty.size())?.iter().rev().for_each(|&byte| word[0] = word[0] << 8 | u64::from(byte));
+        for &byte in bytes.slice(ty.size())?.iter().rev() {
+            word[0] = word[0] << 8 | u64::from(byte);
+        }
         // SAFETY: the word holds one element of any type, aligned.
         Ok(Scalar::Known(unsafe { Matrix::new(word.as_mut_ptr().cast(), operand.layout) }.get(0, 0)))
     }
@@ -129,12 +131,13 @@ impl Call {
         if batch == 0 || operands.iter().all(|used| !used.writes() || used.operand().layout.is_empty()) {
             return Ok(());
         }
-        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        let mut reads = Vec::new();
+        let mut writes = Vec::new();
         if tools::get().is_some() {
             let memory = stream.context().platform().memory();
             for used in &operands {
-                let (regions, is_listed) =
-                    (used.operand().regions(memory, batch), matches!(used.operand().at, At::Listed(_)));
+                let regions = used.operand().regions(memory, batch);
+                let is_listed = matches!(used.operand().at, At::Listed(_));
                 reads.extend(regions.iter().filter(|_| is_listed || matches!(used, Use::Read(_) | Use::Update(_))));
                 writes.extend(regions.iter().filter(|_| !is_listed && used.writes()));
             }

@@ -68,7 +68,9 @@ routines!(
             (8, ldb >= n.max(1)),
         ];
         info.set(checks.iter().find(|(_, is_right)| !is_right).map_or(0, |(place, _)| -place))?;
-        let (transposed, n, columns) = (is_transposed(trans)?, size(n)?, size(columns)?);
+        let transposed = is_transposed(trans)?;
+        let n = size(n)?;
+        let columns = size(columns)?;
         let b = Operand::matrix(call.ty, At::Listed(b), n, columns, ldb)?;
         let operands = [Read(square(&call, a, n, lda)?), Read(integers(pivots, n)), Update(b)];
         call.batched(count)?.submit(product_operations(n, n, columns), operands, [], move |[a, pivots, b], []| {
@@ -89,7 +91,8 @@ routines!(
         count: Int,
     ) -> Result<()> {
         let n = size(n)?;
-        let (a, c) = (square(&call, a, n, lda)?, square(&call, c, n, ldc)?);
+        let a = square(&call, a, n, lda)?;
+        let c = square(&call, c, n, ldc)?;
         let operands = [Read(a), Read(integers(pivots, n)), Write(c), Write(integers(info, 1))];
         call.batched(count)?.submit(product_operations(n, n, n), operands, [], |[a, pivots, c, info], []| {
             if report_singular(a, info) {

@@ -30,13 +30,16 @@ fn mixed_product(
     [alpha, beta]: [u64; 2],
     [a, b, c]: [(At, Int); 3],
 ) -> Result<()> {
-    let (m, n, k) = (size(m)?, size(n)?, size(k)?);
+    let m = size(m)?;
+    let n = size(n)?;
+    let k = size(k)?;
     let are_rows_aligned = input != Type::I8 || (a.1 % 4 == 0 && b.1 % 4 == 0);
     let mut a = Operand::applied(input, a.0, transa, (m, k), a.1)?;
     let mut b = Operand::applied(input, b.0, transb, (k, n), b.1)?;
     let c = Operand::matrix(output, c.0, m, n, c.1)?;
     supported(are_rows_aligned)?;
-    let (alpha, beta) = (call.scalar(alpha)?, call.scalar(beta)?);
+    let alpha = call.scalar(alpha)?;
+    let beta = call.scalar(beta)?;
     if alpha.is_zero() {
         // Neither has to be valid.
         (a.layout.columns, b.layout.rows) = (0, 0);
@@ -66,7 +69,8 @@ fn explicit_product(
     scalars: [u64; 2],
     matrices: [(At, Int); 3],
 ) -> Result<()> {
-    let (input, output) = (data_type(a_type)?, data_type(c_type)?);
+    let input = data_type(a_type)?;
+    let output = data_type(c_type)?;
     supported(a_type == b_type)?;
     let call = call.with_type(scale_type(computed, input, output)?);
     mixed_product(call, [input, output], operations, shape, scalars, matrices)

@@ -61,13 +61,15 @@ fn add(call: Call, alpha: Scalar, x: Operand, y: Operand) -> Result<()> {
 routines!(
     #[forms(index)]
     fn amax_v2(call: Call, n: Int, x: u64, incx: Int, result: u64) -> Result<()> {
-        let (x, ty) = (only_vector(&call, n, x, incx), call.index_type);
+        let x = only_vector(&call, n, x, incx);
+        let ty = call.index_type;
         reduce(call, x, ty, result, |x| one_based(elementwise::largest(x)))
     }
 
     #[forms(index)]
     fn amin_v2(call: Call, n: Int, x: u64, incx: Int, result: u64) -> Result<()> {
-        let (x, ty) = (only_vector(&call, n, x, incx), call.index_type);
+        let x = only_vector(&call, n, x, incx);
+        let ty = call.index_type;
         reduce(call, x, ty, result, |x| one_based(elementwise::smallest(x)))
     }
 
@@ -92,13 +94,16 @@ routines!(
 
     #[forms(real)]
     fn scal_v2(call: Call, n: Int, alpha: u64, x: u64, incx: Int) -> Result<()> {
-        let (alpha, x) = (call.scalar(alpha)?, only_vector(&call, n, x, incx));
+        let alpha = call.scalar(alpha)?;
+        let x = only_vector(&call, n, x, incx);
         scale(call, alpha, x)
     }
 
     #[forms(real)]
     fn axpy_v2(call: Call, n: Int, alpha: u64, x: u64, incx: Int, y: u64, incy: Int) -> Result<()> {
-        let (alpha, x, y) = (call.scalar(alpha)?, vector(&call, n, x, incx), vector(&call, n, y, incy));
+        let alpha = call.scalar(alpha)?;
+        let x = vector(&call, n, x, incx);
+        let y = vector(&call, n, y, incy);
         add(call, alpha, x, y)
     }
 
@@ -135,7 +140,9 @@ routines!(
         let operands = [Update(at(a)?), Update(at(b)?), Write(at(c)?), Write(at(s)?)];
         call.submit(0, operands, [], |places, []| {
             let values = rotation::givens(places[0].get(0, 0), places[1].get(0, 0));
-            places.iter().zip(values).for_each(|(place, value)| place.set(0, 0, value));
+            for (place, value) in places.iter().zip(values) {
+                place.set(0, 0, value);
+            }
         })
     }
 
@@ -146,7 +153,9 @@ routines!(
         let y = call.scalar(y)?;
         call.submit(0, operands, [y], |[d1, d2, x, parameters], [y]| {
             let (values, h) = rotation::modified_givens(d1.get(0, 0), d2.get(0, 0), x.get(0, 0), y);
-            [d1, d2, x].iter().zip(values).for_each(|(place, value)| place.set(0, 0, value));
+            for (place, value) in [d1, d2, x].iter().zip(values) {
+                place.set(0, 0, value);
+            }
             parameters.assign(&h);
         })
     }
@@ -218,7 +227,8 @@ routines!(
         computed: u32,
     ) -> Result<()> {
         let call = computing_in(call, &[x_type], computed)?;
-        let (alpha, x) = (call.scalar_of(data_type(alpha_type)?, alpha)?, only_vector(&call, n, x, incx));
+        let alpha = call.scalar_of(data_type(alpha_type)?, alpha)?;
+        let x = only_vector(&call, n, x, incx);
         scale(call, alpha, x)
     }
 
@@ -237,7 +247,8 @@ routines!(
         computed: u32,
     ) -> Result<()> {
         let call = computing_in(call, &[x_type, y_type], computed)?;
-        let (x, y) = (vector(&call, n, x, incx), vector(&call, n, y, incy));
+        let x = vector(&call, n, x, incx);
+        let y = vector(&call, n, y, incy);
         let alpha = call.scalar_of(data_type(alpha_type)?, alpha)?;
         add(call, alpha, x, y)
     }

@@ -29,7 +29,8 @@ fn vector(call: &Call, (at, step): (impl Into<At>, Int), length: usize) -> Resul
 }
 
 fn triangle(call: &Call, mode: u32, n: Int, given: Given, rest: Rest) -> Result<(Structure, Operand)> {
-    let (fill, n) = (fill(mode)?, size(n)?);
+    let fill = fill(mode)?;
+    let n = size(n)?;
     let stored = |storage| Structure::triangle(n, fill, storage, rest);
     Ok(match given {
         Full(a, lda) => (stored(Storage::Full), Operand::matrix(call.ty, a, n, n, lda)?),
@@ -53,8 +54,10 @@ fn general_product(
     [a, x, y]: [(At, Int); 3],
 ) -> Result<()> {
     let a = Operand::matrix(call.ty, a.0, size(m)?, size(n)?, a.1)?.transposed_if(is_transposed(operation)?);
-    let (x, y) = (vector(&call, x, a.layout.columns)?, vector(&call, y, a.layout.rows)?);
-    let (alpha, beta) = (call.scalar(alpha)?, call.scalar(beta)?);
+    let x = vector(&call, x, a.layout.columns)?;
+    let y = vector(&call, y, a.layout.rows)?;
+    let alpha = call.scalar(alpha)?;
+    let beta = call.scalar(beta)?;
     if a.layout.is_empty() {
         return Ok(());
     }
@@ -72,7 +75,8 @@ fn structured_product(
 ) -> Result<()> {
     let (inputs, outputs) =
         if transposed { (structure.rows, structure.columns) } else { (structure.columns, structure.rows) };
-    let (alpha, beta) = (call.scalar(alpha)?, call.scalar(beta)?);
+    let alpha = call.scalar(alpha)?;
+    let beta = call.scalar(beta)?;
     let operands = [ReadPart(a), Read(vector(&call, x, inputs)?), beta.scaling(vector(&call, y, outputs)?)];
     if inputs == 0 {
         return Ok(());
@@ -101,7 +105,8 @@ fn in_place(
     a: Given,
     x: Line,
 ) -> Result<()> {
-    let ((structure, a), transposed) = (triangle(&call, mode, n, a, triangular(diagonal)?)?, is_transposed(operation)?);
+    let (structure, a) = triangle(&call, mode, n, a, triangular(diagonal)?)?;
+    let transposed = is_transposed(operation)?;
     let x = vector(&call, x, structure.rows)?;
     call.submit(operations(a), [ReadPart(a), Update(x)], [], move |[a, x], []| match action {
         InPlace::Multiply => structure.over(a).multiply(transposed, 1.0, x, 0.0, x),
@@ -111,12 +116,14 @@ fn in_place(
 
 /// Adds `alpha x x'`, or with a `y`, `alpha (x y' + y x')`.
 fn symmetric_update(call: Call, mode: u32, n: Int, alpha: u64, x: Line, y: Option<Line>, a: Given) -> Result<()> {
-    let ((structure, a), alpha) = (triangle(&call, mode, n, a, Rest::Mirrored)?, call.scalar(alpha)?);
+    let (structure, a) = triangle(&call, mode, n, a, Rest::Mirrored)?;
+    let alpha = call.scalar(alpha)?;
     let operands =
         [Read(vector(&call, x, structure.rows)?), Read(vector(&call, y.unwrap_or(x), structure.rows)?), Write(a)];
     let share = if y.is_some() { 1.0 } else { 0.5 };
     call.submit(operations(a), operands, [alpha], move |[x, y, a], [alpha]| {
-        let (x, y) = (x.to_vec(), y.to_vec());
+        let x = x.to_vec();
+        let y = y.to_vec();
         structure.over(a).update(1.0, |row, column| alpha * share * (x[row] * y[column] + y[row] * x[column]));
     })
 }
@@ -209,7 +216,9 @@ routines!(
         y: u64,
         incy: Int,
     ) -> Result<()> {
-        let (rows, columns, diagonals) = (size(m)?, size(n)?, (size(below)?, size(above)?));
+        let rows = size(m)?;
+        let columns = size(n)?;
+        let diagonals = (size(below)?, size(above)?);
         let structure = Structure { rows, columns, diagonals, storage: Storage::Band, rest: Rest::Zero };
         let a = Operand::matrix(call.ty, a, diagonals.0 + diagonals.1 + 1, columns, lda)?;
         structured_product(call, (structure, a), is_transposed(trans)?, [alpha, beta], (x, incx), (y, incy))
@@ -351,7 +360,9 @@ routines!(
         a: u64,
         lda: Int,
     ) -> Result<()> {
-        let (m, n, alpha) = (size(m)?, size(n)?, call.scalar(alpha)?);
+        let m = size(m)?;
+        let n = size(n)?;
+        let alpha = call.scalar(alpha)?;
         let a = Operand::matrix(call.ty, a, m, n, lda)?;
         let operands = [Read(vector(&call, (x, incx), m)?), Read(vector(&call, (y, incy), n)?), Update(a)];
         call.submit(operations(a), operands, [alpha], |[x, y, a], [alpha]| gemm(alpha, x, y.transposed(), 1.0, a))

@@ -30,8 +30,11 @@ impl Sided {
         a: Given,
         others: [Given; 2],
     ) -> Result<Self> {
-        let (is_right, m, n) = (is_right(side)?, size(m)?, size(n)?);
-        let (order, turn) = (if is_right { n } else { m }, is_transposed(operation)? != is_right);
+        let is_right = is_right(side)?;
+        let m = size(m)?;
+        let n = size(n)?;
+        let order = if is_right { n } else { m };
+        let turn = is_transposed(operation)? != is_right;
         let other =
             |(at, leading): Given| Operand::matrix(call.ty, at, m, n, leading).map(|b| b.transposed_if(is_right));
         Ok(Self {
@@ -47,9 +50,11 @@ impl Sided {
 }
 
 fn solve(call: Call, modes: [u32; 3], diagonal: u32, shape: [Int; 2], alpha: u64, a: Given, b: Given) -> Result<()> {
-    let (sided, rest, alpha) =
-        (Sided::new(&call, modes, shape, a, [b; 2])?, triangular(diagonal)?, call.scalar(alpha)?);
-    let (operands, fill) = ([ReadPart(sided.square), alpha.scaling(sided.others[0])], sided.fill);
+    let sided = Sided::new(&call, modes, shape, a, [b; 2])?;
+    let rest = triangular(diagonal)?;
+    let alpha = call.scalar(alpha)?;
+    let operands = [ReadPart(sided.square), alpha.scaling(sided.others[0])];
+    let fill = sided.fill;
     call.submit(sided.operations() / 2, operands, [alpha], move |[matrix, b], [alpha]| {
         Triangle { matrix, fill, rest }.solve(alpha, b)
     })
@@ -64,7 +69,9 @@ fn update(
     [a, b, c]: [(u64, Int); 3],
     has_both: bool,
 ) -> Result<()> {
-    let (fill, n, k) = (fill(mode)?, size(n)?, size(k)?);
+    let fill = fill(mode)?;
+    let n = size(n)?;
+    let k = size(k)?;
     let factor = |(address, leading)| Operand::applied(call.ty, address, operation, (n, k), leading).map(Read);
     let operands = [factor(a)?, factor(b)?, Write(Operand::matrix(call.ty, c.0, n, n, c.1)?)];
     let scalars = [call.scalar(alpha)?, call.scalar(beta)?];
@@ -91,7 +98,9 @@ routines!(
         ldc: Int,
     ) -> Result<()> {
         let sided = Sided::new(&call, [side, uplo, 0], [m, n], (a.into(), lda), [(b.into(), ldb), (c.into(), ldc)])?;
-        let (alpha, beta, fill) = (call.scalar(alpha)?, call.scalar(beta)?, sided.fill);
+        let alpha = call.scalar(alpha)?;
+        let beta = call.scalar(beta)?;
+        let fill = sided.fill;
         let operands = [ReadPart(sided.square), Read(sided.others[0]), beta.scaling(sided.others[1])];
         call.submit(sided.operations(), operands, [alpha, beta], move |[matrix, b, c], [alpha, beta]| {
             Triangle { matrix, fill, rest: Rest::Mirrored }.multiply(alpha, b, beta, c);
@@ -117,7 +126,9 @@ routines!(
     ) -> Result<()> {
         let sided =
             Sided::new(&call, [side, uplo, trans], [m, n], (a.into(), lda), [(b.into(), ldb), (c.into(), ldc)])?;
-        let (alpha, rest, fill) = (call.scalar(alpha)?, triangular(diag)?, sided.fill);
+        let alpha = call.scalar(alpha)?;
+        let rest = triangular(diag)?;
+        let fill = sided.fill;
         let operands = [ReadPart(sided.square), Read(sided.others[0]), Write(sided.others[1])];
         call.submit(sided.operations() / 2, operands, [alpha], move |[matrix, b, c], [alpha]| {
             Triangle { matrix, fill, rest }.multiply(alpha, b, 0.0, c);
@@ -240,7 +251,10 @@ routines!(
         c: u64,
         ldc: Int,
     ) -> Result<()> {
-        let (m, n, alpha, beta) = (size(m)?, size(n)?, call.scalar(alpha)?, call.scalar(beta)?);
+        let m = size(m)?;
+        let n = size(n)?;
+        let alpha = call.scalar(alpha)?;
+        let beta = call.scalar(beta)?;
         let c = Operand::matrix(call.ty, c, m, n, ldc)?;
         // A term whose factor is zero does not have to be valid, so the result stands in for it.
         let term = |is_unused: bool, address, operation, leading| {
@@ -266,7 +280,9 @@ routines!(
         c: u64,
         ldc: Int,
     ) -> Result<()> {
-        let (is_right, m, n) = (is_right(side)?, size(m)?, size(n)?);
+        let is_right = is_right(side)?;
+        let m = size(m)?;
+        let n = size(n)?;
         let a = Operand::matrix(call.ty, a, m, n, lda)?.transposed_if(is_right);
         let c = Operand::matrix(call.ty, c, m, n, ldc)?.transposed_if(is_right);
         let operands = [Read(Operand::vector(call.ty, x, a.layout.rows, incx)), Read(a), Write(c)];

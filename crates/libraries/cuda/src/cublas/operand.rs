@@ -2,7 +2,7 @@
 
 use softwarp_blas::structured::{Fill, Rest};
 use softwarp_blas::{Layout, Matrix, Type};
-use softwarp_device::{Error, Memory, Region};
+use softwarp_device::{Error, Memory, Region, ensure};
 
 use super::routine::Int;
 use super::status::{Result, Status, unsupported, valid};
@@ -90,7 +90,7 @@ impl Operand {
     pub unsafe fn view<'a>(&self, memory: &'a Memory, member: usize) -> softwarp_device::Result<Matrix<'a>> {
         let span = self.layout.span().ok_or(Error::IllegalAddress)?;
         let address = if span == 0 { 0 } else { self.member_address(memory, member)? };
-        Error::MisalignedAddress.unless(address.is_multiple_of(self.layout.ty.size() as u64))?;
+        ensure(address.is_multiple_of(self.layout.ty.size() as u64), Error::MisalignedAddress)?;
         let is_hosts = matches!(self.at, At::Anywhere(_)) && address != 0 && !memory.space().contains(address);
         let lowest = if span == 0 || is_hosts { address as *mut u8 } else { memory.translate(address, span as u64)? };
         // SAFETY: the span is aligned; and it is empty, mapped until the stream's work is done, or the caller's.
@@ -101,7 +101,8 @@ impl Operand {
     pub fn region(&self, memory: &Memory, member: usize) -> softwarp_device::Result<Region> {
         let layout = if self.layout.row_step == 1 { self.layout } else { self.layout.transposed() };
         let bytes = |elements: usize| (elements as u64).saturating_mul(layout.ty.size() as u64);
-        let (address, pitch) = (self.member_address(memory, member)?, bytes(layout.column_step.unsigned_abs()));
+        let address = self.member_address(memory, member)?;
+        let pitch = bytes(layout.column_step.unsigned_abs());
         let height = if pitch == 0 { layout.columns.min(1) } else { layout.columns };
         Ok(Region::pitched(address, pitch.max(bytes(layout.rows)), bytes(layout.rows), height as u64))
     }

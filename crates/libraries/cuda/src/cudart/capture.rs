@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
-use softwarp_device::{CaptureMode, Capturing, EdgeData, Error, Graph, Node, Result, Stream};
+use softwarp_device::{CaptureMode, Capturing, EdgeData, Error, Graph, Node, Result, Stream, ensure};
 
 use super::graph::nodes_at;
 use crate::abi::{In, Out};
@@ -124,7 +124,7 @@ runtime_api!(
         flags: u32,
     ) -> Result<()> {
         const REPLACE: u32 = 1;
-        Error::InvalidValue.unless(flags <= REPLACE)?;
+        ensure(flags <= REPLACE, Error::InvalidValue)?;
         thread::stream(stream)?.update_capture_dependencies(nodes_at(nodes, count)?, flags == REPLACE)
     }
 

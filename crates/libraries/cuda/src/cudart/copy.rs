@@ -1,7 +1,7 @@
 //! Copies and fills in one, two and three dimensions.
 
 use softwarp_device::texture::Array;
-use softwarp_device::{Attribute, Direction, Error, Fill, Region, Result, Stream, Transfer, report};
+use softwarp_device::{Attribute, Direction, Error, Fill, Region, Result, Stream, Transfer, ensure, report};
 
 use super::registration;
 use crate::abi::In;
@@ -62,7 +62,8 @@ pub struct PeerCopy3D {
 impl PitchedPointer {
     /// The part that starts at `[x, y, z]`.
     pub fn region(&self, [x, y, z]: [u64; 3], extent: Extent) -> Region {
-        let (pitch, slice_pitch) = (self.pitch, self.pitch.saturating_mul(self.height));
+        let pitch = self.pitch;
+        let slice_pitch = self.pitch.saturating_mul(self.height);
         let offset = z.saturating_mul(slice_pitch).saturating_add(y.saturating_mul(pitch)).saturating_add(x);
         let Extent { width, height, depth } = extent;
         Region { address: self.address.saturating_add(offset), width, height, depth, pitch, slice_pitch }
@@ -75,7 +76,7 @@ impl End {
         if self.array.bits() == 0 {
             return Ok(None);
         }
-        Error::InvalidValue.unless(self.pointer.address == 0)?;
+        ensure(self.pointer.address == 0, Error::InvalidValue)?;
         Ok(Some(self.array.get()?.shape().format.texel.texel_bytes()))
     }
 
@@ -89,7 +90,7 @@ impl End {
                 .region([x.saturating_mul(texel), y, z], [extent.width, extent.height, extent.depth]);
         }
         let region = self.pointer.region(self.position, extent);
-        Error::InvalidValue.unless(self.pointer.address != 0 || region.is_empty())?;
+        ensure(self.pointer.address != 0 || region.is_empty(), Error::InvalidValue)?;
         check_pitch(region)
     }
 
@@ -102,16 +103,18 @@ impl End {
 
 impl Copy3D {
     pub fn transfer(&self) -> Result<Transfer> {
-        let (source_texel, target_texel) = (self.source.texel_bytes()?, self.target.texel_bytes()?);
+        let source_texel = self.source.texel_bytes()?;
+        let target_texel = self.target.texel_bytes()?;
         let direction = texture::copy::direction(self.kind, source_texel.is_some(), target_texel.is_some())?;
-        Error::InvalidValue.unless(source_texel.zip(target_texel).is_none_or(|(source, target)| source == target))?;
+        ensure(source_texel.zip(target_texel).is_none_or(|(source, target)| source == target), Error::InvalidValue)?;
         let width = self.extent.width.saturating_mul(source_texel.or(target_texel).unwrap_or(1));
         let extent = Extent { width, ..self.extent };
         transfer(self.target.region(extent)?, self.source.region(extent)?, direction)
     }
 
     pub fn of(transfer: &Transfer) -> Self {
-        let (source, target) = (&transfer.info().source, &transfer.info().target);
+        let source = &transfer.info().source;
+        let target = &transfer.info().target;
         let extent = Extent { width: source.width, height: source.height, depth: source.depth };
         Self { source: End::of(source), target: End::of(target), extent, kind: transfer.direction() as u32 }
     }
@@ -147,9 +150,9 @@ fn symbol_address(symbol: u64, size: u64, offset: u64, kind: u32, write: bool) -
     let variable = registration::variable(symbol)?;
     let direction = Direction::from_number(kind)?;
     let is_device = if write { direction.is_to_device() } else { direction.is_from_device() };
-    Error::InvalidMemcpyDirection.unless(is_device || direction == Direction::Inferred)?;
+    ensure(is_device || direction == Direction::Inferred, Error::InvalidMemcpyDirection)?;
     // From an offset within the variable, an overrun is refused like that of any allocation.
-    Error::InvalidValue.unless(offset < variable.size || size == 0)?;
+    ensure(offset < variable.size || size == 0, Error::InvalidValue)?;
     Ok(variable.address.wrapping_add(offset))
 }
 
@@ -161,7 +164,7 @@ fn pitched(target: [u64; 2], source: [u64; 2], width: u64, height: u64, kind: u3
 pub fn check_pitch(region: Region) -> Result<Region> {
     let is_one_row = region.height <= 1 && region.depth <= 1;
     let is_valid = (region.width..=Attribute::MaxPitch.limit().into()).contains(&region.pitch);
-    Error::InvalidPitchValue.unless(is_valid || is_one_row || region.is_empty()).map(|()| region)
+    ensure(is_valid || is_one_row || region.is_empty(), Error::InvalidPitchValue).map(|()| region)
 }
 
 pub fn fill(region: Region, value: u32, element_size: u32) -> Result<Fill> {
@@ -304,7 +307,7 @@ runtime_api!(
         if crate::process::is_cuda_12() {
             return Err(report::unsupported("cudaMemcpyBatchAsync in the form of CUDA 12"));
         }
-        Error::InvalidValue.unless(!attributes.is_null() && (1..=count).contains(&attribute_count))?;
+        ensure(!attributes.is_null() && (1..=count).contains(&attribute_count), Error::InvalidValue)?;
         let stream = thread::stream(stream)?;
         let copy = |index| {
             linear(

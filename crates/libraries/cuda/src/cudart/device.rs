@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use softwarp_device::{Attribute, Error, Limit, PRIORITY_RANGE, Result};
+use softwarp_device::{Attribute, Error, Limit, PRIORITY_RANGE, Result, ensure};
 
 use super::properties::{self, Layout};
 use crate::abi::{In, Out, Text};
@@ -123,7 +123,7 @@ runtime_api!(
     }
 
     fn cudaDeviceSetSharedMemConfig(banks: u32) -> Result<()> {
-        Error::InvalidValue.unless(banks <= 2)
+        ensure(banks <= 2, Error::InvalidValue)
     }
 
     fn cudaCtxResetPersistingL2Cache() -> Result<()> {
@@ -136,7 +136,7 @@ runtime_api!(
 
     /// Devices share one address space, so a kernel reaches a peer's memory even without this call.
     fn cudaDeviceEnablePeerAccess(peer: i32, flags: u32) -> Result<()> {
-        Error::InvalidValue.unless(flags == 0)?;
+        ensure(flags == 0, Error::InvalidValue)?;
         thread::context()?.enable_peer(thread::device(peer)?.use_primary()?)
     }
 
@@ -145,7 +145,7 @@ runtime_api!(
     }
 
     fn cudaDeviceGetP2PAttribute(value: Out<i32>, attribute: u32, source: i32, target: i32) -> Result<()> {
-        Error::InvalidDevice.unless(thread::device(source)?.ordinal() != thread::device(target)?.ordinal())?;
+        ensure(thread::device(source)?.ordinal() != thread::device(target)?.ordinal(), Error::InvalidDevice)?;
         // The rank of the link; whether it allows access, atomics and arrays; whether only some atomics.
         let over_nvlink = [0, 1, 1, 1, 0];
         value.set(*over_nvlink.get((attribute as usize).wrapping_sub(1)).ok_or(Error::InvalidValue)?)

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use softwarp_device::{Error, Result};
+use softwarp_device::{Error, Result, ensure};
 
 use crate::abi::{Out, Text};
 use crate::export::Plain;
@@ -68,7 +68,7 @@ runtime_api!(
         status: Out<u32>,
     ) -> Result<()> {
         thread::platform()?;
-        Error::InvalidValue.unless(version <= process::VERSION as u32)?;
+        ensure(version <= process::VERSION as u32, Error::InvalidValue)?;
         driver::lookup::cuGetProcAddress_v2(name, address, version, flags, status)
     }
 );

@@ -35,7 +35,8 @@ runtime_api!(
 
     #[also(cudaEventRecordWithFlags_ptsz)]
     fn cudaEventRecordWithFlags(event: Handle<Event>, stream: Handle<Stream>, flags: u32) -> Result<()> {
-        let (stream, event) = (thread::stream(stream)?, event.get()?);
+        let stream = thread::stream(stream)?;
+        let event = event.get()?;
         match flags {
             0 => event.record(&stream),
             RECORD_EXTERNAL if stream.is_captured()? => stream.submit(Work::Record(event)),

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use softwarp_device::{Context, Error, Function, FunctionAttribute, Kernel, Result, occupancy};
+use softwarp_device::{Context, Error, Function, FunctionAttribute, Kernel, Result, ensure, occupancy};
 
 use super::launch::ExtendedConfig;
 use super::registration;
@@ -24,7 +24,7 @@ pub fn resolve(function: u64) -> Result<Arc<Function>> {
 }
 
 pub fn resolve_in(context: &Arc<Context>, function: u64) -> Result<Arc<Function>> {
-    Error::InvalidDeviceFunction.unless(function != 0)?;
+    ensure(function != 0, Error::InvalidDeviceFunction)?;
     match Handle::<Kernel>::from_bits(function).get().ok().or_else(|| registration::kernel(function)) {
         Some(kernel) => context.function(&kernel),
         None => Handle::from_bits(function).get(),
@@ -81,7 +81,7 @@ runtime_api!(
 
     fn cudaFuncSetCacheConfig(function: u64, preference: u32) -> Result<()> {
         resolve(function)?;
-        Error::InvalidValue.unless(preference <= 3)
+        ensure(preference <= 3, Error::InvalidValue)
     }
 
     fn cudaFuncSetSharedMemConfig(function: u64, banks: u32) -> Result<()> {
@@ -125,7 +125,7 @@ runtime_api!(
         shared: u64,
         flags: u32,
     ) -> Result<()> {
-        Error::InvalidValue.unless(flags <= 1)?;
+        ensure(flags <= 1, Error::InvalidValue)?;
         cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared)
     }
 

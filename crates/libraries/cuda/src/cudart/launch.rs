@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use softwarp_device::{Error, Event, Function, HintValue, KernelLaunch, LaunchConfig, Result, Stream};
+use softwarp_device::{Error, Event, Function, HintValue, KernelLaunch, LaunchConfig, Result, Stream, ensure};
 
 use super::function;
 use crate::abi::{Dim3, In};
@@ -57,7 +57,7 @@ impl LaunchAttribute {
             attribute::DEVICE_UPDATABLE if first != 0 => {
                 return Err(softwarp_device::report::unsupported("kernel nodes that the device updates"));
             }
-            id => Error::InvalidValue.unless(id <= attribute::LAST)?,
+            id => ensure(id <= attribute::LAST, Error::InvalidValue)?,
         }
         Ok(None)
     }
@@ -78,7 +78,8 @@ pub struct ExtendedConfig {
 impl ExtendedConfig {
     /// The launch that it describes, and the events to record after it.
     pub fn resolve(&self) -> Result<(LaunchConfig, Vec<Arc<Event>>)> {
-        let (mut config, mut events) = (plain_config(self.grid, self.block, self.dynamic_shared), Vec::new());
+        let mut config = plain_config(self.grid, self.block, self.dynamic_shared);
+        let mut events = Vec::new();
         for attribute in self.attributes.slice(self.attribute_count as usize)? {
             events.extend(attribute.apply(&mut config)?);
         }
@@ -86,7 +87,8 @@ impl ExtendedConfig {
     }
 
     pub fn launch(&self, function: Arc<Function>, arguments: Arguments, extra: In<u64>) -> Result<()> {
-        let (stream, (config, events)) = (thread::stream(self.stream)?, self.resolve()?);
+        let stream = thread::stream(self.stream)?;
+        let (config, events) = self.resolve()?;
         stream.launch(prepare(function, config, arguments, extra)?)?;
         events.iter().try_for_each(|event| event.record(&stream))
     }
@@ -109,7 +111,7 @@ pub fn prepare(
             Ok(())
         });
     }
-    Error::InvalidValue.unless(arguments.is_null())?;
+    ensure(arguments.is_null(), Error::InvalidValue)?;
     let (buffer, size) = packed_arguments(extra)?;
     let packed = buffer.slice(size)?;
     KernelLaunch::new(function, config, |_, offset, place| {
@@ -122,7 +124,8 @@ pub fn prepare(
 fn packed_arguments(mut extra: In<u64>) -> Result<(In<u8>, usize)> {
     const BUFFER: u64 = 1;
     const SIZE: u64 = 2;
-    let (mut buffer, mut size) = (In::default(), 0);
+    let mut buffer = In::default();
+    let mut size = 0;
     loop {
         match extra.get()? {
             0 => return Ok((buffer, size)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fs, slice};
 
-use softwarp_device::{Allocation, Error, FunctionAttribute, Kernel, Library, LoadError, MemoryKind, Result};
+use softwarp_device::{Allocation, Error, FunctionAttribute, Kernel, Library, LoadError, MemoryKind, Result, ensure};
 use softwarp_ptx::fatbin;
 
 use crate::abi::{In, Out, Text};
@@ -92,7 +92,8 @@ impl JitOptions {
         let keys = self.0.slice(self.2 as usize)?;
         let value = |key| keys.iter().position(|&given| given == key).map(|index| self.1.at(index));
         let (Some(buffer), Some(size)) = (value(key), value(key + 1)) else { return Ok(()) };
-        let (buffer, capacity) = (buffer.cast::<Out<_>>().get()?, size.get()? as u32 as usize);
+        let buffer = buffer.cast::<Out<_>>().get()?;
+        let capacity = size.get()? as u32 as usize;
         if buffer.is_null() || capacity == 0 {
             return Ok(());
         }
@@ -108,7 +109,7 @@ fn variable(library: Handle<Library>, name: Text) -> Result<Arc<Allocation>> {
 pub fn describe(variable: &Allocation, address: Out<u64>, size: Out<u64>) -> Result<()> {
     address.offer(variable.address);
     size.offer(variable.size);
-    Error::InvalidValue.unless(!address.is_null() || !size.is_null())
+    ensure(!address.is_null() || !size.is_null(), Error::InvalidValue)
 }
 
 runtime_api!(
@@ -164,7 +165,7 @@ runtime_api!(
 
     fn cudaLibraryGetManaged(address: Out<u64>, size: Out<u64>, library: Handle<Library>, name: Text) -> Result<()> {
         let variable = variable(library, name)?;
-        Error::NotFound.unless(variable.kind == MemoryKind::Managed)?;
+        ensure(variable.kind == MemoryKind::Managed, Error::NotFound)?;
         describe(&variable, address, size)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use softwarp_device::{Advice, Allocation, Error, Location, MemoryKind, Result, Stream, Work};
+use softwarp_device::{Advice, Allocation, Error, Location, MemoryKind, Result, Stream, Work, ensure};
 
 use super::memory;
 use crate::abi::{In, Out};
@@ -80,7 +80,7 @@ fn accessors(advice: &Advice) -> Result<impl Iterator<Item = i32>> {
 
 runtime_api!(
     fn cudaMallocManaged(pointer: Out<u64>, size: u64, flags: u32) -> Result<()> {
-        Error::InvalidValue.unless(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
+        ensure(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST), Error::InvalidValue)?;
         memory::allocate(pointer, MemoryKind::Managed, size, flags)
     }
 
@@ -88,7 +88,7 @@ runtime_api!(
     fn cudaStreamAttachMemAsync(stream: Handle<Stream>, address: u64, size: u64, flags: u32) -> Result<()> {
         let allocation = managed(address, size.max(1))?;
         let is_whole = address == allocation.address && (size == 0 || size == allocation.size);
-        Error::InvalidValue.unless(is_whole && matches!(flags, ATTACH_GLOBAL | ATTACH_HOST | ATTACH_SINGLE))?;
+        ensure(is_whole && matches!(flags, ATTACH_GLOBAL | ATTACH_HOST | ATTACH_SINGLE), Error::InvalidValue)?;
         let stream = thread::stream(stream)?;
         stream.forbid_capture()?;
         stream.submit(Work::Empty)
@@ -110,8 +110,10 @@ runtime_api!(
         flags: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        Error::InvalidValue.unless(flags == 0)?;
-        let (allocation, location, stream) = (managed(address, size)?, to.resolve()?, thread::stream(stream)?);
+        ensure(flags == 0, Error::InvalidValue)?;
+        let allocation = managed(address, size)?;
+        let location = to.resolve()?;
+        let stream = thread::stream(stream)?;
         allocation.advise(address..address + size, |advice| advice.last_prefetch = Some(location));
         if stream.is_captured()? { Ok(()) } else { stream.submit(Work::Empty) }
     }
@@ -121,7 +123,8 @@ runtime_api!(
     }
 
     fn cudaMemAdvise_v2(address: u64, size: u64, advice: u32, location: MemoryLocation) -> Result<()> {
-        let (allocation, range) = (managed(address, size)?, address..address + size);
+        let allocation = managed(address, size)?;
+        let range = address..address + size;
         // Odd numbers set, and the even number after each unsets.
         let set = advice % 2 == 1;
         match advice {
@@ -143,7 +146,7 @@ runtime_api!(
     fn cudaMemRangeGetAttribute(data: Out<i32>, bytes: usize, attribute: u32, address: u64, size: u64) -> Result<()> {
         let advice = managed(address, size)?.advice(address..address + size);
         let count = bytes / size_of::<i32>();
-        Error::InvalidValue.unless(count > 0 && bytes.is_multiple_of(size_of::<i32>()))?;
+        ensure(count > 0 && bytes.is_multiple_of(size_of::<i32>()), Error::InvalidValue)?;
         let value = match attribute {
             1 => advice.read_mostly.into(),
             2 | 6 => id_of(advice.preferred),
@@ -153,7 +156,7 @@ runtime_api!(
             7 => kind_of(advice.last_prefetch),
             _ => return Err(Error::InvalidValue),
         };
-        Error::InvalidValue.unless(count == 1)?;
+        ensure(count == 1, Error::InvalidValue)?;
         data.set(value)
     }
 
@@ -166,7 +169,9 @@ runtime_api!(
         size: u64,
     ) -> Result<()> {
         (0..count).try_for_each(|index| {
-            let (data, bytes, attribute) = (data.at(index).get()?, bytes.at(index).get()?, attributes.at(index).get()?);
+            let data = data.at(index).get()?;
+            let bytes = bytes.at(index).get()?;
+            let attribute = attributes.at(index).get()?;
             cudaMemRangeGetAttribute(data, bytes, attribute, address, size)
         })
     }

@@ -1,6 +1,6 @@
 //! Allocating, freeing and asking about memory.
 
-use softwarp_device::{Error, MemoryKind, Result};
+use softwarp_device::{Error, MemoryKind, Result, ensure};
 
 use super::copy::{Extent, PitchedPointer};
 use super::registration;
@@ -66,7 +66,7 @@ runtime_api!(
     }
 
     fn cudaHostAlloc(pointer: Out<u64>, size: u64, flags: u32) -> Result<()> {
-        Error::InvalidValue.unless(flags & !HOST_ALLOC_FLAGS == 0)?;
+        ensure(flags & !HOST_ALLOC_FLAGS == 0, Error::InvalidValue)?;
         allocate(pointer, MemoryKind::Pinned, size, flags)
     }
 
@@ -77,19 +77,19 @@ runtime_api!(
 
     /// Kernels reach registered memory more slowly than other kinds.
     fn cudaHostRegister(address: u64, size: u64, flags: u32) -> Result<()> {
-        Error::InvalidValue.unless(flags & !HOST_REGISTER_FLAGS == 0)?;
+        ensure(flags & !HOST_REGISTER_FLAGS == 0, Error::InvalidValue)?;
         // SAFETY: the API requires the program to unregister memory before it frees it.
         unsafe { thread::context()?.register_host(address, size, flags) }
     }
 
     fn cudaHostUnregister(address: u64) -> Result<()> {
-        Error::InvalidValue.unless(address != 0)?;
+        ensure(address != 0, Error::InvalidValue)?;
         thread::context()?.unregister_host(address)
     }
 
     fn cudaHostGetDevicePointer(pointer: Out<u64>, address: u64, flags: u32) -> Result<()> {
         host_flags(address)?;
-        Error::InvalidValue.unless(flags == 0)?;
+        ensure(flags == 0, Error::InvalidValue)?;
         pointer.set(address)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use softwarp_device::{Error, Event, HintValue, HostFunction, Result, Stream, StreamKind, Work};
+use softwarp_device::{Error, Event, HintValue, HostFunction, Result, Stream, StreamKind, Work, ensure};
 
 use super::launch::attribute;
 use crate::abi::{In, Out};
@@ -22,7 +22,7 @@ pub struct HostCall {
 
 impl HostCall {
     pub fn new(function: Option<extern "C" fn(u64)>, data: u64) -> Result<Self> {
-        Error::InvalidValue.unless(function.is_some()).map(|()| Self { function, data })
+        ensure(function.is_some(), Error::InvalidValue).map(|()| Self { function, data })
     }
 
     pub fn work(self) -> Result<Work> {
@@ -58,7 +58,7 @@ impl HostFunction for Callback {
 fn check_attribute(id: u32) -> Result<()> {
     use attribute::{ACCESS_POLICY_WINDOW, PRIORITY, SYNC_DOMAIN, SYNC_DOMAIN_MAP, SYNCHRONIZATION_POLICY};
     let of_streams = [ACCESS_POLICY_WINDOW, SYNCHRONIZATION_POLICY, PRIORITY, SYNC_DOMAIN_MAP, SYNC_DOMAIN];
-    Error::InvalidValue.unless(of_streams.contains(&id))
+    ensure(of_streams.contains(&id), Error::InvalidValue)
 }
 
 runtime_api!(
@@ -73,7 +73,7 @@ runtime_api!(
     /// Priorities and attributes are remembered, and do not affect scheduling.
     fn cudaStreamCreateWithPriority(stream: Out<Handle<Stream>>, flags: u32, priority: i32) -> Result<()> {
         let context = thread::context()?;
-        Error::InvalidValue.unless(flags <= NON_BLOCKING)?;
+        ensure(flags <= NON_BLOCKING, Error::InvalidValue)?;
         stream.set_with(|| Ok(Handle::own(Stream::new(&context, flags != NON_BLOCKING, priority))))
     }
 
@@ -96,7 +96,8 @@ runtime_api!(
 
     #[also(cudaStreamWaitEvent_ptsz)]
     fn cudaStreamWaitEvent(stream: Handle<Stream>, event: Handle<Event>, flags: u32) -> Result<()> {
-        let (stream, event) = (thread::stream(stream)?, event.get()?);
+        let stream = thread::stream(stream)?;
+        let event = event.get()?;
         match flags {
             0 => event.make_wait(&stream),
             WAIT_EXTERNAL if stream.is_captured()? => stream.submit(Work::Wait(event)),

@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use softwarp_device::{Error, LibraryCall, Memory, Region, Stream, Work, fresh_id};
+use softwarp_device::{Error, LibraryCall, Memory, Region, Stream, Work, ensure, fresh_id};
 use softwarp_random::sobol::MAX_DIMENSIONS;
 use softwarp_random::{self as random, Algorithm, Options};
 
@@ -82,21 +82,21 @@ fn generate<T>(
 ) -> Result<()> {
     let generator = handle.get()?;
     let State { options, stream, sequence } = generator.state.lock().clone();
-    Status::LengthNotMultiple.unless(count.is_multiple_of(options.dimensions))?;
+    ensure(count.is_multiple_of(options.dimensions), Status::LengthNotMultiple)?;
     if count == 0 {
         return Ok(());
     }
     let size =
         count.checked_mul(size_of::<T>()).filter(|&size| size <= isize::MAX as usize).ok_or(Status::OutOfRange)?;
     let fill_at = move |place: *mut u8| {
-        Error::MisalignedAddress.unless(place.cast::<T>().is_aligned())?;
+        ensure(place.cast::<T>().is_aligned(), Error::MisalignedAddress)?;
         // SAFETY: the place is aligned, and is mapped device memory or the host memory that the API requires.
         let values = unsafe { slice::from_raw_parts_mut(place.cast(), count) };
         fill(sequence.lock().get_or_insert_with(|| random::Generator::new(options)), values);
         Ok(())
     };
     if generator.is_on_host {
-        Status::NotInitialized.unless(address != 0)?;
+        ensure(address != 0, Status::NotInitialized)?;
         return fill_at(address as *mut u8).map_err(|_| Status::LaunchFailure);
     }
     let run = Box::new(move |memory: &Memory| fill_at(memory.translate(address, size as u64)?));
@@ -107,7 +107,7 @@ fn generate<T>(
 
 /// A pseudorandom generator makes normal values in pairs.
 fn check_pairs(handle: Handle<Generator>, count: usize) -> Result<()> {
-    Status::LengthNotMultiple.unless(is_quasi(handle)? || count.is_multiple_of(2))
+    ensure(is_quasi(handle)? || count.is_multiple_of(2), Status::LengthNotMultiple)
 }
 
 library_api!(
@@ -131,7 +131,7 @@ library_api!(
     }
 
     fn curandSetPseudoRandomGeneratorSeed(handle: Handle<Generator>, seed: u64) -> Result<()> {
-        Status::TypeError.unless(!is_quasi(handle)?)?;
+        ensure(!is_quasi(handle)?, Status::TypeError)?;
         let salt = handle.get()?.salt;
         restart(handle, |options| options.seed = seed ^ salt)
     }
@@ -142,13 +142,13 @@ library_api!(
 
     /// Every ordering gives the default one.
     fn curandSetGeneratorOrdering(handle: Handle<Generator>, ordering: u32) -> Result<()> {
-        Status::OutOfRange.unless(if is_quasi(handle)? { ordering == 201 } else { (100..=104).contains(&ordering) })?;
+        ensure(if is_quasi(handle)? { ordering == 201 } else { (100..=104).contains(&ordering) }, Status::OutOfRange)?;
         restart(handle, |_| {})
     }
 
     fn curandSetQuasiRandomGeneratorDimensions(handle: Handle<Generator>, dimensions: u32) -> Result<()> {
-        Status::TypeError.unless(is_quasi(handle)?)?;
-        Status::OutOfRange.unless((1..=MAX_DIMENSIONS).contains(&(dimensions as usize)))?;
+        ensure(is_quasi(handle)?, Status::TypeError)?;
+        ensure((1..=MAX_DIMENSIONS).contains(&(dimensions as usize)), Status::OutOfRange)?;
         restart(handle, |options| options.dimensions = dimensions as usize)
     }
 
@@ -159,12 +159,12 @@ library_api!(
     }
 
     fn curandGenerate(handle: Handle<Generator>, address: u64, count: usize) -> Result<()> {
-        Status::TypeError.unless(!is_wide(handle)?)?;
+        ensure(!is_wide(handle)?, Status::TypeError)?;
         generate("curandGenerate", handle, address, count, random::Generator::bits)
     }
 
     fn curandGenerateLongLong(handle: Handle<Generator>, address: u64, count: usize) -> Result<()> {
-        Status::TypeError.unless(is_wide(handle)?)?;
+        ensure(is_wide(handle)?, Status::TypeError)?;
         generate("curandGenerateLongLong", handle, address, count, random::Generator::wide_bits)
     }
 
@@ -229,7 +229,7 @@ library_api!(
     }
 
     fn curandGeneratePoisson(handle: Handle<Generator>, address: u64, count: usize, mean: f64) -> Result<()> {
-        Status::OutOfRange.unless(mean > 0.0 && mean <= MAX_POISSON_MEAN)?;
+        ensure(mean > 0.0 && mean <= MAX_POISSON_MEAN, Status::OutOfRange)?;
         generate("curandGeneratePoisson", handle, address, count, move |generator, values| {
             generator.poisson(values, mean)
         })

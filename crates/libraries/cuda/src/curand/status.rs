@@ -18,12 +18,6 @@ pub enum Status {
     InternalError = 999,
 }
 
-impl Status {
-    pub fn unless(self, condition: bool) -> Result<()> {
-        if condition { Ok(()) } else { Err(self) }
-    }
-}
-
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         match error {

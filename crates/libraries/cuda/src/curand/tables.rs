@@ -3,6 +3,7 @@
 use std::array;
 use std::sync::LazyLock;
 
+use softwarp_device::ensure;
 use softwarp_random::sobol::{self, MAX_DIMENSIONS};
 
 use super::status::{Result, Status};
@@ -24,12 +25,12 @@ fn upper_half(bits: &u64) -> u32 {
 library_api!(
     /// The scrambled set is the plain one: softwarp scrambles by the constants alone, which are its own.
     fn curandGetDirectionVectors32(vectors: Out<*const [u32; 32]>, set: u32) -> Result<()> {
-        Status::OutOfRange.unless(matches!(set, 101 | 102))?;
+        ensure(matches!(set, 101 | 102), Status::OutOfRange)?;
         Ok(vectors.set(VECTORS_32.as_ptr())?)
     }
 
     fn curandGetDirectionVectors64(vectors: Out<*const [u64; 64]>, set: u32) -> Result<()> {
-        Status::OutOfRange.unless(matches!(set, 103 | 104))?;
+        ensure(matches!(set, 103 | 104), Status::OutOfRange)?;
         Ok(vectors.set(VECTORS_64.as_ptr())?)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use softwarp_device::{Context, Error, Result, Stream, report};
+use softwarp_device::{Context, Error, Result, Stream, ensure, report};
 
 use crate::abi::{In, Out};
 use crate::handle::Handle;
@@ -29,7 +29,7 @@ fn top() -> Result<Option<Arc<Context>>> {
 pub fn named_or_current(context: Handle<Context>) -> Result<Arc<Context>> {
     let current = top()?;
     let context = if context.bits() == 0 { current.ok_or(Error::InvalidContext)? } else { context.get()? };
-    Error::ContextIsDestroyed.unless(context.is_active() || context.is_primary())?;
+    ensure(context.is_active() || context.is_primary(), Error::ContextIsDestroyed)?;
     Ok(context)
 }
 
@@ -57,7 +57,7 @@ driver_api!(
         flags: u32,
         ordinal: i32,
     ) -> Result<()> {
-        Error::UnsupportedExecAffinity.unless(affinities == 0 || count == 0)?;
+        ensure(affinities == 0 || count == 0, Error::UnsupportedExecAffinity)?;
         cuCtxCreate_v2(handle, flags, ordinal)
     }
 
@@ -73,7 +73,7 @@ driver_api!(
     #[also(cuCtxDestroy, cuCtxDetach)]
     fn cuCtxDestroy_v2(handle: Handle<Context>) -> Result<()> {
         thread::platform()?;
-        Error::InvalidValue.unless(handle.bits() != 0)?;
+        ensure(handle.bits() != 0, Error::InvalidValue)?;
         let context = handle.take()?;
         context.destroy();
         thread::with_state(|state| state.contexts.pop_if(|top| Arc::ptr_eq(top, &context)));
@@ -83,7 +83,7 @@ driver_api!(
     #[also(cuCtxPushCurrent)]
     fn cuCtxPushCurrent_v2(handle: Handle<Context>) -> Result<()> {
         thread::platform()?;
-        Error::InvalidValue.unless(handle.bits() != 0)?;
+        ensure(handle.bits() != 0, Error::InvalidValue)?;
         let context = named_or_current(handle)?;
         thread::with_state(|state| state.contexts.push(context));
         Ok(())
@@ -94,7 +94,7 @@ driver_api!(
         thread::platform()?;
         let popped = thread::with_state(|state| state.contexts.pop());
         handle.offer(popped.as_ref().map(Handle::lend).unwrap_or_default());
-        Error::InvalidContext.unless(popped.is_some())
+        ensure(popped.is_some(), Error::InvalidContext)
     }
 
     fn cuCtxSetCurrent(handle: Handle<Context>) -> Result<()> {
@@ -123,12 +123,12 @@ driver_api!(
     #[since(12000)]
     fn cuCtxGetId(context: Handle<Context>, id: Out<u64>) -> Result<()> {
         let context = named_or_current(context)?;
-        Error::ContextIsDestroyed.unless(context.is_active())?;
+        ensure(context.is_active(), Error::ContextIsDestroyed)?;
         id.set(context.generation())
     }
 
     fn cuCtxGetApiVersion(context: Handle<Context>, version: Out<u32>) -> Result<()> {
-        Error::InvalidContext.unless(named_or_current(context)?.is_active())?;
+        ensure(named_or_current(context)?.is_active(), Error::InvalidContext)?;
         version.set(CONTEXT_VERSION)
     }
 
@@ -143,15 +143,16 @@ driver_api!(
 
     #[since(13000)]
     fn cuCtxSynchronize_v2(context: Handle<Context>) -> Result<()> {
-        Error::NotPermitted.unless(!softwarp_device::in_host_function())?;
+        ensure(!softwarp_device::in_host_function(), Error::NotPermitted)?;
         named_or_current(context)?.synchronize()
     }
 
     /// Devices share one address space, so a kernel reaches a peer's memory even without this call.
     fn cuCtxEnablePeerAccess(peer: Handle<Context>, flags: u32) -> Result<()> {
-        Error::InvalidValue.unless(flags == 0)?;
-        let (context, peer) = (thread::context()?, named(peer)?);
-        Error::PeerAccessUnsupported.unless(context.device().ordinal() != peer.device().ordinal())?;
+        ensure(flags == 0, Error::InvalidValue)?;
+        let context = thread::context()?;
+        let peer = named(peer)?;
+        ensure(context.device().ordinal() != peer.device().ordinal(), Error::PeerAccessUnsupported)?;
         context.enable_peer(&peer)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use softwarp_device::{Attribute, Error, Result};
+use softwarp_device::{Attribute, Error, Result, ensure};
 
 use crate::abi::Out;
 use crate::export::Plain;
@@ -44,7 +44,7 @@ fn describe(
 
 driver_api!(
     fn cuInit(flags: u32) -> Result<()> {
-        Error::InvalidValue.unless(flags == 0)?;
+        ensure(flags == 0, Error::InvalidValue)?;
         process::start().map(drop)
     }
 
@@ -92,7 +92,7 @@ driver_api!(
     #[since(11040)]
     fn cuDeviceGetExecAffinitySupport(is_supported: Out<i32>, kind: u32, ordinal: i32) -> Result<()> {
         thread::device(ordinal)?;
-        Error::InvalidValue.unless(kind == 0)?;
+        ensure(kind == 0, Error::InvalidValue)?;
         is_supported.set(0)
     }
 );

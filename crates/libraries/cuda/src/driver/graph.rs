@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use softwarp_device::{Context, Error, Graph, GraphExec, Kernel, Node, NodeType, Result, Stream, Work};
+use softwarp_device::{Context, Error, Graph, GraphExec, Kernel, Node, NodeType, Result, Stream, Work, ensure};
 
 use super::context::named_or_current;
 use crate::abi::{In, Out};
@@ -96,7 +96,8 @@ driver_api!(
     fn cuGraphKernelNodeGetParams_v2(node: Handle<Node>, answer: Out<NewKernelParams>) -> Result<()> {
         let node = node.get()?;
         let function = params::launch_of(&node)?.function().clone();
-        let (kernel, context) = (Handle::lend(function.kernel()), Handle::lend(&function.module().context()?));
+        let kernel = Handle::lend(function.kernel());
+        let context = Handle::lend(&function.module().context()?);
         answer.set(NewKernelParams { launch: kernel_params(&node)?, kernel, context })
     }
 
@@ -247,7 +248,7 @@ driver_api!(
         error_node
             .offer(failure.as_ref().and_then(|failure| failure.node.as_ref()).map(Handle::lend).unwrap_or_default());
         reason.offer(failure.as_ref().map_or(0, |failure| failure.reason as u32));
-        Error::GraphExecUpdateFailure.unless(failure.is_none())
+        ensure(failure.is_none(), Error::GraphExecUpdateFailure)
     }
 
     #[since(10000)]

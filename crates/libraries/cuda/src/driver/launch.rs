@@ -1,6 +1,6 @@
 //! Functions: their attributes, their occupancy and launching them.
 
-use softwarp_device::{Error, FunctionAttribute, LaunchConfig, Module, Result, Stream, occupancy};
+use softwarp_device::{Error, FunctionAttribute, LaunchConfig, Module, Result, Stream, ensure, occupancy};
 
 use crate::abi::{Dim3, In, Out};
 use crate::cudart::function::{self, resolve};
@@ -53,7 +53,8 @@ driver_api!(
         arguments: Arguments,
     ) -> Result<()> {
         let config = plain_config(Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]), shared.into());
-        let (stream, config) = (thread::stream(stream)?, LaunchConfig { cooperative: true, ..config });
+        let stream = thread::stream(stream)?;
+        let config = LaunchConfig { cooperative: true, ..config };
         let function = function::resolve_in(stream.context(), function)?;
         stream.launch(launch::prepare(function, config, arguments, In::default())?)
     }
@@ -120,7 +121,7 @@ driver_api!(
         limit: i32,
         flags: u32,
     ) -> Result<()> {
-        Error::InvalidValue.unless(flags <= 1)?;
+        ensure(flags <= 1, Error::InvalidValue)?;
         cuOccupancyMaxPotentialBlockSize(grid, block, function, shared_for, shared, limit)
     }
 

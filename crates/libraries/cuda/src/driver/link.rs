@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use softwarp_device::{Error, Linker, LoadError, Result, fresh_id, report};
+use softwarp_device::{Error, Linker, LoadError, Result, ensure, fresh_id, report};
 
 use crate::abi::{In, Out, Text};
 use crate::cudart::library::JitOptions;
@@ -51,7 +51,7 @@ driver_api!(
     #[also(cuLinkCreate)]
     fn cuLinkCreate_v2(count: u32, keys: In<u32>, values: Out<u64>, link: Out<Handle<LinkState>>) -> Result<()> {
         thread::context()?;
-        Error::InvalidValue.unless(count == 0 || !(keys.is_null() || values.is_null()))?;
+        ensure(count == 0 || !(keys.is_null() || values.is_null()), Error::InvalidValue)?;
         let options = (keys.address(), values.address(), count);
         let state = LinkState { id: fresh_id(), options, linker: Mutex::default(), images: Mutex::default() };
         link.set_with(|| Ok(Handle::own(Arc::new(state))))
@@ -82,7 +82,8 @@ driver_api!(
         _keys: In<u32>,
         _values: Out<u64>,
     ) -> Result<()> {
-        let (link, path) = (link.get()?, path.path()?);
+        let link = link.get()?;
+        let path = path.path()?;
         match fs::read(path) {
             Ok(_) if kind == ARCHIVE && path.ends_with("libcudadevrt.a") => Ok(()),
             Ok(image) => link.add(kind, &image),

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 
-use softwarp_device::{Error, Result, report};
+use softwarp_device::{Error, Result, ensure, report};
 
 use crate::abi::{Out, Text};
 use crate::export::{self, Plain};
@@ -29,7 +29,7 @@ driver_api!(
     #[since(11030)]
     fn cuGetProcAddress(name: Text, address: Out<*const ()>, version: u32, flags: u64) -> Result<()> {
         cuGetProcAddress_v2(name, address, version, flags, Out::default())?;
-        Error::NotFound.unless(!address.get()?.is_null())
+        ensure(!address.get()?.is_null(), Error::NotFound)
     }
 
     #[since(12000)]
@@ -41,7 +41,7 @@ driver_api!(
         status: Out<u32>,
     ) -> Result<()> {
         let per_thread = *[thread::call().per_thread, false, true].get(flags as usize).ok_or(Error::InvalidValue)?;
-        Error::InvalidValue.unless(version / 1000 <= process::VERSION as u32 / 1000)?;
+        ensure(version / 1000 <= process::VERSION as u32 / 1000, Error::InvalidValue)?;
         let found = export::find_driver_function(&name.string()?, version, per_thread);
         address.set(found.unwrap_or_default())?;
         status.offer(found.map_or_else(|missing| missing as u32, |_| 0));

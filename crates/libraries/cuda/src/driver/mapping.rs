@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use softwarp_device::{Error, Features, GRANULARITY, Location, Physical, Result, report};
+use softwarp_device::{Error, Features, GRANULARITY, Location, Physical, Result, ensure, report};
 
 use crate::abi::{In, Out};
 use crate::cudart::managed::MemoryLocation;
@@ -38,7 +38,7 @@ pub struct Properties {
 
 impl Properties {
     fn location(&self) -> Result<Location> {
-        Error::InvalidValue.unless(self.allocation_type == PINNED)?;
+        ensure(self.allocation_type == PINNED, Error::InvalidValue)?;
         self.location.resolve()
     }
 }
@@ -63,7 +63,7 @@ driver_api!(
     fn cuMemGetAllocationGranularity(granularity: Out<u64>, properties: In<Properties>, option: u32) -> Result<()> {
         thread::platform()?;
         properties.get()?.location()?;
-        Error::InvalidValue.unless(option <= 1)?;
+        ensure(option <= 1, Error::InvalidValue)?;
         granularity.set(GRANULARITY)
     }
 
@@ -71,7 +71,7 @@ driver_api!(
     #[since(10020)]
     fn cuMemAddressReserve(address: Out<u64>, size: u64, align: u64, _wanted: u64, flags: u64) -> Result<()> {
         let memory = thread::platform()?.memory();
-        Error::InvalidValue.unless(flags == 0)?;
+        ensure(flags == 0, Error::InvalidValue)?;
         address.set_with(|| memory.reserve_addresses(size, align))
     }
 
@@ -82,8 +82,9 @@ driver_api!(
 
     #[since(10020)]
     fn cuMemCreate(handle: Out<Handle<Physical>>, size: u64, properties: In<Properties>, flags: u64) -> Result<()> {
-        let (memory, properties) = (thread::platform()?.memory(), properties.get()?);
-        Error::InvalidValue.unless(flags == 0)?;
+        let memory = thread::platform()?.memory();
+        let properties = properties.get()?;
+        ensure(flags == 0, Error::InvalidValue)?;
         let location = properties.location()?;
         let features = Features {
             is_shareable: properties.handle_types & FILE_DESCRIPTOR != 0,
@@ -127,8 +128,8 @@ driver_api!(
     fn cuMemMap(address: u64, size: u64, offset: u64, handle: Handle<Physical>, flags: u64) -> Result<()> {
         thread::platform()?;
         let physical = handle.get()?;
-        Error::InvalidValue.unless(flags == 0)?;
-        Error::NotSupported.unless(offset == 0)?;
+        ensure(flags == 0, Error::InvalidValue)?;
+        ensure(offset == 0, Error::NotSupported)?;
         let ordinal = if let Location::Device(ordinal) = physical.location() { ordinal } else { 0 };
         thread::device(ordinal as i32)?.primary()?.map(address, size, physical)
     }
@@ -142,9 +143,9 @@ driver_api!(
     #[since(10020)]
     fn cuMemSetAccess(address: u64, size: u64, descriptions: In<AccessDescription>, count: usize) -> Result<()> {
         let memory = thread::platform()?.memory();
-        Error::InvalidValue.unless(count > 0)?;
+        ensure(count > 0, Error::InvalidValue)?;
         descriptions.slice(count)?.iter().try_for_each(|access| {
-            Error::InvalidValue.unless(matches!(access.flags, 0 | 1 | 3))?;
+            ensure(matches!(access.flags, 0 | 1 | 3), Error::InvalidValue)?;
             memory.set_access(address, size, access.location.resolve()?, access.flags)
         })
     }
@@ -158,7 +159,7 @@ driver_api!(
     #[since(10020)]
     fn cuMemExportToShareableHandle(file: Out<RawFd>, handle: Handle<Physical>, kind: u32, flags: u64) -> Result<()> {
         check_handle_type(kind)?;
-        Error::InvalidValue.unless(flags == 0)?;
+        ensure(flags == 0, Error::InvalidValue)?;
         file.set_with(|| Ok(handle.get()?.export()?.into_raw_fd()))
     }
 
@@ -166,7 +167,7 @@ driver_api!(
     fn cuMemImportFromShareableHandle(handle: Out<Handle<Physical>>, file: RawFd, kind: u32) -> Result<()> {
         let location = Location::Device(thread::current_device()?.ordinal());
         check_handle_type(kind)?;
-        Error::InvalidValue.unless(file >= 0)?;
+        ensure(file >= 0, Error::InvalidValue)?;
         // SAFETY: it is only duplicated, which fails if the program's descriptor is not open.
         let file = unsafe { BorrowedFd::borrow_raw(file) }.try_clone_to_owned().map_err(|_| Error::InvalidValue)?;
         handle.set_with(|| Physical::import(file, location).map(retain))

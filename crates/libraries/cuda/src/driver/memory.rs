@@ -1,6 +1,6 @@
 //! Allocating memory, and asking about pointers.
 
-use softwarp_device::{Allocation, Error, MemoryKind, Result, Stream};
+use softwarp_device::{Allocation, Error, MemoryKind, Result, Stream, ensure};
 
 use crate::abi::{In, Out};
 use crate::cudart::managed::{self, MemoryLocation};
@@ -66,7 +66,7 @@ fn write_attribute(place: Out<u64>, which: u32, address: u64, found: Option<&All
 /// Unlike the runtime API, the driver refuses to allocate nothing.
 fn check_size(size: u64) -> Result<()> {
     thread::context()?;
-    Error::InvalidValue.unless(size > 0)
+    ensure(size > 0, Error::InvalidValue)
 }
 
 driver_api!(
@@ -79,7 +79,7 @@ driver_api!(
     #[since(3020)]
     fn cuMemAllocPitch_v2(pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element: u32) -> Result<()> {
         check_size(width.min(height))?;
-        Error::InvalidValue.unless(matches!(element, 4 | 8 | 16))?;
+        ensure(matches!(element, 4 | 8 | 16), Error::InvalidValue)?;
         memory::cudaMallocPitch(pointer, pitch, width, height)
     }
 
@@ -98,7 +98,7 @@ driver_api!(
 
     fn cuPointerGetAttribute(value: Out<u64>, which: u32, address: u64) -> Result<()> {
         let found = thread::platform()?.memory().find(address).ok_or(Error::InvalidValue)?;
-        Error::InvalidValue.unless(which != attribute::HOST_POINTER || found.kind.is_host_visible())?;
+        ensure(which != attribute::HOST_POINTER || found.kind.is_host_visible(), Error::InvalidValue)?;
         write_attribute(value, which, address, Some(&found))
     }
 

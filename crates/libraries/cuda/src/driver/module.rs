@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use softwarp_device::{Error, Function, FunctionAttribute, Kernel, Library, LoadError, Module, Result};
+use softwarp_device::{Error, Function, FunctionAttribute, Kernel, Library, LoadError, Module, Result, ensure};
 
 use crate::abi::{In, Out, Text};
 use crate::cudart::library::{self, JitOptions};
@@ -142,6 +142,6 @@ driver_api!(
     fn cuKernelSetCacheConfig(kernel: Handle<Kernel>, preference: u32, ordinal: i32) -> Result<()> {
         thread::device(ordinal)?;
         kernel.get()?;
-        Error::InvalidValue.unless(preference <= 3)
+        ensure(preference <= 3, Error::InvalidValue)
     }
 );

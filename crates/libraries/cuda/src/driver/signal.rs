@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use softwarp_device::{Context, Error, LibraryCall, Memory, Platform, Region, Result, Stream, Work};
+use softwarp_device::{Context, Error, LibraryCall, Memory, Platform, Region, Result, Stream, Work, ensure};
 
 use crate::abi::In;
 use crate::handle::Handle;
@@ -30,7 +30,7 @@ struct Word(Region);
 impl Word {
     fn new(address: u64, size: u64, write: bool) -> Result<Self> {
         let region = Region::linear(address, size);
-        Error::InvalidValue.unless(address.is_multiple_of(size))?;
+        ensure(address.is_multiple_of(size), Error::InvalidValue)?;
         thread::platform()?.memory().kind_of(&region, write).map(|_| Self(region))
     }
 
@@ -64,7 +64,7 @@ impl Word {
 }
 
 fn write(address: u64, size: u64, value: u64, flags: u32) -> Result<Work> {
-    Error::InvalidValue.unless(flags <= 1)?;
+    ensure(flags <= 1, Error::InvalidValue)?;
     let word = Word::new(address, size, true)?;
     let run = Box::new(move |memory: &Memory| word.store(memory, value));
     let call = LibraryCall { name: "cuStreamWriteValue", flops: 0, reads: Vec::new(), writes: vec![word.0], run };
@@ -73,7 +73,8 @@ fn write(address: u64, size: u64, value: u64, flags: u32) -> Result<Work> {
 
 fn wait(context: &Arc<Context>, address: u64, size: u64, value: u64, flags: u32) -> Result<Work> {
     const FLUSH: u32 = 1 << 30;
-    let (word, context) = (Word::new(address, size, false)?, Arc::downgrade(context));
+    let word = Word::new(address, size, false)?;
+    let context = Arc::downgrade(context);
     let is_met: fn(i64, i64, i64) -> bool = match flags & !FLUSH {
         0 => |found, value, _| found.wrapping_sub(value) >= 0,
         1 => |found, value, _| found == value,
@@ -119,7 +120,7 @@ driver_api!(
     fn cuStreamBatchMemOp_v2(stream: Handle<Stream>, count: u32, operations: In<Operation>, flags: u32) -> Result<()> {
         const MOST: u32 = 256;
         let stream = thread::stream(stream)?;
-        Error::InvalidValue.unless(count <= MOST && flags == 0)?;
+        ensure(count <= MOST && flags == 0, Error::InvalidValue)?;
         let work = |&Operation { kind, address, value, flags, .. }: &Operation| match kind {
             1 => wait(stream.context(), address, 4, value, flags),
             2 => write(address, 4, value, flags),

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use softwarp_device::{Error, KernelLaunch, LaunchConfig, Result, Stream};
+use softwarp_device::{Error, KernelLaunch, LaunchConfig, Result, Stream, ensure};
 
 use crate::abi::In;
 use crate::cudart::function::resolve;
@@ -28,7 +28,7 @@ fn change(function: u64, change: impl FnOnce(&mut Pending)) -> Result<()> {
 
 fn set_argument(function: u64, offset: u32, bytes: &[u8]) -> Result<()> {
     let place = offset as usize..offset as usize + bytes.len();
-    Error::InvalidValue.unless(place.end <= MAX_ARGUMENT_BYTES)?;
+    ensure(place.end <= MAX_ARGUMENT_BYTES, Error::InvalidValue)?;
     change(function, |pending| {
         pending.arguments.resize(pending.arguments.len().max(place.end), 0);
         pending.arguments[place].copy_from_slice(bytes);
@@ -45,7 +45,7 @@ driver_api!(
     }
 
     fn cuParamSetSize(function: u64, bytes: u32) -> Result<()> {
-        Error::InvalidValue.unless(bytes as usize <= MAX_ARGUMENT_BYTES)?;
+        ensure(bytes as usize <= MAX_ARGUMENT_BYTES, Error::InvalidValue)?;
         change(function, |pending| pending.arguments.resize(bytes as usize, 0))
     }
 

@@ -1,6 +1,6 @@
 //! The driver API's tensor maps.
 
-use softwarp_device::{Error, Result};
+use softwarp_device::{Error, Result, ensure};
 use softwarp_ir::intrinsic::transfer::tensor_map::{ALIGNMENT, SIZE};
 use softwarp_semantics::{TensorElement, TensorMap, Traversal};
 
@@ -35,7 +35,7 @@ struct Tensor {
 
 impl Tensor {
     fn encode(&self, traversal: Traversal, bytes: Out<Bytes>) -> Result<()> {
-        Error::InvalidValue.unless(self.promotion <= MAX_PROMOTION && self.fill <= 1)?;
+        ensure(self.promotion <= MAX_PROMOTION && self.fill <= 1, Error::InvalidValue)?;
         let map = TensorMap {
             address: self.address,
             element: *ELEMENTS.get(self.element as usize).ok_or(Error::InvalidValue)?,
@@ -61,7 +61,7 @@ fn padded<T: Copy + Default, const N: usize>(values: In<T>, count: usize) -> Res
 
 fn store(map: &TensorMap, bytes: Out<Bytes>) -> Result<()> {
     thread::context()?;
-    Error::InvalidValue.unless(map.is_valid() && bytes.address().is_multiple_of(ALIGNMENT))?;
+    ensure(map.is_valid() && bytes.address().is_multiple_of(ALIGNMENT), Error::InvalidValue)?;
     bytes.set(map.to_bytes())
 }
 
@@ -106,7 +106,8 @@ driver_api!(
         fill: u32,
     ) -> Result<()> {
         let rank = rank as usize;
-        let (lower, upper) = (padded(lower, rank.saturating_sub(2))?, padded(upper, rank.saturating_sub(2))?);
+        let lower = padded(lower, rank.saturating_sub(2))?;
+        let upper = padded(upper, rank.saturating_sub(2))?;
         let tensor = Tensor { element, rank, address, sizes, strides, steps, interleave, swizzle, promotion, fill };
         tensor.encode(Traversal::Im2col { channels, pixels, lower, upper }, map)
     }

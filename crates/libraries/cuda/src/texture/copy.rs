@@ -1,7 +1,7 @@
 //! The runtime API's copies to and from arrays. Positions along x and widths count bytes.
 
 use softwarp_device::texture::Array;
-use softwarp_device::{Direction, Error, Region, Result, Stream, Transfer};
+use softwarp_device::{Direction, Error, Region, Result, Stream, Transfer, ensure};
 
 use crate::cudart::copy::{check_pitch, transfer};
 use crate::handle::Handle;
@@ -26,7 +26,7 @@ impl Side {
 pub fn direction(kind: u32, source_is_array: bool, target_is_array: bool) -> Result<Direction> {
     let direction = Direction::from_number(kind)?;
     let agrees = (direction.is_from_device() || !source_is_array) && (direction.is_to_device() || !target_is_array);
-    Error::InvalidMemcpyDirection.unless(agrees || direction == Direction::Inferred).map(|()| direction)
+    ensure(agrees || direction == Direction::Inferred, Error::InvalidMemcpyDirection).map(|()| direction)
 }
 
 fn between(target: Side, source: Side, kind: u32, region: impl Fn(Side) -> Result<Region>) -> Result<Transfer> {
@@ -155,7 +155,8 @@ runtime_api!(
         height: u64,
         kind: u32,
     ) -> Result<()> {
-        let (target, source) = (Side::Array(target, target_x, target_y), Side::Array(source, source_x, source_y));
+        let target = Side::Array(target, target_x, target_y);
+        let source = Side::Array(source, source_x, source_y);
         thread::stream(DEFAULT_STREAM)?.copy(rectangle(target, source, width, height, kind)?)
     }
 
@@ -210,7 +211,8 @@ runtime_api!(
         size: u64,
         kind: u32,
     ) -> Result<()> {
-        let (target, source) = (Side::Array(target, target_x, target_y), Side::Array(source, source_x, source_y));
+        let target = Side::Array(target, target_x, target_y);
+        let source = Side::Array(source, source_x, source_y);
         let stream = thread::stream(DEFAULT_STREAM)?;
         run(target, source, size, kind, |copy| stream.copy(copy))
     }

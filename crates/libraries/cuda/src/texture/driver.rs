@@ -1,7 +1,7 @@
 //! The driver API's arrays, texture objects and surface objects.
 
 use softwarp_device::texture::{Array, ArrayShape, MipmappedArray, Resource};
-use softwarp_device::{Error, Result};
+use softwarp_device::{Error, Result, ensure};
 
 use super::array::cudaGetMipmappedArrayLevel;
 use super::format::{DriverFormat, Spelling};
@@ -114,7 +114,7 @@ driver_api!(
     #[since(3020)]
     fn cuArrayGetDescriptor_v2(description: Out<PlaneDescription>, array: Handle<Array>) -> Result<()> {
         let ArrayDescription { extent: [width, height, depth], format, .. } = ArrayDescription::of(array)?;
-        Error::InvalidValue.unless(depth == 0)?;
+        ensure(depth == 0, Error::InvalidValue)?;
         description.set(PlaneDescription { width, height, format })
     }
 

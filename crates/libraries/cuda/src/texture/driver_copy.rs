@@ -95,7 +95,9 @@ impl Copy3D {
             let height = region.slice_pitch.checked_div(region.pitch).unwrap_or(region.height);
             End3D { memory, pitch: region.pitch, height, ..End3D::default() }
         };
-        let (source, target, direction) = (&transfer.info().source, &transfer.info().target, transfer.direction());
+        let source = &transfer.info().source;
+        let target = &transfer.info().target;
+        let direction = transfer.direction();
         let extent = Extent { width: source.width, height: source.height, depth: source.depth };
         Self { source: end(source, direction.is_from_device()), target: end(target, direction.is_to_device()), extent }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use softwarp_device::texture::{AddressMode, Resource, Sampler, View};
-use softwarp_device::{Context, Error, Result};
+use softwarp_device::{Context, Error, Result, ensure};
 
 use super::format::{self, ChannelFormat, Spelling};
 use crate::abi::{In, Out};
@@ -95,7 +95,7 @@ impl<F: Spelling> ResourceDescription<F> {
 
 impl Sampling {
     fn parse(&self) -> Result<Sampler> {
-        let switch = |value: u32| Error::InvalidValue.unless(value <= 1).map(|()| value == 1);
+        let switch = |value: u32| ensure(value <= 1, Error::InvalidValue).map(|()| value == 1);
         let mode =
             |axis: usize| ADDRESS_MODES.get(self.address_modes[axis] as usize).copied().ok_or(Error::InvalidValue);
         Ok(Sampler {
@@ -127,7 +127,8 @@ impl ViewDescription {
 }
 
 pub fn create_texture(resource: Resource, sampling: Sampling, view: In<ViewDescription>) -> Result<u64> {
-    let (context, view) = (thread::context()?, view.get().ok());
+    let context = thread::context()?;
+    let view = view.get().ok();
     let handle =
         context.create_texture(&resource, sampling.parse()?, view.map(ViewDescription::parse).transpose()?.as_ref())?;
     OBJECTS.lock().insert(handle, Object { context, resource, sampling: Some(sampling), view });

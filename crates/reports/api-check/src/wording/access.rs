@@ -33,7 +33,8 @@ impl BadAccess {
     }
 
     pub fn describe(&self, trace: Trace, thread: &str) -> Finding {
-        let (kind, address) = (self.kind(), self.address);
+        let kind = self.kind();
+        let address = self.address;
         let (noun, verb) = match (self.size, self.writes) {
             (0, _) => ("access to", "accesses"),
             (_, true) => ("write to", "writes"),

@@ -66,7 +66,8 @@ impl<'a> Review<'a> {
         let suspects = self.work.lines.iter().flat_map(|line| {
             sides.iter().filter_map(move |&(action, requests, sectors, ideal, lines)| {
                 let counts = &line.counters;
-                let (excess, needed_lines) = (counts[sectors] - counts[ideal], counts[requests].max(counts[ideal] / 4));
+                let excess = counts[sectors] - counts[ideal];
+                let needed_lines = counts[requests].max(counts[ideal] / 4);
                 let extra_wavefronts = counts[GlobalWavefronts].saturating_sub(counts.global_requests());
                 (excess > 0 && excess >= counts[ideal].max(3 * counts[requests])).then(|| Suspect {
                     line,
@@ -91,7 +92,8 @@ impl<'a> Review<'a> {
 
     fn bank_conflicts(&mut self) {
         let suspects = self.suspects(|counts| {
-            let (conflicts, ideal) = (counts.bank_conflicts(), counts.wavefronts() - counts.bank_conflicts());
+            let conflicts = counts.bank_conflicts();
+            let ideal = counts.wavefronts() - counts.bank_conflicts();
             (conflicts > 0 && 2 * conflicts >= ideal).then(|| {
                 let waste = [
                     (SharedLoadWavefronts, counts[SharedLoadConflicts]),
@@ -271,7 +273,9 @@ impl<'a> Review<'a> {
     fn blame(&mut self, kind: Kind, suspects: Vec<Suspect<'_>>, fix: &str) {
         let Some(heaviest) = suspects.iter().map(|suspect| suspect.weight).max() else { return };
         let mut waste = Counters::default();
-        suspects.iter().for_each(|suspect| waste += &suspect.waste);
+        for suspect in suspects.iter() {
+            waste += &suspect.waste;
+        }
         let Some(gain_us) = self.gain(&self.without(&waste)) else { return };
         let all: u64 = suspects.iter().map(|suspect| suspect.weight).sum();
         for Suspect { line, weight, message, .. } in suspects {

@@ -110,7 +110,8 @@ impl Schedule {
         let mut found: Vec<SitedAdvice> = self.copies_dominate().into_iter().collect();
         for (&(kind, site), tally) in &self.tallies {
             let all_sites: f64 = self.of_kind(kind).map(|(_, tally)| tally.ms).sum();
-            let (times, moved) = (plural(tally.times, "time", "times"), bytes(tally.bytes as f64));
+            let times = plural(tally.times, "time", "times");
+            let moved = bytes(tally.bytes as f64);
             let (message, fix) = match kind {
                 _ if all_sites < WORTHWHILE * timeline_ms => continue,
                 Kind::RoundTrip => (

@@ -68,7 +68,8 @@ fn limits(report: &Report) -> Vec<String> {
     let (operations, moved) =
         arithmetic.fold((0.0, 0.0), |sums, total| (sums.0 + total.operations as f64, sums.1 + total.bytes as f64));
     if H100.library_call(operations as u64, moved as u64).1 != Bound::Launch {
-        let (intensity, ridge) = (operations / moved.max(1.0), H100.ridge());
+        let intensity = operations / moved.max(1.0);
+        let ridge = H100.ridge();
         let verdict = match intensity < ridge {
             true => "memory bandwidth bounds their work, not arithmetic",
             false => "arithmetic bounds their work, not memory bandwidth",

@@ -44,7 +44,8 @@ fn kernels(out: &mut Formatter<'_>, kernels: &[KernelTotal]) -> fmt::Result {
     };
     row(["kernel", "calls", "time", "bound by", "sectors/req", "passes/req", "lanes", "occupancy"])?;
     for kernel in shown {
-        let (counts, longest) = (&kernel.counters, &kernel.longest.summary);
+        let counts = &kernel.counters;
+        let longest = &kernel.longest.summary;
         let against_ideal = |actual, ideal, requests| match requests {
             0 => "-".to_owned(),
             _ => format!("{} ({})", ratio(actual, requests), ratio(ideal, requests)),
@@ -90,7 +91,8 @@ fn libraries(out: &mut Formatter<'_>, totals: &[LibraryTotal]) -> fmt::Result {
         ])?;
     }
     if let rest @ [_, ..] = &totals[shown.len()..] {
-        let (calls, ms) = (rest.iter().map(|total| total.calls).sum(), rest.iter().map(|total| total.ms).sum());
+        let calls = rest.iter().map(|total| total.calls).sum();
+        let ms = rest.iter().map(|total| total.ms).sum();
         writeln!(out, "and {}, {} in all", plural(calls, "other call", "other calls"), time(ms))?;
     }
     writeln!(out)

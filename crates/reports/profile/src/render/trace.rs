@@ -8,7 +8,8 @@ use super::{timing_note, timing_word};
 use crate::Report;
 
 pub fn trace(report: &Report, mut out: impl Write) -> io::Result<()> {
-    let (timeline, timing) = (&report.timeline, timing_word(&report.timing));
+    let timeline = &report.timeline;
+    let timing = timing_word(&report.timing);
     let about = json!({"timing": timing_note(&report.timing), "omitted_spans": timeline.omitted_spans});
     let title = format!("{} ({timing} times)", report.program);
     let process = json!({"ph": "M", "name": "process_name", "pid": 1, "args": {"name": title}});
@@ -26,7 +27,8 @@ pub fn trace(report: &Report, mut out: impl Write) -> io::Result<()> {
     // Whole nanoseconds, so that a span never seems to overlap the next through rounding.
     let nanoseconds = |ms: f64| (ms * 1e6).round();
     for span in &timeline.spans {
-        let (start, end) = (nanoseconds(span.start_ms), nanoseconds(span.start_ms + span.ms));
+        let start = nanoseconds(span.start_ms);
+        let end = nanoseconds(span.start_ms + span.ms);
         let mut event = json!({
             "ph": "X", "name": span.name, "cat": span.kind, "pid": 1, "tid": thread(span.track),
             "ts": start / 1000.0, "dur": (end - start) / 1000.0, "args": {"time": timing},

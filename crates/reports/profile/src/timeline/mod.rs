@@ -220,7 +220,9 @@ impl Replay {
                 }
             });
         }
-        self.timeline.spans.iter_mut().for_each(|span| span.track = positions[span.track]);
+        for span in self.timeline.spans.iter_mut() {
+            span.track = positions[span.track];
+        }
         self.timeline
     }
 

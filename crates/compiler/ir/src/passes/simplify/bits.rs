@@ -48,7 +48,8 @@ impl Simplifier<'_> {
 
     /// `a | b`, if both are parts of one value that are back in their places.
     pub(super) fn rejoin(&mut self, a: Value, b: Value) -> Option<Value> {
-        let ((whole, a_mask), (other, b_mask)) = (self.part_of(a)?, self.part_of(b)?);
+        let (whole, a_mask) = self.part_of(a)?;
+        let (other, b_mask) = self.part_of(b)?;
         (whole == other).then(|| self.binary_imm(And, whole, a_mask | b_mask))
     }
 

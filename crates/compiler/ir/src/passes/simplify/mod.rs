@@ -40,9 +40,11 @@ struct Known {
 /// Every block must be reachable. Some may not be afterwards.
 pub(super) fn run(function: &mut Function, parameter_size: u32) {
     let cfg = Cfg::new(function);
-    let (subtrees, mut order) = (cfg.dominator_subtrees(), cfg.order);
+    let subtrees = cfg.dominator_subtrees();
+    let mut order = cfg.order;
     order.sort_unstable_by_key(|&block| subtrees[block].start);
-    let (insts, types) = (std::mem::take(&mut function.insts), std::mem::take(&mut function.types));
+    let insts = std::mem::take(&mut function.insts);
+    let types = std::mem::take(&mut function.types);
     let mut renamed = EntityVec::filled(Value(0), types.len());
     let mut simplifier = Simplifier {
         function,
@@ -69,7 +71,9 @@ pub(super) fn run(function: &mut Function, parameter_size: u32) {
                 renamed[old] = new;
             }
         }
-        simplifier.function.blocks[block].terminator.uses_mut().for_each(|value| *value = renamed[*value]);
+        for value in simplifier.function.blocks[block].terminator.uses_mut() {
+            *value = renamed[*value];
+        }
         simplifier.terminator();
     }
 }
@@ -100,7 +104,8 @@ impl Simplifier<'_> {
 
     fn terminator(&mut self) {
         let Terminator::Branch(condition, _) = self.function.blocks[self.block].terminator else { return };
-        let (constant, inverse) = (self.constant(condition), self.with_constant(BinaryOp::Xor, condition));
+        let constant = self.constant(condition);
+        let inverse = self.with_constant(BinaryOp::Xor, condition);
         let terminator = &mut self.function.blocks[self.block].terminator;
         let Terminator::Branch(condition, edges) = terminator else { return };
         if constant.is_some() || edges[0] == edges[1] {

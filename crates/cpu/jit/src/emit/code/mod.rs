@@ -109,7 +109,8 @@ impl<'a> Code<'a> {
 
     /// Runs `leave`, which ends its block, if the condition holds; otherwise goes on.
     pub fn leave_if(&self, condition: &Val, odds: Odds, leave: impl FnOnce()) {
-        let (yes, no) = (self.label("leave"), self.label("stay"));
+        let yes = self.label("leave");
+        let no = self.label("stay");
         self.branch(condition, &yes, &no, odds);
         self.start(&yes);
         leave();
@@ -141,7 +142,9 @@ impl<'a> Code<'a> {
 
     /// Runs `body` at least once, and again with the state that it returns for as long as it returns true.
     pub fn repeat(&self, initial: &Val, body: impl FnOnce(&Val) -> (Val, Val)) -> Val {
-        let (variable, head, done) = (self.alloca(initial.ty), self.label("loop"), self.label("done"));
+        let variable = self.alloca(initial.ty);
+        let head = self.label("loop");
+        let done = self.label("done");
         self.set(&variable, initial);
         self.jump(&head);
         self.start(&head);
@@ -219,7 +222,8 @@ impl<'a> Code<'a> {
             return self.bitcast(bits, Ty::BOOL.times(lanes));
         }
         // Left to itself, LLVM would move the bits one by one, or by way of narrow lanes.
-        let (all, own) = (self.splat(&self.resize(bits, 32), lanes), Ty::I32.vector((0..lanes).map(|lane| 1 << lane)));
+        let all = self.splat(&self.resize(bits, 32), lanes);
+        let own = Ty::I32.vector((0..lanes).map(|lane| 1 << lane));
         self.compare("eq", &self.binary("and", &all, &own), &own)
     }
 
@@ -299,7 +303,8 @@ impl<'a> Code<'a> {
 
     /// Lane 0 of every part, then lane 1, and so on.
     pub fn interleave(&self, parts: &[Val]) -> Val {
-        let (count, lanes) = (parts.len(), parts[0].ty.lanes);
+        let count = parts.len();
+        let lanes = parts[0].ty.lanes;
         self.pick(&self.concat(parts), (0..count * lanes).map(|index| index % count * lanes + index / count))
     }
 
@@ -345,8 +350,9 @@ impl<'a> Code<'a> {
 
     pub fn store(&self, pointer: &Val, value: &Val, touch: Touch) {
         let volatile = if touch.volatile { " volatile" } else { "" };
-        let (align, alias, hint) =
-            (touch.align, touch.alias.tag(), if touch.streaming { ", !nontemporal !23" } else { "" });
+        let align = touch.align;
+        let alias = touch.alias.tag();
+        let hint = if touch.streaming { ", !nontemporal !23" } else { "" };
         self.statement(format_args!("store{volatile} {value}, {pointer}, align {align}{alias}{hint}"));
     }
 

@@ -46,7 +46,8 @@ fn matrix(values: &Values, address: u64, operation: u64) -> Result<Operand> {
         2..=4 => return Err(unsupported("the tiled orders of cuBLASLt")),
         _ => return Err(Status::InvalidValue),
     };
-    let (ty, shape) = (data_type(get(layout::TYPE) as u32)?, (size(get(layout::ROWS))?, size(get(layout::COLUMNS))?));
+    let ty = data_type(get(layout::TYPE) as u32)?;
+    let shape = (size(get(layout::ROWS))?, size(get(layout::COLUMNS))?);
     Ok(Operand::applied(ty, at, order, shape, get(layout::LEADING))?.transposed_if(is_transposed(operation as u32)?))
 }
 
@@ -115,7 +116,8 @@ impl Plan {
         if epilogue & (BIAS | BIAS_GRADIENT | SUM_OF_A | SUM_OF_B) == 0 {
             return Ok(Operand::absent());
         }
-        let (ty, at) = (self.type_from(matmul::BIAS_TYPE)?, self.place(matmul::BIAS, matmul::BIAS_STRIDE)?);
+        let ty = self.type_from(matmul::BIAS_TYPE)?;
+        let at = self.place(matmul::BIAS, matmul::BIAS_STRIDE)?;
         Ok(Operand::vector(ty, at, if epilogue == SUM_OF_B { n } else { m }, 1))
     }
 
@@ -124,7 +126,8 @@ impl Plan {
         if epilogue & AUX == 0 {
             return Ok(Operand::absent());
         }
-        let (at, leading) = (self.place(matmul::AUX, matmul::AUX_STRIDE)?, self.get(matmul::AUX_LEADING) as i64);
+        let at = self.place(matmul::AUX, matmul::AUX_STRIDE)?;
+        let leading = self.get(matmul::AUX_LEADING) as i64;
         match at {
             At::Strided(address, stride) if epilogue & (RELU | RELU_GRADIENT) != 0 => {
                 valid(leading % 128 == 0 && stride % 128 == 0)?;
@@ -146,7 +149,8 @@ impl Plan {
         let mode = self.get(matmul::POINTER_MODE);
         call.has_device_scalars = mode == DEVICE_SCALARS;
         let alphas = Operand::vector(call.ty, At::Strided(alpha, self.get(matmul::ALPHA_STRIDE) as i64), rows, 1);
-        let (one, absent) = (Scalar::Known(1.0), Operand::absent());
+        let one = Scalar::Known(1.0);
+        let absent = Operand::absent();
         Ok(match mode {
             HOST_SCALARS | DEVICE_SCALARS => ([call.scalar(alpha)?, call.scalar(beta)?], [absent; 2]),
             ALPHAS_WITHOUT_BETA => ([one, Scalar::Known(0.0)], [alphas, absent]),
@@ -158,10 +162,13 @@ impl Plan {
     pub fn submit(&self, call: Call, alpha: u64, beta: u64) -> Result<()> {
         use matmul::{A_SCALE, B_SCALE, C_SCALE, D_MAXIMUM, D_SCALE, EPILOGUE};
         let mut call = call.with_type(self.scale_type).batched(self.batch)?;
-        let ([a, b, c, d], epilogue) = (self.matrices, self.get(EPILOGUE));
-        let (m, n) = (d.layout.rows, d.layout.columns);
+        let [a, b, c, d] = self.matrices;
+        let epilogue = self.get(EPILOGUE);
+        let m = d.layout.rows;
+        let n = d.layout.columns;
         let ([alpha, beta], [alphas, betas]) = self.factors(&mut call, alpha, beta, m)?;
-        let (bias, kept) = (self.bias(epilogue, (m, n))?, self.kept(epilogue, (m, n))?);
+        let bias = self.bias(epilogue, (m, n))?;
+        let kept = self.kept(epilogue, (m, n))?;
         let operands = [
             Read(a),
             Read(b),

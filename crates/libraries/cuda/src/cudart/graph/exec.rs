@@ -32,7 +32,8 @@ pub struct UpdateResult {
 
 /// Changes what an executable does for a node. `work` is given what it does now.
 pub fn set(exec: Handle<GraphExec>, node: Handle<Node>, work: impl FnOnce(&Work) -> Result<Work>) -> Result<()> {
-    let (exec, node) = (exec.get()?, node.get()?);
+    let exec = exec.get()?;
+    let node = node.get()?;
     exec.set_work(&node, work(&exec.work(&node)?)?)
 }
 

@@ -88,7 +88,8 @@ runtime_api!(
     }
 
     fn cudaGraphKernelNodeSetAttribute(node: Handle<Node>, id: u32, value: In<HintValue>) -> Result<()> {
-        let (node, value) = (node.get()?, value.get()?);
+        let node = node.get()?;
+        let value = value.get()?;
         let launch = params::launch_of(&node)?;
         let mut config = *launch.config();
         LaunchAttribute { id, padding: 0, value }.apply(&mut config)?;
@@ -98,8 +99,10 @@ runtime_api!(
     }
 
     fn cudaGraphKernelNodeCopyAttributes(target: Handle<Node>, source: Handle<Node>) -> Result<()> {
-        let (target, source) = (target.get()?, source.get()?);
-        let (launch, wanted) = (params::launch_of(&target)?, *params::launch_of(&source)?.config());
+        let target = target.get()?;
+        let source = source.get()?;
+        let launch = params::launch_of(&target)?;
+        let wanted = *params::launch_of(&source)?.config();
         let mut config = *launch.config();
         (config.cooperative, config.cluster) = (wanted.cooperative, wanted.cluster);
         target.set_work(Work::Launch(launch.with_config(config)?))?;

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use softwarp_device::{
-    Error, Event, Fill, Function, Graph, KernelLaunch, LaunchConfig, Node, NodeType, Region, Result, Work, report,
+    Error, Event, Fill, Function, Graph, KernelLaunch, LaunchConfig, Node, NodeType, Region, Result, Work, ensure,
+    report,
 };
 
 use crate::abi::{Dim3, In, Out};
@@ -39,7 +40,9 @@ impl KernelParams {
     pub fn work(&self, previous: Option<&Work>) -> Result<Work> {
         let attributes =
             if let Some(Work::Launch(launch)) = previous { *launch.config() } else { LaunchConfig::default() };
-        let (grid, block, dynamic_shared) = (self.grid.0, self.block.0, self.dynamic_shared.into());
+        let grid = self.grid.0;
+        let block = self.block.0;
+        let dynamic_shared = self.dynamic_shared.into();
         let config = LaunchConfig { grid, block, dynamic_shared, ..attributes };
         launch::prepare(function::resolve(self.function)?, config, self.arguments, self.extra).map(Work::Launch)
     }
@@ -50,14 +53,16 @@ impl KernelParams {
         let bytes = launch.arguments().chunks(size_of::<u128>());
         let mut values: Vec<u128> =
             bytes.map(|chunk| chunk.iter().rfold(0, |value, &byte| value << 8 | u128::from(byte))).collect();
-        let (start, parameters) = (values.as_mut_ptr() as u64, &launch.function().ir().parameters);
+        let start = values.as_mut_ptr() as u64;
+        let parameters = &launch.function().ir().parameters;
         let pointers = parameters.iter().map(|parameter| start + u64::from(parameter.offset)).collect();
         let lent = Arc::new(LentArguments { _values: values, pointers });
         // SAFETY: the node keeps both arrays until it is destroyed or asked again.
         let arguments = unsafe { In::lend(lent.pointers.as_ptr()) }.cast();
         node.keep(lent);
         let LaunchConfig { grid, block, dynamic_shared, .. } = *launch.config();
-        let (function, dynamic_shared) = (name(launch.function()), dynamic_shared as u32);
+        let function = name(launch.function());
+        let dynamic_shared = dynamic_shared as u32;
         Ok(Self { function, grid: Dim3(grid), block: Dim3(block), dynamic_shared, arguments, extra: In::default() })
     }
 
@@ -92,12 +97,13 @@ impl FillParams {
     pub fn work(&self) -> Result<Work> {
         let width = self.width.saturating_mul(self.element_size.into());
         let region = Region::pitched(self.address, self.pitch, width, self.height);
-        Error::InvalidValue.unless(!region.is_empty())?;
+        ensure(!region.is_empty(), Error::InvalidValue)?;
         copy::fill(region, self.value, self.element_size).map(Work::Fill)
     }
 
     pub fn of(fill: &Fill) -> Self {
-        let (Region { address, pitch, width, height, .. }, element_size) = (*fill.region(), fill.element_size());
+        let Region { address, pitch, width, height, .. } = *fill.region();
+        let element_size = fill.element_size();
         Self { address, pitch, value: fill.value(), element_size, width: width / u64::from(element_size), height }
     }
 }
@@ -122,7 +128,7 @@ impl AllocationParams {
     /// Also fills in the address.
     pub fn work(place: Out<Self>) -> Result<Work> {
         let params = place.get()?;
-        Error::InvalidValue.unless(params.size > 0)?;
+        ensure(params.size > 0, Error::InvalidValue)?;
         let allocation = thread::context()?.allocate_for_graph(params.pool.device()?, params.size)?;
         place.set(Self { address: allocation.address, ..params })?;
         Ok(Work::Allocate(allocation))
@@ -130,7 +136,9 @@ impl AllocationParams {
 
     pub fn of(node: &Node) -> Result<Self> {
         let Work::Allocate(allocation) = node.work() else { return Err(Error::InvalidValue) };
-        let (pool, size, address) = (PoolProperties::of_device(allocation.device), allocation.size, allocation.address);
+        let pool = PoolProperties::of_device(allocation.device);
+        let size = allocation.size;
+        let address = allocation.address;
         Ok(Self { pool, access: In::default(), access_count: 0, size, address })
     }
 }
@@ -168,7 +176,8 @@ impl NodeParams {
         const SEMAPHORE_SIGNAL: u32 = 8;
         const SEMAPHORE_WAIT: u32 = 9;
         const CONDITIONAL: u32 = 13;
-        let (node_type, body) = (params.get()?.node_type, params.at(1));
+        let node_type = params.get()?.node_type;
+        let body = params.at(1);
         if matches!(node_type, SEMAPHORE_SIGNAL | SEMAPHORE_WAIT | CONDITIONAL) {
             return Err(report::unsupported("conditional and semaphore nodes in graphs"));
         }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::fs;
 
-use softwarp_device::{Edge, EdgeData, Error, Graph, Node, Result, Work, report};
+use softwarp_device::{Edge, EdgeData, Error, Graph, Node, Result, Work, ensure, report};
 
 use super::NodeList;
 use crate::abi::{In, Out, Text};
@@ -29,7 +29,7 @@ fn list_ends(
     end: impl Fn(&Edge) -> Handle<Node>,
 ) -> Result<()> {
     let is_plain = edges.iter().all(|edge| edge.data == EdgeData::default());
-    Error::LossyQuery.unless(is_plain || ends.is_null() || !data.is_null())?;
+    ensure(is_plain || ends.is_null() || !data.is_null(), Error::LossyQuery)?;
     list(edges, ends, count, end)?;
     if data.is_null() || ends.is_null() {
         Ok(())
@@ -45,7 +45,8 @@ fn edges_of(node: Handle<Node>, end: impl Fn(&Edge) -> &Node) -> Result<Vec<Edge
 
 fn edges_at(from: NodeList, to: NodeList, data: In<EdgeData>, count: usize) -> Result<Vec<Edge>> {
     let edge = |index| {
-        let (from, to) = (from.at(index).get()?.get()?, to.at(index).get()?.get()?);
+        let from = from.at(index).get()?.get()?;
+        let to = to.at(index).get()?.get()?;
         Ok(Edge { from, to, data: data.at(index).get().unwrap_or_default() })
     };
     (0..count).map(edge).collect()
@@ -80,7 +81,7 @@ fn dot(graph: &Graph) -> String {
 runtime_api!(
     fn cudaGraphCreate(graph: Out<Handle<Graph>>, flags: u32) -> Result<()> {
         thread::platform()?;
-        Error::InvalidValue.unless(flags == 0)?;
+        ensure(flags == 0, Error::InvalidValue)?;
         graph.set_with(|| Ok(Handle::own(Graph::new())))
     }
 
@@ -128,7 +129,7 @@ runtime_api!(
         count: Out<usize>,
     ) -> Result<()> {
         let edges = graph.get()?.edges();
-        Error::InvalidValue.unless(from.is_null() == to.is_null())?;
+        ensure(from.is_null() == to.is_null(), Error::InvalidValue)?;
         list_ends(&edges, from, data, count, |edge| Handle::lend(&edge.from))?;
         list(&edges, to, count, |edge| Handle::lend(&edge.to))
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use softwarp_device::{Attachment, Error, Graph, HostFunction, Result, fresh_id};
+use softwarp_device::{Attachment, Error, Graph, HostFunction, Result, ensure, fresh_id};
 
 use crate::abi::Out;
 use crate::cudart::stream::HostCall;
@@ -44,7 +44,7 @@ runtime_api!(
         count: u32,
         flags: u32,
     ) -> Result<()> {
-        Error::InvalidValue.unless(count > 0 && flags == NO_DESTRUCTOR_SYNC)?;
+        ensure(count > 0 && flags == NO_DESTRUCTOR_SYNC, Error::InvalidValue)?;
         let destructor = HostCall::new(destructor, data)?;
         object
             .set_with(|| Ok(Handle::own(Arc::new(UserObject { id: fresh_id(), destructor, references: count.into() }))))
@@ -74,17 +74,20 @@ runtime_api!(
         count: u32,
         flags: u32,
     ) -> Result<()> {
-        let (graph, object) = (graph.get()?, handle.get()?);
-        Error::InvalidValue.unless((1..=MAX_GRAPH_REFERENCES).contains(&count) && flags <= MOVE)?;
+        let graph = graph.get()?;
+        let object = handle.get()?;
+        ensure((1..=MAX_GRAPH_REFERENCES).contains(&count) && flags <= MOVE, Error::InvalidValue)?;
         if flags == MOVE {
             cudaUserObjectRelease(handle, count)?;
         }
-        (0..count).for_each(|_| graph.attach(object.clone()));
+        for _ in 0..count {
+            graph.attach(object.clone());
+        }
         Ok(())
     }
 
     fn cudaGraphReleaseUserObject(graph: Handle<Graph>, handle: Handle<UserObject>, count: u32) -> Result<()> {
         let (graph, object): (_, Attachment) = (graph.get()?, handle.get()?);
-        Error::InvalidValue.unless(count > 0 && (0..count).all(|_| graph.detach(&object).is_some()))
+        ensure(count > 0 && (0..count).all(|_| graph.detach(&object).is_some()), Error::InvalidValue)
     }
 );

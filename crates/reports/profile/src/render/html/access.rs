@@ -76,7 +76,9 @@ fn sectors(out: &mut Formatter<'_>, request: &Request) -> fmt::Result {
         }
     }
     for lane in 0..WARP_SIZE {
-        let (x, address, active) = (centre(lane), request.addresses[lane], request.active >> lane & 1 == 1);
+        let x = centre(lane);
+        let address = request.addresses[lane];
+        let active = request.active >> lane & 1 == 1;
         let fill = if active { colour(lane) } else { "#cbd2dc".to_owned() };
         writeln!(out, "<circle cx={x} cy=13 r=12 fill='{fill}' /><text class=lane x={x} y=17>{lane}</text>")?;
         let Some(&(_, start)) = starts.iter().find(|(sector, _)| active && *sector == address / SECTOR_BYTES) else {
@@ -137,7 +139,8 @@ fn banks(out: &mut Formatter<'_>, request: &Request) -> fmt::Result {
     writeln!(out, "<text x=0 y=14>bank</text>")?;
     (0..BANKS).try_for_each(|bank| write!(out, "<text class=mid x={} y=14>{bank}</text>", centre(bank)))?;
     for (index, pass) in passes.iter().enumerate() {
-        let (y, baseline) = (TOP + row * index as f64, TOP + row * (index as f64 + 0.5) + row.sqrt() * 0.8);
+        let y = TOP + row * index as f64;
+        let baseline = TOP + row * (index as f64 + 0.5) + row.sqrt() * 0.8;
         writeln!(out, "<text class='{size}' x=0 y={baseline:.1}>pass {}</text>", index + 1)?;
         writeln!(
             out,
@@ -149,7 +152,9 @@ fn banks(out: &mut Formatter<'_>, request: &Request) -> fmt::Result {
         for (bank, (word, wanted_by)) in
             pass.iter().enumerate().filter_map(|(bank, served)| Some((bank, served.as_ref()?)))
         {
-            let (x, lane, more) = (centre(bank), wanted_by[0], if wanted_by.len() > 1 { "+" } else { "" });
+            let x = centre(bank);
+            let lane = wanted_by[0];
+            let more = if wanted_by.len() > 1 { "+" } else { "" };
             writeln!(
                 out,
                 "<rect x={} y={y} width={} height={} fill='{}'><title>word {word}: lanes {wanted_by:?}</title></rect>\

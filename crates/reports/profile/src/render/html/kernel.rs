@@ -75,7 +75,8 @@ fn bounds(out: &mut Formatter<'_>, launch: &Summary, launches: u64) -> fmt::Resu
 
 fn facts(out: &mut Formatter<'_>, launch: &Summary) -> fmt::Result {
     use Counter::*;
-    let (counts, occupancy) = (&launch.counters, launch.occupancy);
+    let counts = &launch.counters;
+    let occupancy = launch.occupancy;
     let listed = |parts: &[(&[Counter], &str)], format: fn(u64) -> String| {
         let sums = parts.iter().map(|(counters, label)| (counts.sum(counters), label)).filter(|(sum, _)| *sum > 0);
         sums.map(|(sum, label)| format!("{} {label}", format(sum))).collect::<Vec<_>>().join(", ")
@@ -103,7 +104,8 @@ fn facts(out: &mut Formatter<'_>, launch: &Summary) -> fmt::Result {
         (&[GlobalAtomicRequests, SharedAtomicRequests], "requests"),
         (&[GlobalAtomicCollisions, SharedAtomicCollisions], "collisions"),
     ];
-    let (fraction, waves) = (percent(occupancy.fraction), significant(launch.waves));
+    let fraction = percent(occupancy.fraction);
+    let waves = significant(launch.waves);
     let rows = [
         ("Occupancy", format!("{fraction}, limited by {}; {waves} waves of blocks", occupancy.limited_by)),
         ("Resources", format!("{registers}, {} shared a block", bytes(launch.shape.shared_bytes.into()))),

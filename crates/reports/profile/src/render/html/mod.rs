@@ -50,7 +50,8 @@ pub fn html(report: &Report) -> impl Display + '_ {
 }
 
 fn head(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
-    let (program, note) = (Text(&report.program), Text(timing_note(&report.timing)));
+    let program = Text(&report.program);
+    let note = Text(timing_note(&report.timing));
     writeln!(
         out,
         r#"<!DOCTYPE html>
@@ -168,7 +169,8 @@ fn libraries(out: &mut Formatter<'_>, report: &Report, shown: &[LibraryTotal], k
     if shown.is_empty() {
         return Ok(());
     }
-    let (class, word) = (if kernels > 0 { " class=later" } else { "" }, timing_word(&report.timing));
+    let class = if kernels > 0 { " class=later" } else { "" };
+    let word = timing_word(&report.timing);
     writeln!(out, "<h2{class}>Library calls <small>{word} time</small></h2><table class=kernels>")?;
     writeln!(out, "<tr><th><th>routine<th class=n>calls<th class=n>time<th class=n>data<th class=n>op/B<th>bound by")?;
     for (index, total) in shown.iter().enumerate() {
@@ -205,8 +207,10 @@ fn copies(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
         "<h2 class=later>Copies</h2><table><tr><th>direction<th class=n>copies<th class=n>size<th class=n>time"
     )?;
     for total in &report.copies {
-        let (label, memory) = (total.direction.label(), if total.pageable { ", pageable" } else { "" });
-        let (size, ms) = (bytes(total.bytes as f64), time(total.ms));
+        let label = total.direction.label();
+        let memory = if total.pageable { ", pageable" } else { "" };
+        let size = bytes(total.bytes as f64);
+        let ms = time(total.ms);
         writeln!(out, "<tr><td>{label}{memory}<td class=n>{}<td class=n>{size}<td class=n>{ms}", total.copies)?;
     }
     writeln!(out, "</table>")

@@ -59,7 +59,8 @@ impl<'a> Point<'a> {
 }
 
 pub(super) fn draw(out: &mut Formatter<'_>, kernels: &[KernelTotal], libraries: &[LibraryTotal]) -> fmt::Result {
-    let ([left, right], [bottom, top]) = (X.pixels, Y.pixels);
+    let [left, right] = X.pixels;
+    let [bottom, top] = Y.pixels;
     writeln!(out, "<svg viewBox='0 0 540 322' role=img aria-label='Roofline plot'>")?;
     for value in X.ticks() {
         let x = X.at(value);
@@ -85,11 +86,14 @@ pub(super) fn draw(out: &mut Formatter<'_>, kernels: &[KernelTotal], libraries: 
         (top + bottom) / 2.0
     )?;
 
-    let (bandwidth, lowest) = (H100.dram_bytes_per_us / 1000.0, 10f64.powi(X.powers[0]));
+    let bandwidth = H100.dram_bytes_per_us / 1000.0;
+    let lowest = 10f64.powi(X.powers[0]);
     let roofs =
         [("faint", "tensor cores (mma)", H100.tensor_flops_per_us()), ("roof", "FP32", H100.fp32_flops_per_us())];
     for (class, label, peak) in roofs.map(|(class, label, per_us)| (class, label, per_us / 1000.0)) {
-        let (start, ridge, y) = (Y.at(lowest * bandwidth), X.at(peak / bandwidth), Y.at(peak));
+        let start = Y.at(lowest * bandwidth);
+        let ridge = X.at(peak / bandwidth);
+        let y = Y.at(peak);
         write!(out, "<path class={class} d='M{left} {start}L{ridge} {y}H{right}' />")?;
         writeln!(
             out,
@@ -99,7 +103,8 @@ pub(super) fn draw(out: &mut Formatter<'_>, kernels: &[KernelTotal], libraries: 
             significant(peak / 1000.0)
         )?;
     }
-    let (x, y) = (X.at(0.1), Y.at(0.1 * bandwidth) - 10.0);
+    let x = X.at(0.1);
+    let y = Y.at(0.1 * bandwidth) - 10.0;
     writeln!(
         out,
         "<text transform='translate({x} {y}) rotate(-30.5)'>memory {} TB/s</text>",
@@ -112,10 +117,13 @@ pub(super) fn draw(out: &mut Formatter<'_>, kernels: &[KernelTotal], libraries: 
         kernels.iter().map(|total| Some(Point::of_kernel(total))).chain(libraries.iter().map(Point::of_library));
     for (index, point) in points.enumerate() {
         let Some(point) = point else { continue };
-        let (operations, class) = (point.operations as f64, if point.are_integer { "hollow" } else { "solid" });
+        let operations = point.operations as f64;
+        let class = if point.are_integer { "hollow" } else { "solid" };
         any_integer |= point.are_integer;
-        let (intensity, speed) = (operations / point.bytes.max(1) as f64, operations / point.ms / 1e6);
-        let (true_x, y) = (X.at(intensity), Y.at(speed));
+        let intensity = operations / point.bytes.max(1) as f64;
+        let speed = operations / point.ms / 1e6;
+        let true_x = X.at(intensity);
+        let y = Y.at(speed);
         // A point that would hide another is drawn beside it, on a leash.
         let mut x = true_x;
         while labels.iter().any(|label| (label.0 - x).hypot(label.1 - y) < POINT_SPACING) {

@@ -50,7 +50,8 @@ pub(super) fn draw(out: &mut Formatter<'_>, timeline: &Timeline) -> fmt::Result 
     }
     writeln!(out, "</p>")?;
     if timeline.omitted_spans > 0 {
-        let (shown, all) = (timeline.spans.len(), timeline.spans.len() as u64 + timeline.omitted_spans);
+        let shown = timeline.spans.len();
+        let all = timeline.spans.len() as u64 + timeline.omitted_spans;
         writeln!(
             out,
             "<p class=note>The first {shown} of {all} spans, in {} of {}.</p>",
@@ -74,7 +75,8 @@ fn bars(timeline: &Timeline, track: usize, pixels_per_ms: f64) -> Vec<Bar<'_>> {
     let is_thin = |span: &Span| span.ms * pixels_per_ms < THINNEST;
     let mut bars: Vec<Bar<'_>> = Vec::new();
     for span in spans {
-        let (start, end) = (span.start_ms * pixels_per_ms, (span.start_ms + span.ms) * pixels_per_ms);
+        let start = span.start_ms * pixels_per_ms;
+        let end = (span.start_ms + span.ms) * pixels_per_ms;
         match bars.last_mut() {
             Some(bar) if is_thin(span) && is_thin(bar.longest) && start < bar.end + THINNEST => {
                 (bar.spans, bar.end) = (bar.spans + 1, bar.end.max(end));
@@ -90,7 +92,9 @@ fn bars(timeline: &Timeline, track: usize, pixels_per_ms: f64) -> Vec<Bar<'_>> {
 
 impl Bar<'_> {
     fn draw(&self, out: &mut Formatter<'_>, y: f64) -> fmt::Result {
-        let (span, x, width) = (self.longest, LEFT + self.start, (self.end - self.start).max(THINNEST));
+        let span = self.longest;
+        let x = LEFT + self.start;
+        let width = (self.end - self.start).max(THINNEST);
         let (class, _) = style(span.kind);
         let label = match (self.spans, span.bytes) {
             (1, None) => span.name.to_string(),
