@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use softwarp_analysis::Scopes;
+use softwarp_analysis::roots::RootSet;
 use softwarp_api_check::{HostChecker, Sites, Work};
 use softwarp_findings::words::demangled;
 use softwarp_findings::{Finding, Kind, Kinds, Role};
 use softwarp_ir::layout::RESERVED_SHARED;
 use softwarp_semantics::{BlockObserver, Deadlock, Launch, LaunchObserver};
 
-use crate::analysis::Scopes;
-use crate::analysis::roots::RootSet;
 use crate::observer::{BlockChecker, Cluster};
 use crate::order::Flags;
 use crate::shadow::{GlobalShadow, PagePool, StampLayout};

@@ -1,13 +1,13 @@
 //! Checks kernels as they run on the CPU device: bounds, races, undefined values and barriers.
 //!
 //! For each launch the [`Checker`] looks at the arguments, and picks or makes a version of the kernel that checks
-//! just what can go wrong with them (`analysis`, `instrument`). An `observer` follows each block of that kernel,
+//! just what can go wrong with them (`softwarp-analysis`, `instrument`). An `observer` follows each block of that kernel,
 //! with happens-before (`order`) and a record of past accesses (`shadow`), and `report` puts what it finds in words.
 //! What needs only the API's events is left to `softwarp-api-check`.
 
-mod analysis;
 mod instrument;
 mod launch;
+mod libraries;
 mod observer;
 mod order;
 mod report;

@@ -5,7 +5,7 @@ pub use softwarp_api_check::wording::Usage;
 use softwarp_findings::{Frame, Trace};
 use softwarp_ir::{Func, Inst, Kernel, Loc, Scope, Space};
 
-use crate::analysis::memory_op::MemoryOp;
+use softwarp_analysis::memory_op::MemoryOp;
 
 #[derive(Clone, Debug)]
 pub struct Site {

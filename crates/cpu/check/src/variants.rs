@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use softwarp_analysis::roots::{Root, RootSet};
+use softwarp_analysis::{Scopes, Survey, parameter_words};
 use softwarp_api_check::{Buffer, HostChecker, Work};
 use softwarp_findings::Kind;
 use softwarp_ir::{Kernel, Space};
 use softwarp_semantics::Launch;
 
-use crate::analysis::roots::{Root, RootSet};
-use crate::analysis::{Scopes, Survey, parameter_words};
 use crate::instrument::{Plan, instrument};
 use crate::site::Instrumented;
 
@@ -65,7 +65,7 @@ impl Variants {
         if versions.len() >= MAX_PLANS && !versions.contains_key(&plan) {
             plan = Plan::general(plan.kinds);
         }
-        if survey.is_single_pass_scan && plan.kinds.contains(Kind::GlobalRace) {
+        if crate::libraries::is_single_pass_scan(kernel) && plan.kinds.contains(Kind::GlobalRace) {
             plan.changing = RootSet::NONE;
             host.findings.gap(softwarp_api_check::libraries::SCAN_GAP);
         }

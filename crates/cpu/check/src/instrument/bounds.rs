@@ -1,14 +1,14 @@
 //! Computes, beside each pointer that is dereferenced, the bounds of the allocation or array that it came from.
 
 use rustc_hash::FxHashMap;
+use softwarp_analysis::memory_op::{Length, MemoryOp, extents};
+use softwarp_analysis::provenance::Base;
+use softwarp_analysis::roots::{Root, RootSet};
 use softwarp_findings::Kind;
 use softwarp_ir::layout::{LOCAL_WINDOW, SHARED_WINDOW};
 use softwarp_ir::{BinaryOp, Block, Condition, Edge, InstData, Op, Space, Special, Type, Value, Var};
 
 use super::Rewriter;
-use crate::analysis::memory_op::{Length, MemoryOp, extents};
-use crate::analysis::provenance::Base;
-use crate::analysis::roots::{Root, RootSet};
 use crate::site::SiteKind;
 
 /// A generic address and a number of bytes.

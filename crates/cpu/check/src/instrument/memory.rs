@@ -1,12 +1,12 @@
 //! Gives each load, store and atomic operation its bounds and, where the plan needs one, its probe.
 
+use softwarp_analysis::memory_op::{Action, MemoryOp};
+use softwarp_analysis::roots::Reach;
 use softwarp_findings::Kind;
 use softwarp_ir::{AtomicOp, Inst, InstData, Kernel, Op, Space, Type};
 
 use super::Rewriter;
 use super::bounds::Bounds;
-use crate::analysis::memory_op::{Action, MemoryOp};
-use crate::analysis::roots::Reach;
 use crate::site::{AccessSite, SiteKind, Usage};
 
 impl Rewriter<'_> {

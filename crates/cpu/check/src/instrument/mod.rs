@@ -11,6 +11,11 @@ mod shadow;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_analysis::Survey;
+use softwarp_analysis::memory_op::MemoryOp;
+use softwarp_analysis::provenance::{Base, Provenances};
+use softwarp_analysis::roots::{Reach, RootSet};
+use softwarp_analysis::taint::{self, Taint, Taints};
 use softwarp_findings::{Kind, Kinds};
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::intrinsic::{SystemOp, WarpOp};
@@ -18,11 +23,7 @@ use softwarp_ir::{
     Block, EntityVec, Func, Function, Inst, Intrinsic, Kernel, Loc, Op, Parameter, Terminator, Type, Value,
 };
 
-use crate::analysis::memory_op::MemoryOp;
-use crate::analysis::provenance::{Base, Provenances};
-use crate::analysis::roots::{Reach, RootSet};
-use crate::analysis::taint::{self, Taint, Taints};
-use crate::analysis::{Survey, libraries};
+use crate::libraries;
 use crate::site::{Instrumented, Site, SiteKind, Usage};
 use bounds::Bounds;
 use shadow::Shadow;

@@ -3,11 +3,11 @@
 //! As in Valgrind, an undefined value spreads in silence until it decides something. Compilers and libraries compute
 //! with garbage all the time, and then discard the result.
 
+use softwarp_analysis::taint::{Flow, Taint, flow};
 use softwarp_findings::Kind;
 use softwarp_ir::{BinaryOp, Block, Condition, Edge, InstData, Intrinsic, Op, Type, Value};
 
 use super::Rewriter;
-use crate::analysis::taint::{Flow, Taint, flow};
 use crate::site::{SiteKind, Tag, Usage};
 
 /// The tag is nonzero exactly if some bit is undefined.

@@ -1,12 +1,12 @@
 //! The probe of a load, store or atomic operation. Lanes with neighbouring addresses are taken as one range.
 
+use softwarp_analysis::memory_op::Action;
 use softwarp_api_check::Mode;
 use softwarp_ir::{Space, Type};
 use softwarp_semantics::{LaneMask, Lanes, resolve};
 
 use super::races::Touch;
 use super::{Block, Cluster};
-use crate::analysis::memory_op::Action;
 use crate::site::AccessSite;
 
 /// The widest access of one thread.

@@ -1,5 +1,6 @@
 //! Carries undefined bits between registers and memory.
 
+use softwarp_analysis::memory_op::Action;
 use softwarp_api_check::Sites;
 use softwarp_findings::Kind;
 use softwarp_ir::{AtomicOp, Type};
@@ -7,7 +8,6 @@ use softwarp_semantics::Lanes;
 
 use super::access::{MAX_ACCESS, Place, Probe, Run};
 use super::{Block, Cluster};
-use crate::analysis::memory_op::Action;
 use crate::shape::Thread;
 use crate::site::{Tag, Usage};
 

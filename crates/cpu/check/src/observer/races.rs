@@ -1,12 +1,12 @@
 //! Records accesses for the race detector, and follows the order that atomics and fences make.
 
+use softwarp_analysis::memory_op::{Action, MemoryOp};
 use softwarp_api_check::Mode;
 use softwarp_ir::{Ordering, Scope};
 use softwarp_semantics::{LaneMask, Lanes, each_lane};
 
 use super::access::{Place, Probe, Run};
 use super::{Block, Cluster};
-use crate::analysis::memory_op::{Action, MemoryOp};
 use crate::order::{Flags, level};
 use crate::shadow::{Judge, Page, StampLayout, Visit};
 use crate::site::AccessSite;

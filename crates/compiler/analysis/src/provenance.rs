@@ -7,7 +7,7 @@ use softwarp_ir::cfg::Cfg;
 use softwarp_ir::intrinsic::SystemOp;
 use softwarp_ir::{BinaryOp, Conversion, EntityVec, Function, InstData, Intrinsic, Op, Space, Type, Value};
 
-use super::roots::{Reach, Root, RootSet, Roots};
+use crate::roots::{Reach, Root, RootSet, Roots};
 
 /// Masks and flags that leave a pointer in its allocation touch no higher bits than these.
 const LOW_BITS: u64 = 0xfff;

@@ -7,9 +7,9 @@ use rustc_hash::FxHashSet;
 use softwarp_ir::intrinsic::{BarrierKind, MatrixOp, SystemOp};
 use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Intrinsic, Kernel, Op, Space};
 
-use super::memory_op::{MemoryOp, extents};
-use super::provenance::Provenances;
-use super::roots::RootSet;
+use crate::memory_op::{MemoryOp, extents};
+use crate::provenance::Provenances;
+use crate::roots::RootSet;
 
 /// Past this many barriers times instructions, every access is watched.
 const MAX_WORK: usize = 1 << 24;

@@ -1,6 +1,5 @@
 //! What a kernel's code says before it runs: where its pointers come from, and which checks it can do without.
 
-pub mod libraries;
 pub mod memory_op;
 pub mod provenance;
 mod quiet;
@@ -28,7 +27,6 @@ pub struct Survey {
     pub scopes: Scopes,
     /// Whether it calls `free`, so that bounds may end while it runs.
     pub frees: bool,
-    pub is_single_pass_scan: bool,
 }
 
 /// How a kernel uses the memory model.
@@ -54,16 +52,7 @@ impl Survey {
         let (read, written) = global_uses(kernel, &provenances);
         let mut insts = kernel.functions.values().flat_map(|function| function.instructions());
         let frees = insts.any(|inst| inst.op == Op::Intrinsic(Intrinsic::System(SystemOp::Free)));
-        Self {
-            roots,
-            provenances,
-            read,
-            written,
-            quiet,
-            scopes: Scopes::of(kernel),
-            frees,
-            is_single_pass_scan: libraries::is_single_pass_scan(kernel),
-        }
+        Self { roots, provenances, read, written, quiet, scopes: Scopes::of(kernel), frees }
     }
 }
 
