@@ -1,7 +1,11 @@
 //! Traces each value to the pointer that it was computed from, whose bounds then hold for it.
 //!
-//! PTX has no pointer type, so this follows the arithmetic that compilers emit. Wherever that is in doubt the value
-//! is [`Origin::Mixed`], and its accesses are checked against whatever allocation they land in.
+//! PTX has no pointer type, so this follows the arithmetic that compilers emit: a pointer plus an integer keeps its
+//! *base*, the difference of two pointers with one base is an integer, and a choice between two bases is a base of
+//! its own. It is a forward dataflow analysis over SSA values, run until nothing changes.
+//!
+//! Wherever the arithmetic is in doubt the value is [`Origin::Mixed`], and its accesses are checked against whatever
+//! allocation they land in. A pointer that passes through memory or a call starts a new base.
 
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::intrinsic::SystemOp;

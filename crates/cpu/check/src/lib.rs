@@ -5,6 +5,8 @@
 //! with happens-before (`order`) and a record of past accesses (`shadow`), and `report` puts what it finds in words.
 //! What needs only the API's events is left to `softwarp-api-check`.
 
+#![forbid(unsafe_code)]
+
 mod instrument;
 mod launch;
 mod libraries;

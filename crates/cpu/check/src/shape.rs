@@ -5,7 +5,7 @@ use softwarp_semantics::Launch;
 
 /// Blocks are numbered cluster by cluster, so that a block's number gives its cluster and its rank.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct LaunchShape {
     grid: [u32; 3],
     block: [u32; 3],
     cluster: [u32; 3],
@@ -18,7 +18,7 @@ pub struct Thread {
     pub thread: u32,
 }
 
-impl Shape {
+impl LaunchShape {
     pub fn of(launch: &Launch) -> Self {
         Self { grid: launch.grid, block: launch.block, cluster: launch.cluster_size() }
     }

@@ -58,7 +58,7 @@ pub struct AccessSite {
 impl AccessSite {
     /// Whether the probe has nothing to do in shared memory that is all defined.
     #[inline]
-    pub fn is_quiet_read(&self) -> bool {
+    pub fn is_race_free_read(&self) -> bool {
         self.op.reads() && !self.shared_races && !self.synchronises
     }
 }

@@ -12,7 +12,8 @@ use softwarp_protocol::events::{Allocation, Listener, Region, WorkId, WorkInfo};
 use softwarp_protocol::settings::Settings;
 use softwarp_semantics::{Fault, Launch, trap};
 
-use crate::launch::{LaunchChecker, Watch};
+use crate::launch::LaunchChecker;
+use crate::observer::CheckedLaunch;
 use crate::shadow::PagePool;
 use crate::variants::Variants;
 
@@ -71,9 +72,9 @@ impl Tool for Checker {
             return;
         }
         self.host.findings.launched(&name);
-        let choice = self.variants.apply(&self.host, &work, launch);
-        let checker = Arc::new(LaunchChecker::new(self.host.clone(), work, launch, choice, self.pages.clone()));
-        launch.observer = Some(Arc::new(Watch(checker.clone())));
+        let variant = self.variants.apply(&self.host, &work, launch);
+        let checker = Arc::new(LaunchChecker::new(self.host.clone(), work, launch, variant, self.pages.clone()));
+        launch.observer = Some(Arc::new(CheckedLaunch(checker.clone())));
         self.running.lock().insert(info.id, checker);
     }
 

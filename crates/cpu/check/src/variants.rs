@@ -5,13 +5,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use softwarp_analysis::roots::{Root, RootSet};
-use softwarp_analysis::{Scopes, Survey, parameter_words};
+use softwarp_analysis::{KernelAnalysis, Scopes, parameter_words};
 use softwarp_api_check::{Buffer, HostChecker, Work};
 use softwarp_findings::Kind;
 use softwarp_ir::{Kernel, Space};
 use softwarp_semantics::Launch;
 
-use crate::instrument::{Plan, instrument};
+use crate::instrument::{CheckPlan, instrument};
 use crate::site::Instrumented;
 
 /// After this many plans for one kernel, its launches share one that checks everything.
@@ -25,51 +25,51 @@ struct KernelVariants {
     kernel: Arc<Kernel>,
     words: Vec<u32>,
     /// By the offsets of the words that are pointers.
-    surveys: FxHashMap<Vec<u32>, (Survey, Versions)>,
+    analyses: FxHashMap<Vec<u32>, (KernelAnalysis, VariantsByPlan)>,
 }
 
-type Versions = FxHashMap<Plan, Arc<Instrumented>>;
+type VariantsByPlan = FxHashMap<CheckPlan, Arc<Instrumented>>;
 
-pub struct Choice {
+pub struct Variant {
     pub code: Arc<Instrumented>,
-    pub plan: Plan,
+    pub plan: CheckPlan,
     pub scopes: Scopes,
     /// Whether the kernel can reach memory that the host may write while it runs.
-    pub hears_host: bool,
+    pub may_read_host_writes: bool,
 }
 
 impl Variants {
     /// Gives the launch an instrumented kernel, and the further arguments that it takes.
-    pub fn apply(&self, host: &HostChecker, work: &Work, launch: &mut Launch) -> Choice {
+    pub fn apply(&self, host: &HostChecker, work: &Work, launch: &mut Launch) -> Variant {
         let entry = self.entry(&launch.kernel);
-        let KernelVariants { kernel, words, surveys } = &mut *entry.lock();
+        let KernelVariants { kernel, words, analyses } = &mut *entry.lock();
         let pointed_to = |offset: u32| {
             let word = launch.params.get(offset as usize..)?.first_chunk()?;
             Some((offset, host.buffers.pointed_to(u64::from_le_bytes(*word))?))
         };
         let (pointers, buffers): (Vec<u32>, Vec<Arc<Buffer>>) = words.iter().copied().filter_map(pointed_to).unzip();
-        let (survey, versions) = surveys
+        let (analysis, versions) = analyses
             .entry(pointers)
-            .or_insert_with_key(|pointers| (Survey::new(kernel, pointers), FxHashMap::default()));
+            .or_insert_with_key(|pointers| (KernelAnalysis::new(kernel, pointers), FxHashMap::default()));
 
         let parameters =
-            survey.roots.pointers.iter().zip(&buffers).map(|(&offset, buffer)| (Root::Param(offset), buffer.clone()));
+            analysis.roots.pointers.iter().zip(&buffers).map(|(&offset, buffer)| (Root::Param(offset), buffer.clone()));
         let variables =
             kernel.variables.iter().filter(|(_, variable)| matches!(variable.space, Space::Global | Space::Const));
         let variables =
             variables.filter_map(|(var, _)| Some((Root::Var(var), host.buffers.holding(launch.addresses[var])?)));
         let reached: Vec<_> =
-            parameters.chain(variables).map(|(root, buffer)| (survey.roots.only(root), buffer)).collect();
+            parameters.chain(variables).map(|(root, buffer)| (analysis.roots.only(root), buffer)).collect();
 
-        let mut plan = plan(host, work, survey, &reached);
+        let mut plan = plan(host, work, analysis, &reached);
         if versions.len() >= MAX_PLANS && !versions.contains_key(&plan) {
-            plan = Plan::general(plan.kinds);
+            plan = CheckPlan::general(plan.kinds);
         }
         if crate::libraries::is_single_pass_scan(kernel) && plan.kinds.contains(Kind::GlobalRace) {
-            plan.changing = RootSet::NONE;
+            plan.written = RootSet::NONE;
             host.findings.gap(softwarp_api_check::libraries::SCAN_GAP);
         }
-        let code = versions.entry(plan).or_insert_with(|| Arc::new(instrument(kernel, survey, plan))).clone();
+        let code = versions.entry(plan).or_insert_with(|| Arc::new(instrument(kernel, analysis, plan))).clone();
 
         launch.kernel = code.kernel.clone();
         launch.params.resize(code.bounds_offset as usize, 0);
@@ -78,19 +78,22 @@ impl Variants {
             let reach = if is_bounded { host.buffers.reach(buffer) } else { 0..u64::MAX };
             launch.params.extend([reach.start, reach.end - reach.start].into_iter().flat_map(u64::to_le_bytes));
         }
-        let hears_host = survey.read.meets(RootSet::UNKNOWN)
+        let may_read_host_writes = analysis.read.meets(RootSet::UNKNOWN)
             || reached.iter().any(|(_, buffer)| buffer.allocation.kind.is_host_visible());
-        Choice { code, plan, scopes: survey.scopes, hears_host }
+        Variant { code, plan, scopes: analysis.scopes, may_read_host_writes }
     }
 
     fn entry(&self, kernel: &Arc<Kernel>) -> Arc<Mutex<KernelVariants>> {
-        let new =
-            || KernelVariants { kernel: kernel.clone(), words: parameter_words(kernel), surveys: FxHashMap::default() };
+        let new = || KernelVariants {
+            kernel: kernel.clone(),
+            words: parameter_words(kernel),
+            analyses: FxHashMap::default(),
+        };
         self.0.lock().entry(Arc::as_ptr(kernel) as usize).or_insert_with(|| Arc::new(Mutex::new(new()))).clone()
     }
 }
 
-fn plan(host: &HostChecker, work: &Work, survey: &Survey, reached: &[(RootSet, Arc<Buffer>)]) -> Plan {
+fn plan(host: &HostChecker, work: &Work, analysis: &KernelAnalysis, reached: &[(RootSet, Arc<Buffer>)]) -> CheckPlan {
     let kinds = host.findings.kinds();
     let roots_where = |test: &dyn Fn(RootSet, &Buffer) -> bool| {
         reached.iter().filter(|(root, buffer)| test(*root, buffer)).fold(RootSet::NONE, |all, (root, _)| all | *root)
@@ -98,17 +101,23 @@ fn plan(host: &HostChecker, work: &Work, survey: &Survey, reached: &[(RootSet, A
     let unknown_if = |condition| if condition { RootSet::UNKNOWN } else { RootSet::NONE };
 
     // Two arguments may point into one buffer, and so may one with a pointer that the kernel loads.
-    let written: Vec<&Buffer> =
-        reached.iter().filter(|(root, _)| root.meets(survey.written)).map(|(_, buffer)| &**buffer).collect();
-    let changing = match survey.written.meets(RootSet::UNKNOWN) {
+    let written_buffers: Vec<&Buffer> =
+        reached.iter().filter(|(root, _)| root.meets(analysis.written)).map(|(_, buffer)| &**buffer).collect();
+    let written = match analysis.written.meets(RootSet::UNKNOWN) {
         true => RootSet::ALL,
         false => {
-            let is_written = |_, buffer: &Buffer| written.iter().any(|&other| std::ptr::eq(other, buffer));
-            roots_where(&is_written) | survey.written | unknown_if(survey.written != RootSet::NONE)
+            let is_written = |_, buffer: &Buffer| written_buffers.iter().any(|&other| std::ptr::eq(other, buffer));
+            roots_where(&is_written) | analysis.written | unknown_if(analysis.written != RootSet::NONE)
         }
     };
     let contended = roots_where(&|_, buffer| host.needs_footprint(work, Some(buffer)))
         | unknown_if(host.needs_footprint(work, None));
-    let blank = roots_where(&|root, buffer| root.meets(survey.read) && !buffer.is_initialised()) | RootSet::UNKNOWN;
-    Plan { kinds, changing: if kinds.contains(Kind::GlobalRace) { changing } else { RootSet::NONE }, contended, blank }
+    let unwritten =
+        roots_where(&|root, buffer| root.meets(analysis.read) && !buffer.is_initialised()) | RootSet::UNKNOWN;
+    CheckPlan {
+        kinds,
+        written: if kinds.contains(Kind::GlobalRace) { written } else { RootSet::NONE },
+        contended,
+        unwritten,
+    }
 }

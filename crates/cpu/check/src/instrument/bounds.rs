@@ -8,21 +8,14 @@ use softwarp_findings::Kind;
 use softwarp_ir::layout::{LOCAL_WINDOW, SHARED_WINDOW};
 use softwarp_ir::{BinaryOp, Block, Condition, Edge, InstData, Op, Space, Special, Type, Value, Var};
 
-use super::Rewriter;
+use super::rewriter::{Bounds, Rewriter};
 use crate::site::SiteKind;
-
-/// A generic address and a number of bytes.
-#[derive(Clone, Copy)]
-pub(super) struct Bounds {
-    pub(super) start: Value,
-    pub(super) length: Value,
-}
 
 impl Rewriter<'_> {
     /// The bounds for an access through `address`, in the type of its space's addresses.
     pub(super) fn bounds_for(&mut self, space: Space, address: Value) -> Bounds {
         let bounds = match self.base_for(space, address) {
-            Some(base) if self.setting.survey.frees && self.provenances.roots(address) == RootSet::UNKNOWN => {
+            Some(base) if self.context.analysis.frees && self.provenances.roots(address) == RootSet::UNKNOWN => {
                 let start = self.bounds_of(Some(base)).start;
                 self.look_up(start, false)
             }
@@ -35,7 +28,7 @@ impl Rewriter<'_> {
     }
 
     fn checks_bounds(&self) -> bool {
-        let kinds = self.setting.plan.kinds;
+        let kinds = self.context.plan.kinds;
         kinds.contains(Kind::OutOfBounds) || kinds.contains(Kind::UseAfterFree)
     }
 
@@ -54,8 +47,8 @@ impl Rewriter<'_> {
 
     fn bounds_of(&mut self, base: Option<Base>) -> Bounds {
         let known = match base {
-            Some(Base::Root(Root::Param(offset))) => self.setting.survey.roots.pointer_index(offset).map(|index| {
-                let at = self.setting.bounds_offset + 16 * index as u32;
+            Some(Base::Root(Root::Param(offset))) => self.context.analysis.roots.pointer_index(offset).map(|index| {
+                let at = self.context.bounds_offset + 16 * index as u32;
                 Bounds { start: self.leaf(Op::Param(at), Type::B64), length: self.leaf(Op::Param(at + 8), Type::B64) }
             }),
             Some(Base::Root(Root::Var(var))) => self.variable_bounds(var),
@@ -69,9 +62,9 @@ impl Rewriter<'_> {
     }
 
     fn variable_bounds(&mut self, var: Var) -> Option<Bounds> {
-        let variable = &self.setting.original.variables[var];
+        let variable = &self.context.original.variables[var];
         let length = match (variable.size, variable.space) {
-            _ if !self.setting.plan.kinds.contains(Kind::OutOfBounds) => return None,
+            _ if !self.context.plan.kinds.contains(Kind::OutOfBounds) => return None,
             (Some(size), _) => self.constant(Type::B64, size),
             (None, Space::Shared) => self.leaf(Op::Special(Special::DynamicSharedSize), Type::B32),
             (None, _) => return None,

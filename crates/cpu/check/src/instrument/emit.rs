@@ -2,7 +2,7 @@
 
 use softwarp_ir::{BinaryOp, Condition, Conversion, Edge, Inst, Op, Special, Terminator, Type, Value, Values};
 
-use super::Rewriter;
+use super::rewriter::Rewriter;
 use crate::site::{Site, SiteKind};
 
 impl Rewriter<'_> {

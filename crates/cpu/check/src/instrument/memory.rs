@@ -5,8 +5,7 @@ use softwarp_analysis::roots::Reach;
 use softwarp_findings::Kind;
 use softwarp_ir::{AtomicOp, Inst, InstData, Kernel, Op, Space, Type};
 
-use super::Rewriter;
-use super::bounds::Bounds;
+use super::rewriter::{Bounds, Rewriter};
 use crate::site::{AccessSite, SiteKind, Usage};
 
 impl Rewriter<'_> {
@@ -48,18 +47,18 @@ impl Rewriter<'_> {
     }
 
     fn checks_races(&self) -> bool {
-        let kinds = self.setting.plan.kinds;
+        let kinds = self.context.plan.kinds;
         kinds.contains(Kind::SharedRace) || kinds.contains(Kind::GlobalRace)
     }
 
     fn describe(&self, inst: Inst, op: MemoryOp, reach: Reach) -> AccessSite {
-        let plan = self.setting.plan;
+        let plan = self.context.plan;
         let data = &self.original.insts[inst];
-        let is_quiet = self.func == Kernel::ENTRY && self.setting.survey.quiet.contains(&inst);
-        let shared_races = plan.kinds.contains(Kind::SharedRace) && reach.has_shared() && !is_quiet;
-        let global_races = plan.kinds.contains(Kind::GlobalRace) && reach.global.meets(plan.changing);
+        let is_race_free = self.func == Kernel::ENTRY && self.context.analysis.race_free.contains(&inst);
+        let shared_races = plan.kinds.contains(Kind::SharedRace) && reach.has_shared() && !is_race_free;
+        let global_races = plan.kinds.contains(Kind::GlobalRace) && reach.global.meets(plan.written);
         let may_be_plain = !op.is_atomic_in(if reach.has_shared() { Space::Shared } else { Space::Global });
-        let loads_shadow = self.setting.may_load_undefined(&op, reach);
+        let loads_shadow = self.context.may_load_undefined(&op, reach);
         let values = match op.action {
             Action::Store => may_be_plain && (shared_races || global_races),
             Action::Atomic(AtomicOp::And | AtomicOp::Or) => loads_shadow,
@@ -72,7 +71,7 @@ impl Rewriter<'_> {
             global_races,
             footprint: reach.global.meets(plan.contended),
             synchronises: op.is_atomic_in(Space::Global)
-                && self.setting.survey.scopes.synchronises
+                && self.context.analysis.scopes.synchronises
                 && self.checks_races(),
             is_work: if op.reads() { op.writes() && !self.is_used(data) } else { !op.is_atomic_in(Space::Global) },
             values,
@@ -87,15 +86,15 @@ impl Rewriter<'_> {
         let op = &access.op;
         let is_visible = reach.has_shared() || reach.has_global();
         let defines = op.action == Action::Store
-            && self.setting.plan.kinds.contains(Kind::UninitializedRead)
-            && (is_visible || self.setting.shadows_local);
+            && self.context.plan.kinds.contains(Kind::UninitializedRead)
+            && (is_visible || self.context.shadows_local);
         let has_shadow = access.loads_shadow || access.stores_shadow;
         access.shared_races || access.global_races || access.footprint || has_shadow || defines || access.synchronises
     }
 
     fn attach_bounds(&mut self, inst: Inst, site: u32) {
         let data = &self.original.insts[inst];
-        let Some(access) = data.op.access().filter(|_| self.setting.plan.checks_addresses()) else { return };
+        let Some(access) = data.op.access().filter(|_| self.context.plan.checks_addresses()) else { return };
         let Bounds { start, length } = self.bounds_for(access.space, data.args[0]);
         let checked = &mut self.function.insts[inst];
         checked.args.extend([start, length]);

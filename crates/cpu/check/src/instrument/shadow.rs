@@ -1,22 +1,19 @@
 //! Computes, beside each value that may be undefined, which of its bits are and where they came from.
 //!
-//! As in Valgrind, an undefined value spreads in silence until it decides something. Compilers and libraries compute
-//! with garbage all the time, and then discard the result.
+//! A value's *shadow* is a mask of its undefined bits and a [`Tag`] that names the load that they came from. Loads get
+//! theirs from the observer, each instruction passes them on by its [`Flow`], and a branch, an address or an atomic
+//! operation tests them. Only values that the taint analysis has marked have a shadow at all.
+//!
+//! This is the method of Valgrind's Memcheck (Seward and Nethercote, 2005): an undefined value spreads in silence until
+//! it decides something, since compilers and libraries compute with garbage all the time and then discard the result.
+//! Arithmetic is approximated: one undefined bit makes the whole result undefined.
 
 use softwarp_analysis::taint::{Flow, Taint, flow};
 use softwarp_findings::Kind;
 use softwarp_ir::{BinaryOp, Block, Condition, Edge, InstData, Intrinsic, Op, Type, Value};
 
-use super::Rewriter;
+use super::rewriter::{Rewriter, Shadow};
 use crate::site::{SiteKind, Tag, Usage};
-
-/// The tag is nonzero exactly if some bit is undefined.
-#[derive(Clone, Copy)]
-pub(super) struct Shadow {
-    tag: Value,
-    /// `None` if all bits are alike, and the tag is not that of a moved value.
-    bits: Option<Value>,
-}
 
 impl Rewriter<'_> {
     pub(super) fn is_tainted(&self, value: Value) -> bool {
@@ -125,7 +122,7 @@ impl Rewriter<'_> {
     /// Tells the observer of the lanes that leave themselves out of a warp operation.
     pub(super) fn check_mask(&mut self, inst: &InstData) {
         if matches!(inst.op, Op::Intrinsic(Intrinsic::Warp(_)))
-            && self.setting.plan.kinds.contains(Kind::WarpMask)
+            && self.context.plan.kinds.contains(Kind::WarpMask)
             && !self.is_full(inst.args[0])
         {
             let lane = self.lane();
@@ -147,7 +144,7 @@ impl Rewriter<'_> {
     /// Shuffles the shadow the same way. A tag travels above its sender's lane and a set bit, since a lane that
     /// takes no part gives zero.
     fn shuffle_shadow(&mut self, inst: &InstData) {
-        if self.setting.shuffled == Taint::Clean {
+        if self.context.shuffled == Taint::Clean {
             return;
         }
         let value = inst.args[1];
@@ -167,12 +164,12 @@ impl Rewriter<'_> {
             let is_unnamed = self.is_missing(inst.args[0], sender);
             is_absent = self.binary(BinaryOp::Or, is_absent, is_unnamed);
         }
-        let is_checked = self.setting.plan.kinds.contains(Kind::WarpMask);
+        let is_checked = self.context.plan.kinds.contains(Kind::WarpMask);
         let absent_tag = if is_checked { Tag::computed(self.add_site(SiteKind::Shuffle)) } else { Tag::DEFINED };
         let absent_tag = self.constant(Type::B32, absent_tag.0.into());
         let tag = self.with_constant(BinaryOp::ShrU, received, 6);
         let tag = self.select(is_absent, absent_tag, tag);
-        let bits = (self.setting.shuffled == Taint::Bits).then(|| {
+        let bits = (self.context.shuffled == Taint::Bits).then(|| {
             let sent = self.undefined_bits(value);
             let received = shuffle(self, sent);
             let absent_bits = self.constant(Type::B32, if is_checked { u64::MAX } else { 0 });

@@ -5,92 +5,53 @@ use softwarp_api_check::Mode;
 use softwarp_ir::{Space, Type};
 use softwarp_semantics::{LaneMask, Lanes, resolve};
 
-use super::races::Touch;
-use super::{Block, Cluster};
+use super::block::CheckedBlock;
+use super::probe::{AccessDetails, AccessProbe, LaneRun, MAX_ACCESS, Storage};
+use crate::shadow::ClusterShadow;
 use crate::site::AccessSite;
-
-/// The widest access of one thread.
-pub(super) const MAX_ACCESS: usize = 64;
 
 /// A block that has polled this many addresses is not just spinning.
 const MAX_POLLED: usize = 4096;
 
-pub(super) struct Probe<'a> {
-    pub(super) site: u32,
-    pub(super) access: AccessSite,
-    pub(super) warp: u32,
-    pub(super) args: &'a [Lanes],
-}
-
-impl Probe<'_> {
-    #[inline]
-    pub(super) fn values(&self) -> &[Lanes] {
-        &self.args[1..][..if self.access.values { self.access.op.elements } else { 0 }]
-    }
-
-    /// The tag and the undefined bits of what is stored, or nothing.
-    #[inline]
-    pub(super) fn stored_shadow(&self) -> &[Lanes] {
-        &self.args[1 + self.values().len()..]
-    }
-}
-
-/// Neighbouring lanes with neighbouring addresses.
-#[derive(Clone, Copy)]
-pub(super) struct Run {
-    pub(super) first_lane: usize,
-    pub(super) lanes: usize,
-    pub(super) place: Place,
-    pub(super) address: u64,
-    pub(super) len: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
-    /// With the rank of the block; the address is then the offset.
-    Shared(usize),
-    /// With the buffer's place among the block's recent ones.
-    Global(usize),
-    Local,
-}
-
-impl Place {
-    #[inline]
-    pub(super) fn space(self) -> Space {
-        match self {
-            Self::Shared(_) => Space::Shared,
-            Self::Global(_) => Space::Global,
-            Self::Local => Space::Local,
-        }
-    }
-}
-
-impl Block {
+impl CheckedBlock {
     /// Where some bytes lie, and their address there.
     #[inline]
-    pub(super) fn locate(&mut self, cluster: &Cluster, space: Space, address: u64, len: u64) -> Option<(Place, u64)> {
+    pub(super) fn locate(
+        &mut self,
+        cluster: &ClusterShadow,
+        space: Space,
+        address: u64,
+        len: u64,
+    ) -> Option<(Storage, u64)> {
         match resolve(space, address) {
             (Space::Shared, address) => {
-                self.locate_shared(cluster, address, len).map(|(rank, offset)| (Place::Shared(rank), offset))
+                self.locate_shared(cluster, address, len).map(|(rank, offset)| (Storage::Shared(rank), offset))
             }
-            (Space::Global | Space::Const, address) => Some((Place::Global(self.find_buffer(address)?), address)),
-            (Space::Local, address) => Some((Place::Local, address)),
+            (Space::Global | Space::Const, address) => Some((Storage::Global(self.find_buffer(address)?), address)),
+            (Space::Local, address) => Some((Storage::Local, address)),
             (Space::Param | Space::Generic, _) => None,
         }
     }
 
-    pub(super) fn access(&mut self, cluster: &mut Cluster, probe: &Probe, mut active: LaneMask, results: &mut [Lanes]) {
+    pub(super) fn access(
+        &mut self,
+        cluster: &mut ClusterShadow,
+        probe: &AccessProbe,
+        mut active: LaneMask,
+        results: &mut [Lanes],
+    ) {
         let op = &probe.access.op;
         let addresses = &probe.args[0];
         let (skipped_site, skipped) = std::mem::take(&mut self.skipped[probe.warp as usize]);
         if skipped_site == probe.site {
             active &= !skipped;
         }
+        // The buffer is taken out for now, so that `self` stays free to be borrowed.
         let mut stored = std::mem::take(&mut self.stored);
         let has_values = probe.access.values && op.action == Action::Store;
         let values = if has_values { interleave(probe.values(), op.element, &mut stored) } else { &[] };
         // Two lanes that read one address and know the same stand for all such lanes.
-        let skips_repeats = op.action == Action::Load && self.order.is_unanimous(probe.warp);
+        let skips_repeats = op.action == Action::Load && self.order.is_uniform(probe.warp);
 
         let size = op.size();
         let mut rest = active;
@@ -103,9 +64,9 @@ impl Block {
             if start & (size - 1) == 0
                 && let Some((place, address)) = self.locate(cluster, op.access.space, start, len)
             {
-                let run = Run { first_lane, lanes, place, address, len };
+                let run = LaneRun { first_lane, lanes, place, address, len };
                 let is_defined = self.track_definedness(cluster, probe, &run, results);
-                self.touch_for(cluster, probe, &run, values);
+                self.record_for(cluster, probe, &run, values);
                 let is_repeat =
                     first_lane > 0 && active >> (first_lane - 1) & 1 != 0 && addresses[first_lane - 1] == start;
                 if skips_repeats && is_defined && lanes == 1 && is_repeat {
@@ -124,15 +85,15 @@ impl Block {
     }
 
     #[inline]
-    fn touch_for(&mut self, cluster: &mut Cluster, probe: &Probe, run: &Run, values: &[u8]) {
+    fn record_for(&mut self, cluster: &mut ClusterShadow, probe: &AccessProbe, run: &LaneRun, values: &[u8]) {
         let AccessSite { op, shared_races, global_races, footprint, .. } = &probe.access;
-        let races = if matches!(run.place, Place::Shared(_)) { *shared_races } else { *global_races };
+        let races = if matches!(run.place, Storage::Shared(_)) { *shared_races } else { *global_races };
         if !races && !footprint {
             return;
         }
         let mode = Mode::new(op.writes(), op.is_atomic_in(run.place.space()));
         let first = run.first_lane * op.size() as usize;
-        let touch = Touch {
+        let details = AccessDetails {
             site: probe.site,
             warp: probe.warp,
             mode,
@@ -142,7 +103,7 @@ impl Block {
             footprint: *footprint,
             values: values.get(first..first + run.len as usize).filter(|_| !mode.is_atomic()).unwrap_or_default(),
         };
-        self.touch(cluster, run, &touch);
+        self.record(cluster, run, &details);
     }
 
     /// A block that only polls the same few addresses may be deadlocked.
@@ -158,7 +119,10 @@ fn interleave<'a>(elements: &[Lanes], element: Type, bytes: &'a mut Vec<u8>) -> 
         let slots = bytes.as_chunks_mut::<SIZE>().0;
         let low_bytes = |value: u64| std::array::from_fn(|byte| value.to_le_bytes()[byte]);
         if let [only] = elements {
-            return slots[..32].iter_mut().zip(only).for_each(|(slot, &value)| *slot = low_bytes(value));
+            for (slot, &value) in slots[..32].iter_mut().zip(only) {
+                *slot = low_bytes(value);
+            }
+            return;
         }
         for (lane, slots) in slots.chunks_exact_mut(elements.len()).take(32).enumerate() {
             for (slot, values) in slots.iter_mut().zip(elements) {

@@ -1,47 +1,31 @@
 //! The order that a block's barriers and `__syncwarp` make, and threads that wait at different barriers.
 
-use smallvec::SmallVec;
 use softwarp_ir::intrinsic::BarrierKind;
-use softwarp_ir::{Intrinsic, Loc, Op, Ordering};
+use softwarp_ir::{Intrinsic, Op, Ordering};
 use softwarp_semantics::{ALL_LANES, BarrierRelease, Call, LaneMask, each_lane, lanes_where};
 
-use super::Block;
+use super::block::{BarrierWaiters, CheckedBlock};
 use super::races::releases;
-use crate::order::Knowledge;
+use crate::order::ThreadClocks;
 
-#[derive(Default)]
-pub(super) struct Barrier {
-    /// The `__syncthreads` calls at which threads wait, each with the lanes of every warp.
-    calls: SmallVec<[(Loc, [LaneMask; 32]); 1]>,
-    /// What the threads that arrived and went on had to tell.
-    told: Option<Knowledge>,
-}
-
-impl Barrier {
-    pub(super) fn reset(&mut self) {
-        self.calls.clear();
-        self.told = None;
-    }
-}
-
-impl Block {
+impl CheckedBlock {
     /// What lanes hand on by arriving at a barrier without waiting there.
-    pub(super) fn arrival(&mut self, warp: u32, lanes: LaneMask, ordering: Ordering) -> Knowledge {
+    pub(super) fn arrival(&mut self, warp: u32, lanes: LaneMask, ordering: Ordering) -> ThreadClocks {
         if self.launch.stamps.is_none() {
-            return Knowledge::default();
+            return ThreadClocks::default();
         }
-        let told = self.order.tell(warp, lanes);
-        if releases(ordering) { told } else { told.relaxed() }
+        let published = self.order.publish(warp, lanes);
+        if releases(ordering) { published } else { published.relaxed() }
     }
 
     pub(super) fn arrive(&mut self, call: &Call, barrier: u32, lanes: LaneMask) {
         let Op::Intrinsic(Intrinsic::Barrier { kind, aligned }) = call.data.op else { return };
         if self.barriers.len() <= barrier as usize {
-            self.barriers.resize_with(barrier as usize + 1, Barrier::default);
+            self.barriers.resize_with(barrier as usize + 1, BarrierWaiters::default);
         }
         if kind == BarrierKind::Arrive {
-            let told = self.arrival(call.warp, lanes, Ordering::Release);
-            self.barriers[barrier as usize].told.get_or_insert_default().absorb(&told);
+            let published = self.arrival(call.warp, lanes, Ordering::Release);
+            self.barriers[barrier as usize].published.get_or_insert_default().join(&published);
         } else if aligned && call.args[1][lanes.trailing_zeros() as usize] == 0 {
             // Barriers with a count of threads are meant to be reached from different places.
             let calls = &mut self.barriers[barrier as usize].calls;
@@ -69,7 +53,7 @@ impl Block {
             self.launch.report_divergence(self.order.block(), &barrier.calls);
         }
         barrier.calls.clear();
-        let told = barrier.told.take();
+        let published = barrier.published.take();
         let released = || (0u32..).zip(release.released).filter(|&(_, &lanes)| lanes != 0);
         if self.launch.work.starts_early && released().any(|(warp, lanes)| lanes & !self.early[warp as usize] != 0) {
             for (warp, lanes) in released() {
@@ -79,16 +63,16 @@ impl Block {
         if self.launch.stamps.is_none() {
             return;
         }
-        if told.is_none() && self.order.is_everyone(release.released) {
+        if published.is_none() && self.order.is_everyone(release.released) {
             return self.order.sync_block();
         }
         // Whole warps take part, so the lanes that have exited count as well.
-        let mut pooled = told.unwrap_or_default();
+        let mut pooled = published.unwrap_or_default();
         for (warp, _) in released() {
-            pooled.absorb(&self.order.tell(warp, ALL_LANES));
+            pooled.join(&self.order.publish(warp, ALL_LANES));
         }
         for (warp, _) in released() {
-            self.order.learn(warp, ALL_LANES, &pooled);
+            self.order.receive(warp, ALL_LANES, &pooled);
         }
     }
 

@@ -6,27 +6,20 @@ use softwarp_findings::Kind;
 use softwarp_ir::{AtomicOp, Type};
 use softwarp_semantics::Lanes;
 
-use super::access::{MAX_ACCESS, Place, Probe, Run};
-use super::{Block, Cluster};
+use super::block::CheckedBlock;
+use super::probe::{AccessProbe, LaneRun, MAX_ACCESS, Storage, ThreadBytes};
+use crate::shadow::ClusterShadow;
 use crate::shape::Thread;
 use crate::site::{Tag, Usage};
 
-/// The bytes that one thread accesses.
-#[derive(Clone, Copy)]
-pub(super) struct Spot {
-    pub(super) who: Thread,
-    pub(super) place: Place,
-    pub(super) address: u64,
-}
-
-impl Block {
+impl CheckedBlock {
     /// Gives loads their shadows, and takes those of stores. Returns whether all the bits were defined.
     #[inline]
     pub(super) fn track_definedness(
         &mut self,
-        cluster: &mut Cluster,
-        probe: &Probe,
-        run: &Run,
+        cluster: &mut ClusterShadow,
+        probe: &AccessProbe,
+        run: &LaneRun,
         results: &mut [Lanes],
     ) -> bool {
         let is_defined = match probe.access.op.action {
@@ -44,32 +37,32 @@ impl Block {
     }
 
     #[inline]
-    pub(super) fn is_defined(&self, cluster: &Cluster, run: &Run) -> bool {
+    pub(super) fn is_defined(&self, cluster: &ClusterShadow, run: &LaneRun) -> bool {
         match run.place {
-            Place::Shared(rank) => cluster.shared[rank].is_defined(run.address, run.len),
-            Place::Global(index) => {
+            Storage::Shared(rank) => cluster.shared[rank].is_defined(run.address, run.len),
+            Storage::Global(index) => {
                 let buffer = &self.buffers[index];
                 buffer
                     .written
                     .as_ref()
                     .is_none_or(|written| written.covers(buffer.offsets(run.address..run.address + run.len)))
             }
-            Place::Local => self.local.is_empty(),
+            Storage::Local => self.local.is_empty(),
         }
     }
 
     #[inline]
-    pub(super) fn define(&mut self, cluster: &mut Cluster, warp: u32, run: &Run) {
+    pub(super) fn define(&mut self, cluster: &mut ClusterShadow, warp: u32, run: &LaneRun) {
         match run.place {
-            Place::Shared(rank) => cluster.shared[rank].define(run.address, run.len),
-            Place::Global(index) => {
+            Storage::Shared(rank) => cluster.shared[rank].define(run.address, run.len),
+            Storage::Global(index) => {
                 let buffer = &self.buffers[index];
                 if let Some(written) = &buffer.written {
                     written.set(buffer.offsets(run.address..run.address + run.len));
                 }
             }
-            Place::Local if self.local.is_empty() => {}
-            Place::Local => {
+            Storage::Local if self.local.is_empty() => {}
+            Storage::Local => {
                 for byte in 0..run.len {
                     let lane = run.first_lane + (byte * run.lanes as u64 / run.len) as usize;
                     self.local.remove(&(32 * warp + lane as u32, run.address + byte));
@@ -79,21 +72,27 @@ impl Block {
     }
 
     #[cold]
-    fn track_each_lane(&mut self, cluster: &mut Cluster, probe: &Probe, run: &Run, results: &mut [Lanes]) {
+    fn track_each_lane(
+        &mut self,
+        cluster: &mut ClusterShadow,
+        probe: &AccessProbe,
+        run: &LaneRun,
+        results: &mut [Lanes],
+    ) {
         let op = &probe.access.op;
         let bits = &mut [0; MAX_ACCESS][..op.size() as usize];
         for (index, lane) in (run.first_lane..).take(run.lanes).enumerate() {
             let address = run.address + index as u64 * op.size();
-            let spot = Spot { who: self.who(probe.warp, lane), place: run.place, address };
+            let target = ThreadBytes { who: self.who(probe.warp, lane), place: run.place, address };
             if let [tags, elements @ ..] = probe.stored_shadow() {
                 if tags[lane] != 0 {
                     to_bytes(elements, lane, op.element, bits);
-                    self.store_undefined(cluster, spot, probe.site, bits, Tag(tags[lane] as u32));
+                    self.store_undefined(cluster, target, probe.site, bits, Tag(tags[lane] as u32));
                 }
                 continue;
             }
             let (Some(tag), [tags, elements @ ..]) =
-                (self.load_undefined(cluster, spot, probe.site, bits), &mut *results)
+                (self.load_undefined(cluster, target, probe.site, bits), &mut *results)
             else {
                 continue;
             };
@@ -102,7 +101,7 @@ impl Block {
                     tags[lane] = tag.0.into();
                     from_bytes(bits, op.element, elements, lane);
                 }
-                Action::Atomic(_) => self.report_use(tag, probe.site, Usage::Atomic, spot.who),
+                Action::Atomic(_) => self.report_use(tag, probe.site, Usage::Atomic, target.who),
             }
             if let Action::Atomic(atomic) = op.action {
                 // Only `and` and `or` pass their operand, and leave undefined the bits that it does not decide.
@@ -111,59 +110,73 @@ impl Block {
                 for (bits, operand) in bits.iter_mut().zip(operand) {
                     *bits &= if atomic == AtomicOp::Or { !operand } else { operand };
                 }
-                self.store_undefined(cluster, spot, probe.site, bits, tag);
+                self.store_undefined(cluster, target, probe.site, bits, tag);
             }
         }
     }
 
     /// Reads which bits are undefined. Returns their tag if any is.
-    pub(super) fn load_undefined(&mut self, cluster: &Cluster, spot: Spot, site: u32, bits: &mut [u8]) -> Option<Tag> {
+    pub(super) fn load_undefined(
+        &mut self,
+        cluster: &ClusterShadow,
+        target: ThreadBytes,
+        site: u32,
+        bits: &mut [u8],
+    ) -> Option<Tag> {
         bits.fill(0);
         let mut stored = None;
-        match spot.place {
-            Place::Shared(rank) => stored = cluster.shared[rank].load(spot.address, bits),
-            Place::Global(index) => {
+        match target.place {
+            Storage::Shared(rank) => stored = cluster.shared[rank].load(target.address, bits),
+            Storage::Global(index) => {
                 let buffer = &self.buffers[index];
-                buffer.written.as_ref()?.undefined_bits(spot.address - buffer.start(), bits);
+                buffer.written.as_ref()?.undefined_bits(target.address - buffer.start(), bits);
             }
-            Place::Local => {
-                for (address, bits) in (spot.address..).zip(&mut *bits) {
-                    if let Some(&(undefined, tag)) = self.local.get(&(spot.who.thread, address)) {
-                        (*bits, stored) = (undefined, stored.max(Some(tag)));
+            Storage::Local => {
+                for (address, bits) in (target.address..).zip(&mut *bits) {
+                    if let Some(&(undefined, tag)) = self.local.get(&(target.who.thread, address)) {
+                        *bits = undefined;
+                        stored = stored.max(Some(tag));
                     }
                 }
             }
         }
         let first = bits.iter().position(|&bits| bits != 0)?;
         stored.or_else(|| {
-            let blank = (spot.place.space(), spot.address + first as u64);
-            self.blank_reads.extend([((site, Some(spot.who.thread)), blank), ((site, None), blank)]);
+            let unwritten = (target.place.space(), target.address + first as u64);
+            self.unwritten_reads.extend([((site, Some(target.who.thread)), unwritten), ((site, None), unwritten)]);
             Some(Tag::moved(site))
         })
     }
 
     /// A value that was computed from undefined bits is reported once it reaches global memory.
-    pub(super) fn store_undefined(&mut self, cluster: &mut Cluster, spot: Spot, site: u32, bits: &[u8], tag: Tag) {
-        match spot.place {
-            Place::Shared(rank) => {
-                cluster.shared[rank].store(spot.address, bits, tag);
+    pub(super) fn store_undefined(
+        &mut self,
+        cluster: &mut ClusterShadow,
+        target: ThreadBytes,
+        site: u32,
+        bits: &[u8],
+        tag: Tag,
+    ) {
+        match target.place {
+            Storage::Shared(rank) => {
+                cluster.shared[rank].store(target.address, bits, tag);
                 self.is_shared_defined = false;
             }
-            Place::Global(_) if tag.is_computed() => self.report_use(tag, site, Usage::Store, spot.who),
-            Place::Global(index) => {
-                self.buffers[index].store_undefined(spot.address, bits, || self.launch.code.trace(tag.origin()));
+            Storage::Global(_) if tag.is_computed() => self.report_use(tag, site, Usage::Store, target.who),
+            Storage::Global(index) => {
+                self.buffers[index].store_undefined(target.address, bits, || self.launch.code.trace(tag.origin()));
             }
-            Place::Local if self.launch.kinds.contains(Kind::UninitializedRead) => {
-                let undefined = (spot.address..).zip(bits).filter(|&(_, &bits)| bits != 0);
-                self.local.extend(undefined.map(|(address, &bits)| ((spot.who.thread, address), (bits, tag))));
+            Storage::Local if self.launch.kinds.contains(Kind::UninitializedRead) => {
+                let undefined = (target.address..).zip(bits).filter(|&(_, &bits)| bits != 0);
+                self.local.extend(undefined.map(|(address, &bits)| ((target.who.thread, address), (bits, tag))));
             }
-            Place::Local => {}
+            Storage::Local => {}
         }
     }
 
     pub(super) fn report_use(&self, tag: Tag, site: u32, usage: Usage, who: Thread) {
         let read =
-            [Some(who.thread), None].into_iter().find_map(|reader| self.blank_reads.get(&(tag.origin(), reader)));
+            [Some(who.thread), None].into_iter().find_map(|reader| self.unwritten_reads.get(&(tag.origin(), reader)));
         self.launch.report_undefined(tag.origin(), read.copied(), site, usage, who);
     }
 }

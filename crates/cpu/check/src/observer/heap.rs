@@ -6,13 +6,13 @@ use softwarp_ir::Space;
 use softwarp_protocol::events::{Allocation, AllocationId, MemoryKind};
 use softwarp_semantics::{LaneMask, Lanes, each_lane, resolve};
 
-use super::Block;
+use super::block::CheckedBlock;
 use crate::shadow::Page;
 use crate::shape::Thread;
 
 const UNBOUNDED: (u64, u64) = (0, u64::MAX);
 
-impl Block {
+impl CheckedBlock {
     pub(super) fn look_up(&mut self, strict: bool, active: LaneMask, pointers: &Lanes, results: &mut [Lanes]) {
         let mut last = UNBOUNDED;
         for lane in each_lane(active) {

@@ -1,27 +1,14 @@
 //! Records accesses for the race detector, and follows the order that atomics and fences make.
 
 use softwarp_analysis::memory_op::{Action, MemoryOp};
-use softwarp_api_check::Mode;
 use softwarp_ir::{Ordering, Scope};
 use softwarp_semantics::{LaneMask, Lanes, each_lane};
 
-use super::access::{Place, Probe, Run};
-use super::{Block, Cluster};
-use crate::order::{Flags, level};
-use crate::shadow::{Judge, Page, StampLayout, Visit};
+use super::block::CheckedBlock;
+use super::probe::{AccessDetails, AccessProbe, LaneRun, Storage};
+use crate::order::{ReleaseClocks, level};
+use crate::shadow::{ClusterShadow, HappensBefore, Page, RangeAccess, StampLayout};
 use crate::site::AccessSite;
-
-/// What a [`Run`] of lanes does to its bytes.
-pub(super) struct Touch<'a> {
-    pub(super) site: u32,
-    pub(super) warp: u32,
-    pub(super) mode: Mode,
-    pub(super) thread_shift: u32,
-    pub(super) time: u64,
-    pub(super) races: bool,
-    pub(super) footprint: bool,
-    pub(super) values: &'a [u8],
-}
 
 pub(super) fn acquires(ordering: Ordering) -> bool {
     matches!(ordering, Ordering::Acquire | Ordering::AcquireRelease | Ordering::SequentiallyConsistent)
@@ -31,7 +18,7 @@ pub(super) fn releases(ordering: Ordering) -> bool {
     matches!(ordering, Ordering::Release | Ordering::AcquireRelease | Ordering::SequentiallyConsistent)
 }
 
-impl Block {
+impl CheckedBlock {
     /// How to stamp accesses, unless races are not checked or the block has run out of time stamps.
     #[inline]
     pub(super) fn stamps(&self) -> Option<StampLayout> {
@@ -44,30 +31,31 @@ impl Block {
     }
 
     #[inline]
-    pub(super) fn touch(&mut self, cluster: &mut Cluster, run: &Run, touch: &Touch) {
-        let stamps = self.stamps().filter(|_| touch.races);
-        let who = self.who(touch.warp, run.first_lane);
+    pub(super) fn record(&mut self, cluster: &mut ClusterShadow, run: &LaneRun, details: &AccessDetails) {
+        let stamps = self.stamps().filter(|_| details.races);
+        let who = self.who(details.warp, run.first_lane);
         let Self { launch, order, pages, conflicts, .. } = self;
-        let judge = stamps.map(|stamps| Judge::new(stamps, order, &launch.code, launch.shape.cluster_blocks()));
-        let visit = Visit {
+        let before =
+            stamps.map(|stamps| HappensBefore::new(stamps, order, &launch.code, launch.shape.cluster_blocks()));
+        let access = RangeAccess {
             address: run.address,
             len: run.len,
-            stamp: stamps.map_or(0, |stamps| stamps.pack(who, touch.site, touch.mode.is_atomic(), touch.time)),
-            thread_shift: touch.thread_shift,
-            mode: touch.mode,
-            values: touch.values,
+            stamp: stamps.map_or(0, |stamps| stamps.pack(who, details.site, details.mode.is_atomic(), details.time)),
+            thread_shift: details.thread_shift,
+            mode: details.mode,
+            values: details.values,
         };
-        match (run.place, &judge) {
-            (Place::Shared(rank), Some(judge)) => cluster.shared[rank].visit(visit, judge, conflicts),
-            (Place::Global(_), _) if judge.is_some() || touch.footprint => {
-                let early = self.early[touch.warp as usize] >> run.first_lane & 1 != 0;
-                for part in visit.by_page(Page::BYTES) {
+        match (run.place, &before) {
+            (Storage::Shared(rank), Some(before)) => cluster.shared[rank].record(access, before, conflicts),
+            (Storage::Global(_), _) if before.is_some() || details.footprint => {
+                let early = self.early[details.warp as usize] >> run.first_lane & 1 != 0;
+                for part in access.by_page(Page::BYTES) {
                     let mut page = pages.page(&launch.global, part.address).lock();
-                    if let Some(judge) = &judge {
-                        page.cells.visit(&part, judge, conflicts);
+                    if let Some(before) = &before {
+                        page.cells.record(&part, before, conflicts);
                     }
-                    if touch.footprint {
-                        page.touch(part.address, part.len, touch.mode, early, touch.site);
+                    if details.footprint {
+                        page.touch(part.address, part.len, details.mode, early, details.site);
                     }
                 }
             }
@@ -81,7 +69,7 @@ impl Block {
     }
 
     /// Releases before an atomic write, or acquires after an atomic load.
-    pub(super) fn synchronise(&mut self, cluster: &mut Cluster, probe: &Probe, active: LaneMask) {
+    pub(super) fn synchronise(&mut self, cluster: &mut ClusterShadow, probe: &AccessProbe, active: LaneMask) {
         let op = &probe.access.op;
         if op.action == Action::Load {
             return self.observe(cluster, &probe.access, probe.warp, active, &probe.args[0]);
@@ -96,9 +84,9 @@ impl Block {
                 continue;
             }
             let Some((place, address)) = self.locate_atomic(cluster, op, probe.args[0][lane]) else { continue };
-            self.with_flags(cluster, place, address, |flags| {
+            self.with_releases(cluster, place, address, |releases| {
                 for (level, group) in self.levels(op).filter(|&(level, _)| !clocks[level].is_empty()) {
-                    flags.release(address, level, group, &clocks[level]);
+                    releases.release(address, level, group, &clocks[level]);
                 }
             });
         }
@@ -107,7 +95,7 @@ impl Block {
     /// Lanes have read atomic variables.
     pub(super) fn observe(
         &mut self,
-        cluster: &mut Cluster,
+        cluster: &mut ClusterShadow,
         access: &AccessSite,
         warp: u32,
         active: LaneMask,
@@ -122,10 +110,10 @@ impl Block {
             let Some((place, address)) = self.locate_atomic(cluster, op, at[first]) else { continue };
             let last = self.who(warp, LaneMask::ilog2(same) as usize);
             match place {
-                Place::Shared(rank) if access.shared_races => {
+                Storage::Shared(rank) if access.shared_races => {
                     cluster.shared[rank].observe(address, op.size(), &stamps, last)
                 }
-                Place::Global(_) if access.global_races => {
+                Storage::Global(_) if access.global_races => {
                     self.pages.page(&self.launch.global, address).lock().cells.observe(
                         address,
                         op.size(),
@@ -137,7 +125,7 @@ impl Block {
             }
             for (level, group) in self.levels(op).filter(|_| access.synchronises) {
                 if let Some(found) =
-                    self.with_flags(cluster, place, address, |flags| flags.released(address, level, group))
+                    self.with_releases(cluster, place, address, |releases| releases.released(address, level, group))
                 {
                     self.order.acquire(warp, same, level, &found, acquires(op.access.ordering));
                 }
@@ -145,23 +133,23 @@ impl Block {
         }
     }
 
-    fn locate_atomic(&mut self, cluster: &Cluster, op: &MemoryOp, address: u64) -> Option<(Place, u64)> {
+    fn locate_atomic(&mut self, cluster: &ClusterShadow, op: &MemoryOp, address: u64) -> Option<(Storage, u64)> {
         let located = self.locate(cluster, op.access.space, address, op.size());
         located.filter(|&(place, _)| {
-            op.is_atomic_in(place.space()) && place != Place::Local && address.is_multiple_of(op.size())
+            op.is_atomic_in(place.space()) && place != Storage::Local && address.is_multiple_of(op.size())
         })
     }
 
-    fn with_flags<R>(
+    fn with_releases<R>(
         &self,
-        cluster: &mut Cluster,
-        place: Place,
+        cluster: &mut ClusterShadow,
+        place: Storage,
         address: u64,
-        body: impl FnOnce(&mut Flags) -> R,
+        body: impl FnOnce(&mut ReleaseClocks) -> R,
     ) -> R {
         match place {
-            Place::Shared(rank) => body(&mut cluster.shared[rank].flags),
-            Place::Global(_) | Place::Local => body(&mut self.launch.flags_at(address).lock()),
+            Storage::Shared(rank) => body(&mut cluster.shared[rank].releases),
+            Storage::Global(_) | Storage::Local => body(&mut self.launch.releases_at(address).lock()),
         }
     }
 

@@ -1,7 +1,9 @@
 //! Vector clocks over all the threads of a launch.
 //!
-//! A clock is an immutable trie of blocks whose nodes are shared, so that joining two clocks costs only as much as
-//! they differ. A ticket that a million blocks pass along is then cheap for each of them.
+//! A launch may have billions of threads, so a clock is a persistent trie, keyed by the digits of a block's number,
+//! lowest first. A leaf holds one time for the whole block, and later times for some of its warps. Nodes are immutable
+//! and shared, and a join stops wherever both sides are the same node, so it costs only as much as they differ. A
+//! ticket that a million blocks pass along is then cheap for each of them.
 
 use std::sync::Arc;
 
@@ -12,11 +14,11 @@ const FAN: usize = 1 << FAN_BITS;
 
 /// For each thread, the time in its block before which its accesses are known to have happened.
 #[derive(Clone, Default)]
-pub struct Clock(Option<Arc<Node>>);
+pub struct VectorClock(Option<Arc<Node>>);
 
 enum Node {
     Leaf(BlockTimes),
-    Branch([Clock; FAN]),
+    Branch([VectorClock; FAN]),
 }
 
 /// What is known of one block.
@@ -29,7 +31,7 @@ pub struct BlockTimes {
     warps: Vec<(u32, Arc<[u64; 32]>)>,
 }
 
-impl Clock {
+impl VectorClock {
     /// Knows of all threads of a block up to `all`, and of some lanes of one warp up to later times.
     pub fn of_warp(block: u32, all: u64, warp: u32, lanes: &[(LaneMask, u64)]) -> Self {
         let mut times = [0; 32];
@@ -57,15 +59,18 @@ impl Clock {
             match clock.0.as_deref() {
                 None => return false,
                 Some(Node::Leaf(times)) => return times.block == block && time < times.of(thread),
-                Some(Node::Branch(children)) => (clock, depth) = (&children[digit(block, depth)], depth + 1),
+                Some(Node::Branch(children)) => {
+                    clock = &children[digit(block, depth)];
+                    depth += 1;
+                }
             }
         }
     }
 
     #[inline]
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn join(&mut self, other: &Self) {
         if !other.is_empty() && !self.is(other) {
-            *self = self.join(other, 0);
+            *self = self.joined(other, 0);
         }
     }
 
@@ -74,7 +79,7 @@ impl Clock {
     }
 
     /// Gives one of the two themselves if it knows all that the other does.
-    fn join(&self, other: &Self, depth: u32) -> Self {
+    fn joined(&self, other: &Self, depth: u32) -> Self {
         let (Some(mine), Some(theirs)) = (self.0.as_deref(), other.0.as_deref()) else {
             return if self.is_empty() { other } else { self }.clone();
         };
@@ -83,11 +88,12 @@ impl Clock {
             (Node::Leaf(a), Node::Leaf(b)) if a.block == b.block => match (a.includes(b), b.includes(a)) {
                 (_, true) => other.clone(),
                 (true, _) => self.clone(),
-                _ => Self::new(Node::Leaf(a.join(b))),
+                _ => Self::new(Node::Leaf(a.joined(b))),
             },
             _ => {
                 let children: [Self; FAN] =
-                    std::array::from_fn(|index| self.child(index, depth).join(other.child(index, depth), depth + 1));
+                    std::array::from_fn(|index| self.child(index, depth).joined(other.child(index, depth), depth + 1));
+                // Keeping an old node keeps it shared, which is what makes the next join stop early.
                 let is_unchanged = |node: &Node| matches!(node, Node::Branch(old) if old.iter().zip(&children).all(|(old, new)| old.is(new)));
                 match (is_unchanged(mine), is_unchanged(theirs)) {
                     (_, true) => other.clone(),
@@ -100,7 +106,7 @@ impl Clock {
 
     /// A leaf is its own only child.
     fn child(&self, index: usize, depth: u32) -> &Self {
-        static EMPTY: Clock = Clock(None);
+        static EMPTY: VectorClock = VectorClock(None);
         match self.0.as_deref() {
             Some(Node::Branch(children)) => &children[index],
             Some(Node::Leaf(times)) if digit(times.block, depth) == index => self,
@@ -131,7 +137,7 @@ impl BlockTimes {
             })
     }
 
-    fn join(&self, other: &Self) -> Self {
+    fn joined(&self, other: &Self) -> Self {
         let mut joined = Self { all: self.all.max(other.all), ..self.clone() };
         for (warp, theirs) in &other.warps {
             match joined.warps.binary_search_by_key(warp, |entry| entry.0) {
@@ -143,6 +149,7 @@ impl BlockTimes {
                 Err(index) => joined.warps.insert(index, (*warp, theirs.clone())),
             }
         }
+        // A warp of which no more is known than of the whole block needs no entry.
         joined.warps.retain(|(_, times)| times.iter().any(|&time| time > joined.all));
         joined
     }
@@ -154,11 +161,11 @@ mod tests {
 
     #[test]
     fn a_join_knows_exactly_what_its_parts_knew() {
-        let mut clock = Clock::default();
+        let mut clock = VectorClock::default();
         for block in (0..300).chain([u32::MAX]) {
-            clock.absorb(&Clock::of_warp(block, 2, 1, &[(0b10, 5)]));
+            clock.join(&VectorClock::of_warp(block, 2, 1, &[(0b10, 5)]));
         }
-        clock.absorb(&Clock::of_warp(7, 3, 1, &[(0b01, 9)]));
+        clock.join(&VectorClock::of_warp(7, 3, 1, &[(0b01, 9)]));
         assert!(clock.covers(299, 0, 1) && clock.covers(u32::MAX, 33, 4) && !clock.covers(300, 0, 1));
         assert!(!clock.covers(8, 32, 2) && !clock.covers(8, 33, 5));
         assert!(clock.covers(7, 0, 2) && clock.covers(7, 32, 8) && clock.covers(7, 33, 4));
@@ -166,10 +173,10 @@ mod tests {
 
     #[test]
     fn learning_nothing_new_shares_the_clock() {
-        let mut clock = Clock::of_warp(0, 2, 0, &[]);
-        clock.absorb(&Clock::of_warp(1, 2, 0, &[]));
+        let mut clock = VectorClock::of_warp(0, 2, 0, &[]);
+        clock.join(&VectorClock::of_warp(1, 2, 0, &[]));
         let before = clock.clone();
-        clock.absorb(&Clock::of_warp(1, 1, 0, &[(1, 2)]));
+        clock.join(&VectorClock::of_warp(1, 1, 0, &[(1, 2)]));
         assert!(clock.is(&before));
     }
 }

@@ -9,10 +9,10 @@ use softwarp_semantics::resolve;
 use crate::launch::LaunchChecker;
 use crate::shape::Thread;
 
-/// The second half of a [`Mistake`](crate::launch::Mistake) whose first is a place and not a site.
+/// The second half of a [`FindingKey`](crate::launch::Mistake) whose first is a place and not a site.
 const AT_PLACE: u32 = u32::MAX - 1;
 
-pub struct BadAccess {
+pub struct RefusedAccess {
     pub space: Space,
     pub address: u64,
     /// 0 if it is not known, and nor then is the direction.
@@ -25,13 +25,13 @@ pub struct BadAccess {
 
 impl LaunchChecker {
     /// Returns whether its kind is one that is reported.
-    pub fn report_bad_access(&self, loc: Loc, who: Thread, access: BadAccess) -> bool {
+    pub fn report_bad_access(&self, loc: Loc, who: Thread, access: RefusedAccess) -> bool {
         let (space, mut address) = resolve(access.space, access.address);
         if space == Space::Shared {
             address = self.own_shared_offset(address);
         }
         let memory = self.origin_of(&access, space, address);
-        let BadAccess { size, alignment, writes, .. } = access;
+        let RefusedAccess { size, alignment, writes, .. } = access;
         let access = wording::BadAccess {
             memory,
             address,
@@ -65,7 +65,7 @@ impl LaunchChecker {
     }
 
     /// The memory that the access was meant for.
-    fn origin_of(&self, access: &BadAccess, space: Space, address: u64) -> Option<Memory> {
+    fn origin_of(&self, access: &RefusedAccess, space: Space, address: u64) -> Option<Memory> {
         let bounds = access.bounds.filter(|&(start, length)| start != 0 || length < u32::MAX.into());
         let bounds = bounds.map(|(start, length)| (resolve(access.space, start), length));
         if let Some(((Space::Local, start), size)) = bounds {

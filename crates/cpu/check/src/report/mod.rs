@@ -10,7 +10,7 @@ use softwarp_findings::words::demangled;
 use softwarp_findings::{Finding, Kind, Role};
 use softwarp_semantics::{Fault, FaultKind};
 
-pub use access::BadAccess;
+pub use access::RefusedAccess;
 
 use crate::launch::LaunchChecker;
 use crate::shape::Thread;
@@ -30,7 +30,7 @@ impl LaunchChecker {
                 let alignment =
                     if *kind == FaultKind::Misaligned { 2u64.unbounded_shl(address.trailing_zeros()) } else { 1 };
                 let access =
-                    BadAccess { space, address, size: 0, alignment: alignment.max(1), writes: false, bounds: None };
+                    RefusedAccess { space, address, size: 0, alignment: alignment.max(1), writes: false, bounds: None };
                 self.has_reported_at(loc) || self.report_bad_access(loc, who, access)
             }
             (FaultKind::InvalidFree, Some(loc), _) => {

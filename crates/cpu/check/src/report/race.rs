@@ -10,7 +10,7 @@ use crate::shadow::{Conflict, StampLayout};
 use crate::shape::Thread;
 
 #[derive(Clone, Copy)]
-struct Side {
+struct StampedAccess {
     site: u32,
     who: Thread,
     mode: Mode,
@@ -20,7 +20,7 @@ struct Side {
 impl LaunchChecker {
     #[cold]
     pub fn report_race(&self, space: Space, stamps: &StampLayout, conflict: Conflict) {
-        let mut sides = conflict.sides.map(|(stamp, writes)| Side {
+        let mut sides = conflict.sides.map(|(stamp, writes)| StampedAccess {
             site: stamps.site(stamp),
             who: stamps.who(stamp),
             mode: Mode::new(writes, stamps.is_atomic(stamp)),
@@ -30,7 +30,7 @@ impl LaunchChecker {
         let [first, second] = sides;
         let kind = if space == Space::Shared { Kind::SharedRace } else { Kind::GlobalRace };
         self.report((kind, first.site, second.site), first.who.max(second.who), 1, || {
-            let describe = |Side { site, who, mode, in_flight }| wording::Side {
+            let describe = |StampedAccess { site, who, mode, in_flight }| wording::Side {
                 trace: self.code.trace(site),
                 thread: self.shape.name(who),
                 mode,

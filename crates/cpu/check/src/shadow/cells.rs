@@ -1,16 +1,41 @@
-//! The race detector's memory: for each location, the stamps of two writes and two reads.
+//! The race detector's shadow memory: for each location, the stamps of two writes and two reads.
 //!
-//! An access replaces a stamp that it follows, since whatever later races with the old access races with the new one
-//! too. Of several concurrent accesses, the two whose threads are furthest apart are kept: a barrier or warp sync
-//! that orders a thread after both orders it after all. So a reported race is always real, and no racy location is
-//! missed where those are the only means of order. Fences and partial barriers can hide a third access behind the two.
+//! # Terms
+//!
+//! - A *stamp* is one access in 64 bits: its thread, its site and its time ([`StampLayout`]).
+//! - A *cell* is 1 to 16 aligned bytes that have always been accessed together. All cells of a page have one size.
+//! - A *plane* holds one stamp for each cell of a page. There are four: a first and a second write, and a first and a
+//!   second read. Each is allocated when it is first needed.
+//! - An access *follows* a stamp if the stamp's access happens before it ([`HappensBefore`]).
+//!
+//! # Steps
+//!
+//! For each access:
+//!
+//! 1. Split the page's cells if they are larger than the access.
+//! 2. Compare it with the writes, and if it writes, with the reads too. A stamp that it does not follow is a race,
+//!    unless both are atomic in a common scope, or both store the same value.
+//! 3. Keep it. It replaces a stamp that it follows, since whatever later races with the old access races with the new
+//!    one too. Of several concurrent accesses, the two whose threads are furthest apart stay: a barrier or warp sync
+//!    that orders a thread after both orders it after all.
+//!
+//! # Source
+//!
+//! A fixed number of shadow words for each location is ThreadSanitizer's design. Keeping the two furthest apart is how
+//! detectors for fork-join programs get by with two readers (Mellor-Crummey, 1991), applied to the tree of grid,
+//! blocks and warps.
+//!
+//! # Limits
+//!
+//! A reported race is always real, and no racy location is missed where whole barriers and warp syncs are the only
+//! means of order. With fences or partial barriers, a third access can hide behind the two that were kept.
 
 use std::ops::Range;
 
 use softwarp_api_check::Mode;
 use softwarp_ir::Scope;
 
-use super::StampLayout;
+use super::stamp::StampLayout;
 use crate::order::BlockOrder;
 use crate::shape::Thread;
 use crate::site::{Instrumented, SiteKind};
@@ -20,7 +45,7 @@ const MAX_CELL_SHIFT: u32 = 4;
 
 /// Accesses of neighbouring threads to neighbouring bytes, or one thread's to a range.
 #[derive(Clone, Copy)]
-pub struct Visit<'a> {
+pub struct RangeAccess<'a> {
     pub address: u64,
     pub len: u64,
     /// Of the first thread.
@@ -32,16 +57,16 @@ pub struct Visit<'a> {
     pub values: &'a [u8],
 }
 
-impl<'a> Visit<'a> {
+impl<'a> RangeAccess<'a> {
     /// The parts that lie in each page.
     #[inline]
-    pub fn by_page(self, page: u64) -> impl Iterator<Item = Visit<'a>> {
+    pub fn by_page(self, page: u64) -> impl Iterator<Item = RangeAccess<'a>> {
         let mut done = 0;
         std::iter::from_fn(move || {
             let address = self.address + done;
             let len = (self.len - done).min(page - address % page);
             let values = self.values.get(done as usize..(done + len) as usize).unwrap_or_default();
-            let part = Visit { address, len, stamp: self.stamp + (done >> self.thread_shift), values, ..self };
+            let part = RangeAccess { address, len, stamp: self.stamp + (done >> self.thread_shift), values, ..self };
             done += len;
             (len != 0).then_some(part)
         })
@@ -56,7 +81,7 @@ pub struct Conflict {
 }
 
 /// Decides which earlier accesses those of one block follow.
-pub struct Judge<'a> {
+pub struct HappensBefore<'a> {
     layout: StampLayout,
     order: &'a BlockOrder,
     code: &'a Instrumented,
@@ -67,7 +92,7 @@ pub struct Judge<'a> {
     first_in_flight: u64,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> HappensBefore<'a> {
     #[inline]
     pub fn new(layout: StampLayout, order: &'a BlockOrder, code: &'a Instrumented, cluster_blocks: u32) -> Self {
         Self {
@@ -84,7 +109,7 @@ impl<'a> Judge<'a> {
 
     /// The usual cases: no access, one before the last barrier, or the thread's own.
     #[inline]
-    fn plainly_follows(&self, new: u64, old: u64) -> bool {
+    fn trivially_follows(&self, new: u64, old: u64) -> bool {
         let differences = new ^ old;
         old == 0
             || (differences & self.block_mask == 0 && old < self.first_since_barrier)
@@ -93,14 +118,14 @@ impl<'a> Judge<'a> {
 
     #[inline]
     fn follows(&self, new: u64, old: u64) -> bool {
-        self.plainly_follows(new, old)
-            || (self.order.has_finer_order() && old < self.first_in_flight && self.knows(new, old))
+        self.trivially_follows(new, old)
+            || (self.order.has_finer_order() && old < self.first_in_flight && self.follows_by_clocks(new, old))
     }
 
     #[inline(never)]
-    fn knows(&self, new: u64, old: u64) -> bool {
+    fn follows_by_clocks(&self, new: u64, old: u64) -> bool {
         let Thread { block, thread } = self.layout.who(old);
-        self.order.knows(self.layout.who(new).thread, block, thread, self.layout.time(old))
+        self.order.happens_before(self.layout.who(new).thread, block, thread, self.layout.time(old))
     }
 
     /// An atomic access cannot stand for a plain one, which conflicts with more.
@@ -128,6 +153,7 @@ impl<'a> Judge<'a> {
         matches!(self.code.site(self.layout.site(stamp)).kind, SiteKind::Intrinsic)
     }
 
+    /// 0 within a warp, 1 within a block, and 2 between blocks.
     #[inline]
     fn distance(&self, a: u64, b: u64) -> u8 {
         let differences = a ^ b;
@@ -141,14 +167,14 @@ fn is_untouched(stamps: &[u64]) -> bool {
 }
 
 /// Two stamps for each cell. A plane that was never needed is empty.
-type Pair = [Vec<u64>; 2];
+type StampPlanes = [Vec<u64>; 2];
 
 /// The cells of one page of `BYTES` bytes. They start as large as the first access, and split for a smaller one.
 #[derive(Default)]
 pub struct Cells<const BYTES: usize> {
     shift: u32,
-    writes: Pair,
-    reads: Pair,
+    writes: StampPlanes,
+    reads: StampPlanes,
     /// What the latest plain store to each byte wrote.
     values: Vec<u8>,
 }
@@ -157,82 +183,99 @@ impl<const BYTES: usize> Cells<BYTES> {
     /// Forgets everything, and keeps the memory.
     #[inline]
     pub fn clear(&mut self) {
-        self.planes().for_each(Vec::clear);
+        for plane in self.planes() {
+            plane.clear();
+        }
     }
 
     /// Records accesses within this page, and adds those that they race with to `conflicts`.
-    pub fn visit(&mut self, visit: &Visit, judge: &Judge, conflicts: &mut Vec<Conflict>) {
-        self.fit(visit.thread_shift.min((visit.address | visit.len).trailing_zeros()).min(MAX_CELL_SHIFT));
-        let cells = self.cells(visit.address, visit.len);
-        let cells_per_thread = visit.thread_shift - self.shift;
-        let stamp = |cell: usize| visit.stamp + (cell as u64 >> cells_per_thread);
+    pub fn record(&mut self, access: &RangeAccess, before: &HappensBefore, conflicts: &mut Vec<Conflict>) {
+        // A cell must lie within the bytes of one thread, and within the range.
+        self.fit(access.thread_shift.min((access.address | access.len).trailing_zeros()).min(MAX_CELL_SHIFT));
+        let cells = self.cells(access.address, access.len);
+        let cells_per_thread = access.thread_shift - self.shift;
+        let stamp = |cell: usize| access.stamp + (cell as u64 >> cells_per_thread);
 
+        // Nearly always every old stamp is trivially ordered, which a loop without branches can tell.
         let mut compare = |plane: &Vec<u64>, are_writes: bool| {
             if let Some(olds) = plane.get(cells.clone())
                 && !is_untouched(olds)
-                && !olds.iter().enumerate().all(|(cell, &old)| judge.plainly_follows(stamp(cell), old))
+                && !olds.iter().enumerate().all(|(cell, &old)| before.trivially_follows(stamp(cell), old))
             {
-                self.find_conflicts(visit, olds, are_writes, judge, conflicts);
+                self.find_conflicts(access, olds, are_writes, before, conflicts);
             }
         };
         for plane in self.writes.iter() {
             compare(plane, true);
         }
-        if visit.mode.writes() {
+        if access.mode.writes() {
             for plane in self.reads.iter() {
                 compare(plane, false);
             }
         }
 
-        let [first, second] = if visit.mode.writes() { &mut self.writes } else { &mut self.reads };
+        // The old values were needed up to here, to tell stores of the same value.
+        if !access.values.is_empty() {
+            self.values.resize(BYTES, 0);
+            self.values[access.address as usize % BYTES..][..access.values.len()].copy_from_slice(access.values);
+        }
+
+        let [first, second] = if access.mode.writes() { &mut self.writes } else { &mut self.reads };
         if first.is_empty() {
             first.resize(BYTES >> self.shift, 0);
         }
-        let mut firsts = &mut first[cells.clone()];
+        let firsts = &mut first[cells.clone()];
         if cells_per_thread == 0 && is_untouched(firsts) {
-            for (kept, new) in std::mem::take(&mut firsts).iter_mut().zip(visit.stamp..) {
+            // The first access to these cells, one for each thread: neighbouring threads have neighbouring stamps.
+            for (kept, new) in firsts.iter_mut().zip(access.stamp..) {
                 *kept = new;
             }
+            return;
         }
         for (cell, kept) in firsts.iter_mut().enumerate() {
             let new = stamp(cell);
-            if judge.replaces(new, *kept) {
+            if before.replaces(new, *kept) {
                 *kept = new;
                 continue;
             }
+            // It is concurrent with the first stamp, and competes for the second place.
             if second.is_empty() {
                 second.resize(BYTES >> self.shift, 0);
             }
             let other = &mut second[cells.start + cell];
-            if judge.replaces(new, *other) || judge.distance(new, *kept) > judge.distance(*other, *kept) {
+            if before.replaces(new, *other) || before.distance(new, *kept) > before.distance(*other, *kept) {
                 *other = new;
             }
-        }
-        if !visit.values.is_empty() {
-            self.values.resize(BYTES, 0);
-            self.values[visit.address as usize % BYTES..][..visit.values.len()].copy_from_slice(visit.values);
         }
     }
 
     #[inline(never)]
-    fn find_conflicts(&self, visit: &Visit, olds: &[u64], are_writes: bool, judge: &Judge, found: &mut Vec<Conflict>) {
+    fn find_conflicts(
+        &self,
+        access: &RangeAccess,
+        olds: &[u64],
+        are_writes: bool,
+        before: &HappensBefore,
+        found: &mut Vec<Conflict>,
+    ) {
         for (cell, &old) in olds.iter().enumerate() {
             let bytes = cell << self.shift..(cell + 1) << self.shift;
-            let new = visit.stamp + (bytes.start as u64 >> visit.thread_shift);
-            if judge.are_atomic_together(new, old) || judge.follows(new, old) {
+            let new = access.stamp + (bytes.start as u64 >> access.thread_shift);
+            if before.are_atomic_together(new, old) || before.follows(new, old) {
                 continue;
             }
-            let address = visit.address + bytes.start as u64;
+            let address = access.address + bytes.start as u64;
             let write_the_same = || {
                 // The values that intrinsics write are not known, and several warps often store the same tile.
-                if judge.is_intrinsic(old) {
-                    return judge.is_intrinsic(new);
+                if before.is_intrinsic(old) {
+                    return before.is_intrinsic(new);
                 }
-                let stored = self.values.get(address as usize % BYTES..).zip(visit.values.get(bytes.clone()));
-                !judge.layout.is_atomic(old) && stored.is_some_and(|(old, new)| old.starts_with(new))
+                let stored = self.values.get(address as usize % BYTES..).zip(access.values.get(bytes.clone()));
+                !before.layout.is_atomic(old) && stored.is_some_and(|(old, new)| old.starts_with(new))
             };
-            let sides = [(old, are_writes), (new, visit.mode.writes())];
-            let is_harmless = are_writes && visit.mode.writes() && write_the_same();
+            let sides = [(old, are_writes), (new, access.mode.writes())];
+            let is_harmless = are_writes && access.mode.writes() && write_the_same();
+            // A thread's neighbouring cells give the same pair again.
             if !is_harmless && found.last().is_none_or(|last| last.sides != sides) {
                 found.push(Conflict { address, sides });
             }
@@ -251,7 +294,7 @@ impl<const BYTES: usize> Cells<BYTES> {
     }
 
     /// Makes the asynchronous accesses here those of the thread that has waited for them.
-    pub fn land(&mut self, address: u64, len: u64, layout: &StampLayout, who: Thread, now: u64) {
+    pub fn complete(&mut self, address: u64, len: u64, layout: &StampLayout, who: Thread, now: u64) {
         let cells = self.cells(address, len);
         for stamp in self.planes().filter_map(|plane| plane.get_mut(cells.clone())).flatten() {
             if layout.time(*stamp) == layout.in_flight() {
@@ -294,6 +337,7 @@ impl<const BYTES: usize> Cells<BYTES> {
         let halvings = self.shift - shift;
         for plane in self.planes() {
             plane.resize(plane.len() << halvings, 0);
+            // From the end, so that no cell is overwritten before its halves have their copies.
             for cell in (0..plane.len()).rev() {
                 plane[cell] = plane[cell >> halvings];
             }

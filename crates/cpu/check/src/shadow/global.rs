@@ -1,4 +1,8 @@
-//! The pages of global memory that one launch has touched.
+//! The shadow of global memory: the pages that one launch has touched.
+//!
+//! Pages are made on first touch and found through a sharded hash table, with a direct-mapped cache in front of it for
+//! each worker. Blocks run on several threads, so each page has a lock. Besides the race detector's cells, a page holds
+//! the launch's *footprint*, a bit for each byte, from which races between launches are decided when it ends.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -88,7 +92,9 @@ impl GlobalShadow {
                 }
             }
             page.cells.clear();
-            page.touched.iter_mut().for_each(Vec::clear);
+            for words in &mut page.touched {
+                words.clear();
+            }
         }
         self.pool.0.lock().extend(pages.into_iter().rev().map(|(_, page)| page));
         footprints.into_values().collect()

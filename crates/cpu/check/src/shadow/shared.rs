@@ -1,13 +1,14 @@
-//! What is remembered of one block's shared memory.
+//! The shadow of one block's shared memory: the race detector's cells, a mask of undefined bits for each byte, as in
+//! Valgrind's Memcheck, and the clocks of the atomic variables and mbarriers that lie there.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::layout::RESERVED_SHARED;
 
-use super::cells::Cells;
-use super::{Conflict, Judge, StampLayout, Visit};
-use crate::order::{Flags, Knowledge};
+use super::cells::{Cells, Conflict, HappensBefore, RangeAccess};
+use super::stamp::StampLayout;
+use crate::order::{ReleaseClocks, ThreadClocks};
 use crate::shape::Thread;
 use crate::site::Tag;
 
@@ -15,20 +16,20 @@ const PAGE: usize = 1024;
 
 /// Shared memory that an asynchronous copy is using.
 #[derive(Clone, Copy, Debug)]
-pub struct Flight {
+pub struct AsyncRange {
     pub rank: usize,
     pub offset: u64,
     pub len: u64,
 }
 
 #[derive(Default)]
-pub struct Mbarrier {
+pub struct MbarrierShadow {
     /// What has been released up to now, and up to the end of the last phase.
-    pub arriving: Knowledge,
-    pub completed: Knowledge,
+    pub arriving: ThreadClocks,
+    pub completed: ThreadClocks,
     /// The copies that the current phase waits for, and those that are complete but that no thread has waited for.
-    pub expected: Vec<Flight>,
-    pub delivered: Vec<Flight>,
+    pub expected: Vec<AsyncRange>,
+    pub delivered: Vec<AsyncRange>,
 }
 
 #[derive(Default)]
@@ -40,8 +41,8 @@ pub struct SharedShadow {
     /// For each word, the tag of the undefined bits that were stored in it. Empty until there are any.
     tags: Vec<Tag>,
     pages: Vec<Cells<PAGE>>,
-    pub flags: Flags,
-    pub mbarriers: FxHashMap<u64, Mbarrier>,
+    pub releases: ReleaseClocks,
+    pub mbarriers: FxHashMap<u64, MbarrierShadow>,
 }
 
 impl SharedShadow {
@@ -52,8 +53,10 @@ impl SharedShadow {
         self.undefined[self.defined_until..].fill(u8::MAX);
         self.tags.clear();
         self.pages.resize_with(len.div_ceil(PAGE), Cells::default);
-        self.pages.iter_mut().for_each(Cells::clear);
-        self.flags.clear();
+        for page in &mut self.pages {
+            page.clear();
+        }
+        self.releases.clear();
         self.mbarriers.clear();
     }
 
@@ -97,9 +100,9 @@ impl SharedShadow {
     }
 
     #[inline]
-    pub fn visit(&mut self, visit: Visit, judge: &Judge, conflicts: &mut Vec<Conflict>) {
-        for part in visit.by_page(PAGE as u64) {
-            self.pages[part.address as usize / PAGE].visit(&part, judge, conflicts);
+    pub fn record(&mut self, access: RangeAccess, before: &HappensBefore, conflicts: &mut Vec<Conflict>) {
+        for part in access.by_page(PAGE as u64) {
+            self.pages[part.address as usize / PAGE].record(&part, before, conflicts);
         }
     }
 
@@ -108,12 +111,12 @@ impl SharedShadow {
         self.pages[offset as usize / PAGE].observe(offset, len, layout, who);
     }
 
-    pub fn land(&mut self, flight: Flight, layout: &StampLayout, who: Thread, now: u64) {
-        let range = bytes(flight.offset, flight.len);
+    pub fn complete(&mut self, range: AsyncRange, layout: &StampLayout, who: Thread, now: u64) {
+        let range = bytes(range.offset, range.len);
         for page in range.start / PAGE..range.end.div_ceil(PAGE) {
             let start = range.start.max(page * PAGE);
             let end = range.end.min((page + 1) * PAGE);
-            self.pages[page].land(start as u64, (end - start) as u64, layout, who, now);
+            self.pages[page].complete(start as u64, (end - start) as u64, layout, who, now);
         }
     }
 }

@@ -1,7 +1,11 @@
 //! Finds the accesses to shared memory that cannot race, whatever their addresses.
 //!
-//! All threads of a block leave a `__syncthreads` together, so two accesses can only be concurrent if both are
-//! reached from one barrier without passing another. A tile that is only read in such an interval needs no watching.
+//! A *barrier interval* is the code that can run from the start of the kernel, or from one `__syncthreads`, up to the
+//! next. All threads of a block leave a barrier together, so two accesses are concurrent only if they lie in one
+//! interval. For each interval we collect the arrays that it reads and writes; an access is race-free if no interval
+//! that holds it has a conflicting use of its array. A tile that is only read between two barriers is the usual case.
+//!
+//! Limits: arrays count as wholes, all of dynamic shared memory is one array, and a kernel with calls gets no answer.
 
 use rustc_hash::FxHashSet;
 use softwarp_ir::intrinsic::{BarrierKind, MatrixOp, SystemOp};
@@ -16,14 +20,14 @@ const MAX_WORK: usize = 1 << 24;
 
 /// The arrays that some accesses reach.
 #[derive(Clone, Copy, Default)]
-struct Uses {
+struct ArrayUses {
     plain: RootSet,
     plain_written: RootSet,
     atomic: RootSet,
     atomic_written: RootSet,
 }
 
-impl Uses {
+impl ArrayUses {
     fn add(&mut self, arrays: RootSet, writes: bool, atomic: bool) {
         let (any, written) = if atomic {
             (&mut self.atomic, &mut self.atomic_written)
@@ -48,10 +52,12 @@ impl Uses {
 
 pub fn accesses(kernel: &Kernel, provenances: &Provenances) -> FxHashSet<Inst> {
     let function = kernel.entry();
-    let is_cut = |inst: Inst| is_block_barrier(&function.insts[inst], provenances);
+    let is_barrier = |inst: Inst| is_block_barrier(&function.insts[inst], provenances);
     let mut starts = vec![(Function::ENTRY, 0)];
     for (block, data) in function.blocks.iter() {
-        starts.extend(data.insts.iter().enumerate().filter(|&(_, &inst)| is_cut(inst)).map(|(at, _)| (block, at + 1)));
+        starts.extend(
+            data.insts.iter().enumerate().filter(|&(_, &inst)| is_barrier(inst)).map(|(at, _)| (block, at + 1)),
+        );
     }
     if kernel.functions.len() > 1
         || function.instructions().any(outlasts_barriers)
@@ -65,10 +71,10 @@ pub fn accesses(kernel: &Kernel, provenances: &Provenances) -> FxHashSet<Inst> {
         Some((provenances.reach(op.access.space, data.args[0]).shared, op.writes(), op.is_atomic_in(Space::Shared)))
     };
     let all = function.blocks.values().flat_map(|block| &block.insts).copied();
-    let mut quiet: FxHashSet<Inst> = all.filter(|&inst| shared_use(inst).is_some()).collect();
+    let mut race_free: FxHashSet<Inst> = all.filter(|&inst| shared_use(inst).is_some()).collect();
     for start in starts {
-        let interval = interval(function, start, is_cut);
-        let mut uses = Uses::default();
+        let interval = interval(function, start, is_barrier);
+        let mut uses = ArrayUses::default();
         for &inst in &interval {
             if let Some((arrays, writes, atomic)) = shared_use(inst) {
                 uses.add(arrays, writes, atomic);
@@ -79,11 +85,11 @@ pub fn accesses(kernel: &Kernel, provenances: &Provenances) -> FxHashSet<Inst> {
         }
         for inst in interval {
             if shared_use(inst).is_some_and(|(arrays, writes, atomic)| uses.conflict_with(arrays, writes, atomic)) {
-                quiet.remove(&inst);
+                race_free.remove(&inst);
             }
         }
     }
-    quiet
+    race_free
 }
 
 fn is_block_barrier(inst: &InstData, provenances: &Provenances) -> bool {
@@ -103,16 +109,16 @@ fn outlasts_barriers(inst: &InstData) -> bool {
     )
 }
 
-/// The instructions that can follow a place before the next cut.
-fn interval(function: &Function, start: (Block, usize), is_cut: impl Fn(Inst) -> bool) -> Vec<Inst> {
+/// The instructions that can follow a place before the next barrier.
+fn interval(function: &Function, start: (Block, usize), is_barrier: impl Fn(Inst) -> bool) -> Vec<Inst> {
     let mut seen: EntityVec<Block, bool> = EntityVec::filled(false, function.blocks.len());
     let mut work = vec![start];
     let mut insts = Vec::new();
     while let Some((block, first)) = work.pop() {
         let rest = &function.blocks[block].insts[first..];
-        let cut = rest.iter().position(|&inst| is_cut(inst));
-        insts.extend(&rest[..cut.unwrap_or(rest.len())]);
-        for edge in function.blocks[block].terminator.edges().iter().filter(|_| cut.is_none()) {
+        let barrier = rest.iter().position(|&inst| is_barrier(inst));
+        insts.extend(&rest[..barrier.unwrap_or(rest.len())]);
+        for edge in function.blocks[block].terminator.edges().iter().filter(|_| barrier.is_none()) {
             if !std::mem::replace(&mut seen[edge.target], true) {
                 work.push((edge.target, 0));
             }

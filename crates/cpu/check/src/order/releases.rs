@@ -2,22 +2,22 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Clock;
+use super::clock::VectorClock;
 
 /// A release reaches only the threads within its scope, so each block and each cluster has an entry of its own.
 #[derive(Default)]
-pub struct Flags {
-    released: FxHashMap<(u64, usize, u32), Clock>,
+pub struct ReleaseClocks {
+    released: FxHashMap<(u64, usize, u32), VectorClock>,
 }
 
-impl Flags {
+impl ReleaseClocks {
     /// `group` is the block or cluster at this level. A later write that is no read-modify-write keeps the earlier
     /// releases too, which can only hide a race.
-    pub fn release(&mut self, address: u64, level: usize, group: u32, clock: &Clock) {
-        self.released.entry((address, level, group)).or_default().absorb(clock);
+    pub fn release(&mut self, address: u64, level: usize, group: u32, clock: &VectorClock) {
+        self.released.entry((address, level, group)).or_default().join(clock);
     }
 
-    pub fn released(&self, address: u64, level: usize, group: u32) -> Option<Clock> {
+    pub fn released(&self, address: u64, level: usize, group: u32) -> Option<VectorClock> {
         self.released.get(&(address, level, group)).cloned()
     }
 
