@@ -6,17 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-
-/// The name of NVIDIA's driver library.
-pub const DRIVER: &str = "libcuda.so.1";
+pub use softwarp_abi::DRIVER_LIBRARY as DRIVER;
+use softwarp_abi::attribute::device::{CAPABILITY_MAJOR, CAPABILITY_MINOR, MULTIPROCESSORS};
 
 /// The oldest driver that the GPU's tools work with, as CUDA numbers its versions.
 const OLDEST_DRIVER: u32 = 12000;
-
-/// Values of `CUdevice_attribute`.
-const MULTIPROCESSOR_COUNT: c_int = 16;
-const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
-const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 
 /// The file of NVIDIA's driver library, wherever the loader finds it.
 pub fn file() -> Result<PathBuf> {
@@ -79,8 +73,8 @@ pub fn describe(driver: impl AsRef<OsStr>) -> Result<Vec<Description>> {
         };
         Ok(Description {
             name: CStr::from_bytes_until_nul(&name)?.to_string_lossy().into_owned(),
-            capability: (attribute(COMPUTE_CAPABILITY_MAJOR)?, attribute(COMPUTE_CAPABILITY_MINOR)?),
-            multiprocessors: attribute(MULTIPROCESSOR_COUNT)?,
+            capability: (attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?),
+            multiprocessors: attribute(MULTIPROCESSORS)?,
             memory,
             cuda,
         })

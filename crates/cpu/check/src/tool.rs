@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use softwarp_api_check::{HostAccesses, HostChecker, admit_fault};
+use softwarp_api_check::{HostAccesses, HostChecker};
 use softwarp_device::{Function, MemoryPolicy, Tool};
 use softwarp_findings::words::demangled;
 use softwarp_findings::{Collector, Kinds, selects};
@@ -36,7 +36,6 @@ impl Checker {
     pub fn new(settings: &Settings) -> Self {
         let findings = Collector::new(Kinds::all_but(&settings.ignore), settings.results.as_deref());
         let host = HostChecker::new(findings, HostAccesses::PinnedAndManaged);
-        trap::on_host_fault(|fault| admit_fault(fault.address, fault.program_counter as usize, fault.writes));
         if settings.makes_streams {
             host.stream_created();
         }
@@ -58,6 +57,10 @@ impl Checker {
 impl Tool for Checker {
     fn memory_policy(&self) -> MemoryPolicy {
         MemoryPolicy { red_zone: RED_ZONE, quarantine: QUARANTINE, separate_host_pages: true }
+    }
+
+    fn wants_loads_as_written(&self) -> bool {
+        true
     }
 
     fn observe(&self, info: &WorkInfo<'_>, _function: &Function, launch: &mut Launch) {

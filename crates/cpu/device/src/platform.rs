@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use softwarp_cache::Cache;
+use softwarp_os::process;
 use softwarp_protocol::settings::{MAX_DEVICES, Settings};
 
 use crate::capture::Captures;
@@ -17,7 +18,6 @@ use crate::{Context, Device, Error, Result, Tool, deadline, ensure, host, report
 const TOOL_GRACE: Duration = Duration::from_secs(10);
 
 static PLATFORM: OnceLock<Result<Platform>> = OnceLock::new();
-static FORKED: AtomicBool = AtomicBool::new(false);
 static ENDED: AtomicBool = AtomicBool::new(false);
 
 pub fn settings() -> &'static Settings {
@@ -52,7 +52,7 @@ pub struct Platform {
 impl Platform {
     /// The platform, which the first call starts, with the tool that `tool` makes.
     pub fn start(tool: impl FnOnce() -> Option<Arc<dyn Tool>>) -> Result<&'static Self> {
-        if !FORKED.load(Ordering::Relaxed) {
+        if !process::is_forked_child() {
             PLATFORM.get_or_init(|| Self::new(tool()));
         }
         Self::get()
@@ -60,17 +60,13 @@ impl Platform {
 
     /// The platform, if it has started and can be used. As with a GPU, the child of a `fork` cannot use its parent's.
     pub fn get() -> Result<&'static Self> {
-        ensure(!FORKED.load(Ordering::Relaxed), Error::NotInitialized)?;
+        ensure(!process::is_forked_child(), Error::NotInitialized)?;
         ensure(!ENDED.load(Ordering::Relaxed), Error::Deinitialized)?;
         PLATFORM.get().ok_or(Error::NotInitialized)?.as_ref().map_err(|&error| error)
     }
 
     fn new(tool: Option<Arc<dyn Tool>>) -> Result<Self> {
-        extern "C" fn forked() {
-            FORKED.store(true, Ordering::Relaxed);
-        }
-        // SAFETY: the handler only stores to an atomic, which is safe in a forked child.
-        unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+        process::watch_for_fork();
 
         let settings = settings();
         let count = settings.devices.unwrap_or(1);

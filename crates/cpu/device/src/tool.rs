@@ -16,6 +16,11 @@ pub trait Tool: Listener {
         MemoryPolicy::default()
     }
 
+    /// Whether loads that the compiler widened beyond what the source reads are to be narrowed again.
+    fn wants_loads_as_written(&self) -> bool {
+        false
+    }
+
     /// The code to run in place of `kernel`. Asked once for each kernel, when it first runs.
     fn instrument(&self, kernel: &Arc<ir::Kernel>) -> Arc<ir::Kernel> {
         kernel.clone()

@@ -2,12 +2,12 @@
 //! they sleep, so that a train of launches wakes nobody.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Once};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use softwarp_semantics::trap;
+use softwarp_os::process;
 
 use crate::job::Job;
 use crate::worker;
@@ -19,9 +19,6 @@ const STACK_SIZE: usize = 8 << 20;
 
 static POOL: Pool =
     Pool { offers: Mutex::new(Vec::new()), seats: AtomicU64::new(0), offered: Condvar::new(), left: Condvar::new() };
-
-/// Set in the child of a `fork`, which has none of the helpers.
-static FORKED: AtomicBool = AtomicBool::new(false);
 
 struct Pool {
     offers: Mutex<Vec<Seats>>,
@@ -71,7 +68,8 @@ impl Offer<'_> {
     /// Calls helpers until this many have been called, as far as there are any.
     pub fn grow(&self, helpers: u64) {
         let count = helpers.min(cores() as u64 - 1).saturating_sub(self.called.get());
-        if count == 0 || FORKED.load(Ordering::Relaxed) {
+        // The child of a `fork` has none of the helpers.
+        if count == 0 || process::is_forked_child() {
             return;
         }
         start_helpers();
@@ -107,13 +105,9 @@ impl Drop for Offer<'_> {
 }
 
 fn start_helpers() {
-    extern "C" fn note_fork() {
-        FORKED.store(true, Ordering::Relaxed);
-    }
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        // SAFETY: the handler only sets a flag.
-        unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
+        process::watch_for_fork();
         for _ in 1..cores() {
             // Launches do not depend on helpers, so one that cannot start is only missed for its speed.
             let _ = std::thread::Builder::new().name("softwarp-worker".into()).stack_size(STACK_SIZE).spawn(help);
@@ -122,7 +116,7 @@ fn start_helpers() {
 }
 
 fn help() {
-    trap::block_program_signals();
+    process::block_program_signals();
     loop {
         spin_until(|| POOL.seats.load(Ordering::Relaxed) > 0);
         let mut offers = POOL.offers.lock();

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 
-use softwarp_semantics::trap::DefaultFloatMode;
+use softwarp_os::DefaultFloatMode;
 use softwarp_semantics::{Fault, FaultKind, PackedIndex};
 
 use crate::cluster::Cluster;

@@ -4,12 +4,12 @@ use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 
 use libloading::Library;
+use softwarp_abi::{DRIVER_LIBRARY, jit_option};
 
 use super::Device;
 use crate::case::{Case, KERNEL};
 
-/// `CU_JIT_OPTIMIZATION_LEVEL`, and its default.
-const OPTIMISATION: u32 = 7;
+/// The default level.
 const FULL_OPTIMISATION: usize = 4;
 
 pub struct Gpu {
@@ -35,7 +35,7 @@ macro_rules! call {
 impl Gpu {
     pub fn open() -> Result<Self, String> {
         // SAFETY: the driver's initialisers have no requirements.
-        let driver = unsafe { Library::new("libcuda.so.1") }.map_err(|error| format!("no NVIDIA driver: {error}"))?;
+        let driver = unsafe { Library::new(DRIVER_LIBRARY) }.map_err(|error| format!("no NVIDIA driver: {error}"))?;
         let mut device = 0;
         let mut context = 0;
         call!(driver, cuInit(0 => u32));
@@ -63,7 +63,7 @@ impl Device for Gpu {
         let mut module = 0;
         let mut function = 0;
         call!(self.driver, cuCtxSetCurrent(self.context => usize));
-        let mut option = OPTIMISATION;
+        let mut option = jit_option::OPTIMIZATION_LEVEL;
         let mut value = self.optimisation;
         call!(self.driver, cuModuleLoadDataEx(
             &mut module => *mut usize, ptx.as_ptr() => *const c_char,

@@ -2,6 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use softwarp_abi::NON_BLOCKING;
+use softwarp_abi::attribute::device::{CAPABILITY_MAJOR, CAPABILITY_MINOR, MAX_SHARED_PER_BLOCK, MULTIPROCESSORS};
+
 use crate::driver::{self, Handle, Result};
 
 /// How long we wait for work that may itself be waiting for the program to go on.
@@ -15,14 +18,6 @@ const MAX_SPARE: usize = 32;
 
 /// The smallest of those blocks.
 const MIN_BLOCK: u64 = 4096;
-
-const NON_BLOCKING: u32 = 1;
-
-/// Values of `CUdevice_attribute`.
-const MULTIPROCESSORS: i32 = 16;
-const CAPABILITY_MAJOR: i32 = 75;
-const CAPABILITY_MINOR: i32 = 76;
-const MAX_SHARED_PER_BLOCK: i32 = 97;
 
 pub struct Device {
     pub context: u64,

@@ -4,59 +4,15 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::LazyLock;
 
 use libloading::Library;
+pub use softwarp_abi::attribute::function;
+use softwarp_abi::jit_option::{ERROR_LOG, ERROR_LOG_SIZE};
+pub use softwarp_abi::launch::{LaunchAttribute, LaunchConfig};
+pub use softwarp_abi::status::*;
+pub use softwarp_abi::{Handle, LEGACY_STREAM, PER_THREAD_STREAM, Status};
 
 use crate::session::settings;
 
-/// A `CUresult`.
-pub type Status = u32;
 pub type Result<T> = std::result::Result<T, Status>;
-
-/// A context, stream, event, module, function, graph or node.
-pub type Handle = usize;
-
-pub const SUCCESS: Status = 0;
-pub const INVALID_VALUE: Status = 1;
-pub const OUT_OF_MEMORY: Status = 2;
-pub const NOT_FOUND: Status = 500;
-pub const NOT_READY: Status = 600;
-pub const UNKNOWN: Status = 999;
-
-pub const LEGACY_STREAM: Handle = 1;
-pub const PER_THREAD_STREAM: Handle = 2;
-
-/// Values of `CUfunction_attribute`.
-pub mod function {
-    pub const MAX_THREADS: i32 = 0;
-    pub const STATIC_SHARED: i32 = 1;
-    pub const REGISTERS: i32 = 4;
-    pub const MAX_DYNAMIC_SHARED: i32 = 8;
-    pub const LARGE_CLUSTERS: i32 = 14;
-}
-
-/// A `CUlaunchConfig`.
-#[repr(C)]
-pub struct LaunchConfig {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared: u32,
-    pub stream: Handle,
-    pub attributes: *const LaunchAttribute,
-    pub attribute_count: u32,
-}
-
-#[repr(C, align(8))]
-#[derive(Clone, Copy, Default)]
-pub struct LaunchAttribute {
-    pub id: u32,
-    pub padding: u32,
-    pub value: [u32; 16],
-}
-
-impl LaunchAttribute {
-    pub const COOPERATIVE: u32 = 2;
-    pub const CLUSTER: u32 = 4;
-    pub const EARLY_START: u32 = 6;
-}
 
 static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| {
     // SAFETY: the driver is already loaded, as a dependency of the library that the program opened.
@@ -188,8 +144,6 @@ pub fn download(source: u64, count: usize, stream: Handle) -> Result<Vec<u64>> {
 
 /// Returns the module, or the first line of the assembler's complaint.
 pub fn load_module(ptx: &CStr) -> std::result::Result<Handle, String> {
-    const ERROR_LOG: u32 = 5;
-    const ERROR_LOG_SIZE: u32 = 6;
     let mut module = 0;
     let mut log = [0u8; 512];
     let out = &mut module;

@@ -6,9 +6,12 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_abi::attribute::launch::{CLUSTER, COOPERATIVE};
+use softwarp_abi::copy::{Memcpy3D, MemsetParams};
+use softwarp_abi::launch::{KernelNodeParams, KernelNodeParamsV2};
 
 use crate::driver::{self, Handle, LaunchAttribute, Result, real};
-use crate::hooks::copy::Copy3d;
+use crate::hooks::copy::has_pageable_end;
 use crate::launch::{Launch, RawArguments};
 
 /// Values of `CUgraphNodeType`.
@@ -29,35 +32,9 @@ pub struct Graph {
 }
 
 pub enum Node {
-    Kernel(KernelNode, Vec<LaunchAttribute>),
-    Copy(Copy3d),
-    Fill(FillNode),
-}
-
-/// A `CUDA_KERNEL_NODE_PARAMS_v2`.
-#[repr(C)]
-#[derive(Default)]
-pub struct KernelNode {
-    function: Handle,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared: u32,
-    pointers: usize,
-    extra: usize,
-    kernel: Handle,
-    context: Handle,
-}
-
-/// A `CUDA_MEMSET_NODE_PARAMS`.
-#[repr(C)]
-#[derive(Default)]
-pub struct FillNode {
-    pub target: u64,
-    pub pitch: u64,
-    pub value: u32,
-    pub element: u32,
-    pub width: u64,
-    pub height: u64,
+    Kernel(KernelNodeParamsV2, Vec<LaunchAttribute>),
+    Copy(Memcpy3D),
+    Fill(MemsetParams),
 }
 
 impl Graphs {
@@ -111,20 +88,20 @@ impl Node {
         let mut kind = 0;
         driver::node_type(node, &mut kind)?;
         let mut read = match kind {
-            KERNEL => Self::Kernel(KernelNode::default(), kernel_attributes(node)),
-            COPY => Self::Copy(Copy3d::default()),
-            FILL => Self::Fill(FillNode::default()),
+            KERNEL => Self::Kernel(KernelNodeParamsV2::default(), kernel_attributes(node)),
+            COPY => Self::Copy(Memcpy3D::default()),
+            FILL => Self::Fill(MemsetParams::default()),
             EMPTY => return Ok(None),
             _ => return Err(driver::INVALID_VALUE),
         };
         driver::result(match &mut read {
-            Self::Kernel(out, _) => real!(cuGraphKernelNodeGetParams_v2(node: Handle, out: &mut KernelNode)),
-            Self::Copy(out) => real!(cuGraphMemcpyNodeGetParams(node: Handle, out: &mut Copy3d)),
-            Self::Fill(out) => real!(cuGraphMemsetNodeGetParams(node: Handle, out: &mut FillNode)),
+            Self::Kernel(out, _) => real!(cuGraphKernelNodeGetParams_v2(node: Handle, out: &mut KernelNodeParamsV2)),
+            Self::Copy(out) => real!(cuGraphMemcpyNodeGetParams(node: Handle, out: &mut Memcpy3D)),
+            Self::Fill(out) => real!(cuGraphMemsetNodeGetParams(node: Handle, out: &mut MemsetParams)),
         })?;
         // A stream reads or writes pageable memory during the call, and a graph only when its turn comes.
         match &read {
-            Self::Copy(copy) if copy.has_pageable_end() => Err(driver::INVALID_VALUE),
+            Self::Copy(copy) if has_pageable_end(*copy) => Err(driver::INVALID_VALUE),
             _ => Ok(Some(read)),
         }
     }
@@ -135,16 +112,14 @@ fn kernel_attributes(node: Handle) -> Vec<LaunchAttribute> {
         let mut attribute = LaunchAttribute { id, ..LaunchAttribute::default() };
         driver::node_attribute(node, id, &mut attribute.value).ok().map(|()| attribute)
     };
-    let attributes = [LaunchAttribute::COOPERATIVE, LaunchAttribute::CLUSTER].into_iter().filter_map(read);
+    let attributes = [COOPERATIVE, CLUSTER].into_iter().filter_map(read);
     attributes.filter(|attribute| attribute.value[0] != 0).collect()
 }
 
-impl KernelNode {
-    pub fn launch<'a>(&'a self, attributes: &'a [LaunchAttribute], stream: Handle) -> Launch<'a> {
-        let Self { grid, block, shared, .. } = *self;
-        // SAFETY: the arguments belong to the clone, which lives as long as this node.
-        let arguments = unsafe { RawArguments::new(self.pointers as _, self.extra as _) };
-        let function = if self.function == 0 { self.kernel } else { self.function };
-        Launch { function, grid, block, shared, stream, attributes, arguments }
-    }
+pub fn launch_of<'a>(node: &'a KernelNodeParamsV2, attributes: &'a [LaunchAttribute], stream: Handle) -> Launch<'a> {
+    let KernelNodeParams { function, grid, block, dynamic_shared, arguments, extra } = node.launch;
+    // SAFETY: the arguments belong to the clone, which lives as long as this node.
+    let arguments = unsafe { RawArguments::new(arguments as _, extra as _) };
+    let function = if function == 0 { node.kernel } else { function } as Handle;
+    Launch { function, grid: grid.0, block: block.0, shared: dynamic_shared, stream, attributes, arguments }
 }

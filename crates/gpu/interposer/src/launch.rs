@@ -1,5 +1,6 @@
 //! A launch as the program asked for it, and the running of the kernel or of a twin in its place.
 
+use softwarp_abi::attribute::launch::{CLUSTER, COOPERATIVE, PROGRAMMATIC_SERIALIZATION};
 use softwarp_protocol::events::LaunchInfo;
 use softwarp_rewrite::Survey;
 
@@ -104,9 +105,9 @@ impl Launch<'_> {
             kernel: &kernel.symbol,
             grid: self.grid,
             block: self.block,
-            cluster: self.attribute(LaunchAttribute::CLUSTER),
-            cooperative: self.attribute(LaunchAttribute::COOPERATIVE).is_some(),
-            early_start: self.attribute(LaunchAttribute::EARLY_START).is_some(),
+            cluster: self.attribute(CLUSTER),
+            cooperative: self.attribute(COOPERATIVE).is_some(),
+            early_start: self.attribute(PROGRAMMATIC_SERIALIZATION).is_some(),
             static_shared: kernel.static_shared,
             dynamic_shared: self.shared,
             arguments,
@@ -132,7 +133,7 @@ impl Launch<'_> {
             u64::from(driver::occupancy(function, self.threads(), shared.into()).unwrap_or(0) * device.multiprocessors)
         };
         let blocks: u64 = self.grid.iter().map(|&side| u64::from(side)).product();
-        let may_wait = survey.features.can_poll || self.attribute(LaunchAttribute::COOPERATIVE).is_some();
+        let may_wait = survey.features.can_poll || self.attribute(COOPERATIVE).is_some();
         !may_wait || blocks <= resident(twin.function, shared) || blocks > resident(kernel.function, self.shared)
     }
 

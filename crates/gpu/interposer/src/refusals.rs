@@ -4,12 +4,11 @@
 //! sees. So we look there when the process ends.
 
 use std::ffi::c_void;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::thread::{self, ThreadId};
 
 use libloading::os::unix::Library;
 use softwarp_api_check::{CallSite, unfetched_error};
+use softwarp_os::memory::peek;
 
 use crate::launch::Launch;
 use crate::tool::Tool;
@@ -83,12 +82,6 @@ fn imported_callee(return_address: usize) -> Option<usize> {
         _ => return None,
     };
     peek(slot).map(usize::from_ne_bytes)
-}
-
-/// Reads memory that may not be mapped.
-fn peek<const N: usize>(address: usize) -> Option<[u8; N]> {
-    let mut bytes = [0; N];
-    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, address as u64).ok().map(|()| bytes)
 }
 
 fn runtime_symbol(name: &str) -> Option<usize> {

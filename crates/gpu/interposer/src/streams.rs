@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use softwarp_abi::NON_BLOCKING;
 use softwarp_protocol::events::{Listener, StreamId, WorkId};
 
 use crate::driver::{self, Handle, LEGACY_STREAM, PER_THREAD_STREAM};
-
-const NON_BLOCKING: u32 = 1;
 
 pub struct Streams {
     listener: Arc<dyn Listener>,

@@ -14,7 +14,7 @@ const WORTH_SHARING: usize = 1 << 18;
 static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
     let count = std::thread::available_parallelism().map_or(1, usize::from) - 1;
     let builder = ThreadPoolBuilder::new().num_threads(count).thread_name(|_| "softwarp-blas".to_owned());
-    (count > 0).then(|| builder.start_handler(|_| softwarp_semantics::trap::block_program_signals()).build().ok())?
+    (count > 0).then(|| builder.start_handler(|_| softwarp_os::process::block_program_signals()).build().ok())?
 });
 
 thread_local! {

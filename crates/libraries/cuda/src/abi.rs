@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{ptr, slice};
 
+pub use softwarp_abi::launch::Dim3;
 use softwarp_device::{Error, Result, ensure};
 
 /// A pointer to something that a function reads.
@@ -20,11 +21,6 @@ pub struct Out<T>(*mut T);
 
 /// A string that ends in NUL.
 pub type Text = In<c_char>;
-
-/// `dim3`
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub struct Dim3(pub [u32; 3]);
 
 macro_rules! pointer_basics {
     ($($pointer:ident),*) => {$(

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use softwarp_findings::Trace;
+use softwarp_findings::{Sites, Trace};
 use softwarp_protocol::events::Region;
 
 /// The most separate runs of bytes that a footprint keeps for one mode. Later ones are forgotten.
@@ -52,11 +52,6 @@ impl Mode {
     const fn conflicts_with(self, other: Self) -> bool {
         (self.writes() || other.writes()) && !(self.is_atomic() && other.is_atomic())
     }
-}
-
-/// Names the instructions of a kernel by their numbers.
-pub trait Sites: Send + Sync {
-    fn trace(&self, site: u32) -> Trace;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,6 @@
 //! kernels shares its [`Buffers`], and tells it the [`Footprint`]s of each launch.
 
 mod buffer;
-mod call_site;
 mod checker;
 mod copies;
 mod errors;
@@ -18,11 +17,10 @@ pub mod wording;
 mod written;
 
 pub use buffer::{Buffer, Buffers};
-pub use call_site::CallSite;
 pub use checker::{HostAccesses, HostChecker};
 pub use copies::freed_twice;
 pub use errors::unfetched_error;
-pub use footprint::{Footprint, Mode, Sites};
-pub use guard::admit_fault;
+pub use footprint::{Footprint, Mode};
 pub use order::Work;
+pub use softwarp_findings::{CallSite, Sites};
 pub use written::{Written, words as bitmap_words};

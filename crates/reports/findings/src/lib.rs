@@ -4,6 +4,7 @@
 //! those files into one [`Report`], turns host addresses into source lines, and renders it. Nothing here knows how a
 //! finding was made, or on which device.
 
+mod call_site;
 mod collector;
 mod finding;
 mod json;
@@ -16,6 +17,7 @@ mod sarif;
 mod suppress;
 pub mod words;
 
+pub use call_site::{CallSite, Sites};
 pub use collector::Collector;
 pub use finding::{CodeAddress, Finding, Frame, Label, Role, Trace};
 pub use json::to_json;

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
-use softwarp_api_check::CallSite;
+use softwarp_findings::CallSite;
 use softwarp_findings::Trace;
 use softwarp_findings::words::demangled;
 use softwarp_protocol::events::{Allocation, Listener, Region, StreamId, WorkId, WorkInfo, WorkKind};

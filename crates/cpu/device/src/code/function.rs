@@ -10,7 +10,7 @@ use softwarp_semantics::{Launch, Occupancy};
 
 use super::{Kernel, Module};
 use crate::occupancy::{self, DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, MULTIPROCESSORS};
-use crate::{Context, Error, Result, Tool, ensure, fresh_id, settings};
+use crate::{Context, Error, Platform, Result, Tool, ensure, fresh_id, settings};
 
 const PORTABLE_CLUSTER: u32 = 8;
 const MAX_CLUSTER: u32 = 16;
@@ -153,7 +153,8 @@ impl Function {
         let is_bounded = self.ir.bounds.max_threads.is_some() || self.ir.bounds.required_block.is_some();
         let is_short = self.ir.functions.len() == 1 && self.ir.entry().instructions().count() < SHORTEST;
         let is_quick = || self.kernel.ptx().is_ok_and(|module| module.text().len() <= QUICK_TO_ASSEMBLE);
-        let is_checked = settings().verb != softwarp_protocol::settings::Verb::Run;
+        // A tool may also stand in front of this device, which then plays the part of a GPU.
+        let is_checked = Platform::get().is_ok_and(|platform| platform.tool().is_some()) || settings().driver.is_some();
         !is_bounded && !is_short && (is_checked || (settings().ptxas.is_some() && is_quick()))
     }
 

@@ -8,7 +8,7 @@ use softwarp_lower::{self as lower, ErrorKind, Program};
 use softwarp_ptx::{self as ptx, fatbin};
 
 use super::{Kernel, linker};
-use crate::{Allocation, Error, Platform, Result, ensure, fresh_id, report, settings};
+use crate::{Allocation, Error, Platform, Result, Tool, ensure, fresh_id, report};
 
 /// The newest PTX that is accepted. Minor versions add little, so this is a few ahead of CUDA 13.0's.
 const NEWEST_VERSION: (u32, u32) = (9, 5);
@@ -140,7 +140,7 @@ pub(super) fn index(text: String) -> Result<ptx::Module, LoadError> {
         return Err(LoadError::new(Error::InvalidImage, "the image is not a fat binary, a cubin or PTX"));
     }
     let mut module = ptx::Module::index(text);
-    if settings().verb == softwarp_protocol::settings::Verb::Check {
+    if Platform::get().ok().and_then(Platform::tool).is_some_and(Tool::wants_loads_as_written) {
         module = module.and_then(ptx::Module::without_widened_loads);
     }
     let module = module.map_err(|error| LoadError::new(Error::InvalidPtx, error))?;

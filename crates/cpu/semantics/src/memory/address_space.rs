@@ -4,14 +4,14 @@
 //! half. Device-only memory has no pages in the lower half, so host code that dereferences its pointers faults.
 
 use std::collections::BTreeMap;
-use std::ffi::c_int;
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
+use softwarp_os::memory::{self, Advice, Protection, advise};
 
 use super::page_table::PageTable;
 
@@ -24,8 +24,6 @@ const SMALLEST_SIZE: u64 = 1 << 26;
 const SLACK: u64 = 4 << 20;
 
 const HUGE_PAGE: u64 = 2 << 20;
-const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
-const UNBACKED: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 static GLOBAL: OnceLock<Result<AddressSpace, ReserveError>> = OnceLock::new();
 
@@ -71,15 +69,14 @@ impl AddressSpace {
 
     /// Takes three times `size` to find an aligned place. What it gives back leaves the program room under a limit.
     fn reserve(size: u64) -> io::Result<Self> {
-        // SAFETY: a new mapping at an address of the kernel's choice.
-        let start = unsafe { mmap(0, 3 * size + SLACK, libc::PROT_NONE, UNBACKED, -1, 0) }?;
+        let start = memory::reserve(3 * size + SLACK)?;
         let base = start.next_multiple_of(size);
         // SAFETY: both ranges belong to the mapping just made, which nothing uses yet.
         unsafe {
-            libc::munmap(start as _, (base - start) as usize);
-            libc::munmap((base + 2 * size + SLACK) as _, (start + size - base) as usize);
+            memory::unmap(start..base);
+            memory::unmap(base + 2 * size + SLACK..start + 3 * size + SLACK);
         }
-        advise(base, 2 * size, libc::MADV_DONTDUMP);
+        advise(base, 2 * size, Advice::NotInCoreDumps);
         let pages = PageTable::new(size)?;
         Ok(Self { base, size, pages, foreign: RwLock::default(), has_foreign: AtomicBool::new(false) })
     }
@@ -118,8 +115,7 @@ impl AddressSpace {
 
     /// What the addresses and lengths of mappings must be multiples of.
     pub fn page_size(&self) -> u64 {
-        // SAFETY: no precondition.
-        unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+        memory::page_size()
     }
 
     /// Where the host reaches `len` bytes of device or registered memory, if they are all mapped.
@@ -147,12 +143,12 @@ impl AddressSpace {
     /// Maps zeroed memory that only the device can reach, in place of whatever was there.
     pub fn map_device(&self, address: u64, len: u64) -> io::Result<()> {
         let offsets = self.offsets(address, len)?;
-        self.replace(address + self.size, len, READ_WRITE, None)?;
+        self.replace(address + self.size, len, Protection::ReadWrite, None)?;
         if len >= HUGE_PAGE {
-            advise(address + self.size, len, libc::MADV_HUGEPAGE);
+            advise(address + self.size, len, Advice::HugePages);
         }
         // A child cannot use the device, and would make every page here copy on write.
-        advise(address + self.size, len, libc::MADV_DONTFORK);
+        advise(address + self.size, len, Advice::NotInChildren);
         self.pages.set(offsets, true);
         Ok(())
     }
@@ -164,15 +160,7 @@ impl AddressSpace {
 
     /// Zeroed memory without an address, for [`map_alias`](Self::map_alias).
     pub fn create_backing(len: u64) -> io::Result<OwnedFd> {
-        // SAFETY: the name is a C string.
-        let descriptor = unsafe { libc::memfd_create(c"softwarp".as_ptr(), libc::MFD_CLOEXEC) };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let file = unsafe { std::fs::File::from_raw_fd(descriptor) };
-        file.set_len(len)?;
-        Ok(file.into())
+        memory::anonymous_file(len)
     }
 
     /// Maps part of a file, which may be mapped at other addresses as well.
@@ -185,9 +173,9 @@ impl AddressSpace {
         host_visible: bool,
     ) -> io::Result<()> {
         let offsets = self.offsets(address, len)?;
-        self.replace(address + self.size, len, READ_WRITE, Some((file, offset)))?;
+        self.replace(address + self.size, len, Protection::ReadWrite, Some((file, offset)))?;
         if host_visible {
-            self.replace(address, len, READ_WRITE, Some((file, offset)))?;
+            self.replace(address, len, Protection::ReadWrite, Some((file, offset)))?;
         }
         self.pages.set(offsets, true);
         Ok(())
@@ -196,19 +184,18 @@ impl AddressSpace {
     /// Gives the pages back to the system. No launch or copy may be using them.
     pub fn unmap(&self, address: u64, len: u64) -> io::Result<()> {
         self.pages.set(self.offsets(address, len)?, false);
-        self.replace(address + self.size, len, libc::PROT_NONE, None)?;
-        self.replace(address, len, libc::PROT_NONE, None)
+        self.replace(address + self.size, len, Protection::None, None)?;
+        self.replace(address, len, Protection::None, None)
     }
 
     /// Makes mapped device memory fault like unmapped memory, or work again. It keeps its pages meanwhile.
     pub fn set_reachable(&self, address: u64, len: u64, reachable: bool) -> io::Result<()> {
         let offsets = self.offsets(address, len)?;
         self.pages.set(offsets.clone(), false);
-        let protection = if reachable { READ_WRITE } else { libc::PROT_NONE };
+        let protection = if reachable { Protection::ReadWrite } else { Protection::None };
+        let start = address + self.size;
         // SAFETY: the range lies in our reservation, to which no Rust reference points.
-        if unsafe { libc::mprotect((address + self.size) as _, len as usize, protection) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        unsafe { memory::protect(start..start + len, protection) }?;
         self.pages.set(offsets, reachable);
         Ok(())
     }
@@ -254,33 +241,13 @@ impl AddressSpace {
     }
 
     /// Replaces pages of either half, which [`offsets`](Self::offsets) has accepted.
-    fn replace(&self, start: u64, len: u64, protection: c_int, file: Option<(BorrowedFd, u64)>) -> io::Result<()> {
-        let (flags, descriptor, offset) = match file {
-            Some((file, offset)) => (libc::MAP_SHARED, file.as_raw_fd(), offset),
-            None => (UNBACKED, -1, 0),
-        };
+    fn replace(&self, start: u64, len: u64, protection: Protection, file: Option<(BorrowedFd, u64)>) -> io::Result<()> {
         // SAFETY: the range lies in our reservation, to which no Rust reference points.
-        unsafe { mmap(start, len, protection, flags | libc::MAP_FIXED, descriptor, offset) }?;
-        if protection == libc::PROT_NONE {
+        unsafe { memory::replace(start..start + len, protection, file) }?;
+        if protection == Protection::None {
             // As for the reservation around it, so that the system merges the two.
-            advise(start, len, libc::MADV_DONTDUMP);
+            advise(start, len, Advice::NotInCoreDumps);
         }
         Ok(())
     }
-}
-
-/// # Safety
-/// With `MAP_FIXED`, nothing may rely on what the range held.
-unsafe fn mmap(start: u64, len: u64, protection: c_int, flags: c_int, file: c_int, offset: u64) -> io::Result<u64> {
-    // SAFETY: the caller's contract.
-    match unsafe { libc::mmap(start as _, len as usize, protection, flags, file, offset as libc::off_t) } {
-        libc::MAP_FAILED => Err(io::Error::last_os_error()),
-        mapped => Ok(mapped as u64),
-    }
-}
-
-/// Gives advice that leaves the contents alone, and that the system may ignore.
-fn advise(start: u64, len: u64, advice: c_int) {
-    // SAFETY: no advice given here changes what this process reads.
-    unsafe { libc::madvise(start as _, len as usize, advice) };
 }

@@ -16,15 +16,7 @@ impl PageTable {
     /// A table for `size` bytes, which is never freed and costs nothing until bits are set.
     pub fn new(size: u64) -> io::Result<Self> {
         let count = (size / GRANULE).div_ceil(64) as usize;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new mapping at an address of the kernel's choice.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), count * 8, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the mapping holds `count` zeroed words, and stays for the life of the process.
-        Ok(Self { words: unsafe { std::slice::from_raw_parts(start.cast(), count) }, mapped: AtomicU64::new(0) })
+        Ok(Self { words: softwarp_os::memory::zeroed_words(count)?, mapped: AtomicU64::new(0) })
     }
 
     pub fn set(&self, bytes: Range<u64>, mapped: bool) {

@@ -71,7 +71,7 @@ hooks! {
         let arguments = unsafe { RawArguments::new(pointers, std::ptr::null()) };
         let grid = [grid_x, grid_y, grid_z];
         let block = [x, y, z];
-        let attributes = &[LaunchAttribute { id: LaunchAttribute::COOPERATIVE, padding: 0, value: [1; 16] }];
+        let attributes = &[LaunchAttribute { id: softwarp_abi::attribute::launch::COOPERATIVE, padding: 0, value: [1; 16] }];
         launch(call, Launch { function, grid, block, shared, stream, attributes, arguments })
     };
     fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(

@@ -1,14 +1,12 @@
 //! Copies and fills.
 
+use softwarp_abi::copy::memory_type::{ARRAY, HOST};
+use softwarp_abi::copy::{End3D, Memcpy2D, Memcpy3D};
 use softwarp_protocol::events::{CopyInfo, Region, WorkKind};
 
 use super::{Call, Out, hooks};
 use crate::driver::{self, Handle, SUCCESS, Status};
 use crate::session::State;
-
-/// Values of `CUmemorytype`.
-const HOST: u32 = 1;
-const ARRAY: u32 = 3;
 
 /// The value of `CUpointer_attribute` that fails for memory that the driver does not know.
 pub const MEMORY_TYPE: i32 = 2;
@@ -43,14 +41,14 @@ hooks! {
         (target: u64, _to: Handle, source: u64, _from: Handle, size: u64, stream: Handle)
         => |call| transfer(call, Stream(stream), linear(target, source, size));
 
-    fn cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(copy: Out<Copy2d>)
-        => |call| transfer(call, Blocking, copy.get().transfer());
-    fn cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(copy: Out<Copy2d>, stream: Handle)
-        => |call| transfer(call, Stream(stream), copy.get().transfer());
-    fn cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds | cuMemcpy3DPeer | cuMemcpy3DPeer_ptds(copy: Out<Copy3d>)
-        => |call| transfer(call, Blocking, copy.get().transfer());
+    fn cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(copy: Out<Memcpy2D>)
+        => |call| transfer(call, Blocking, Transfer::of(copy.get()));
+    fn cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(copy: Out<Memcpy2D>, stream: Handle)
+        => |call| transfer(call, Stream(stream), Transfer::of(copy.get()));
+    fn cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds | cuMemcpy3DPeer | cuMemcpy3DPeer_ptds(copy: Out<Memcpy3D>)
+        => |call| transfer(call, Blocking, Transfer::of(copy.get()));
     fn cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz | cuMemcpy3DPeerAsync | cuMemcpy3DPeerAsync_ptsz
-        (copy: Out<Copy3d>, stream: Handle) => |call| transfer(call, Stream(stream), copy.get().transfer());
+        (copy: Out<Memcpy3D>, stream: Handle) => |call| transfer(call, Stream(stream), Transfer::of(copy.get()));
     fn cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds | cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds
         (target: u64, _array: Handle, _offset: u64, size: u64)
         => |call| transfer(call, Blocking, Transfer::Copy { source: None, target: Some(Region::linear(target, size)) });
@@ -157,88 +155,21 @@ impl Transfer {
     }
 }
 
-/// One end of a copy.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct Place {
-    kind: u32,
-    host: u64,
-    device: u64,
-    array: Handle,
-}
-
-impl Place {
-    /// `shape` has the pitches and the extent, and `corner` is in bytes, rows and slices.
-    fn region(self, [x, y, z]: [u64; 3], shape: Region) -> Option<Region> {
-        let start = if self.kind == HOST { self.host } else { self.device };
-        let offset = z.wrapping_mul(shape.slice_pitch).wrapping_add(y.wrapping_mul(shape.pitch)).wrapping_add(x);
-        (self.kind != ARRAY).then_some(Region { address: start.wrapping_add(offset), ..shape })
-    }
-}
-
-/// A `CUDA_MEMCPY2D`.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Copy2d {
-    ends: [End2d; 2],
-    width: u64,
-    height: u64,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct End2d {
-    x: u64,
-    y: u64,
-    place: Place,
-    pitch: u64,
-}
-
-impl Copy2d {
-    fn transfer(self) -> Transfer {
-        let shape = |end: End2d| Region::pitched(0, end.pitch, self.width, self.height);
-        let [source, target] = self.ends.map(|end| end.place.region([end.x, end.y, 0], shape(end)));
-        Transfer::Copy { source, target }
-    }
-}
-
-/// A `CUDA_MEMCPY3D`, or a `CUDA_MEMCPY3D_PEER`.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Copy3d {
-    ends: [End3d; 2],
-    width: u64,
-    height: u64,
-    depth: u64,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct End3d {
-    corner: [u64; 3],
-    level: u64,
-    place: Place,
-    context: Handle,
-    pitch: u64,
-    rows: u64,
-}
-
-impl Copy3d {
-    pub(super) fn transfer(self) -> Transfer {
-        let Self { width, height, depth, .. } = self;
-        let shape = |End3d { pitch, rows, .. }| Region {
-            address: 0,
-            width,
-            height,
-            depth,
-            pitch,
-            slice_pitch: pitch.saturating_mul(rows),
+impl Transfer {
+    pub(super) fn of(copy: impl Into<Memcpy3D>) -> Self {
+        let Memcpy3D { source, target, width, height, depth } = copy.into();
+        // An array has no addresses.
+        let region = |End3D { position: [x, y, z], memory, pitch, height: rows, .. }| {
+            let start = if memory.kind == HOST { memory.host } else { memory.device };
+            let slice_pitch = pitch.saturating_mul(rows);
+            let offset = z.wrapping_mul(slice_pitch).wrapping_add(y.wrapping_mul(pitch)).wrapping_add(x);
+            let address = start.wrapping_add(offset);
+            (memory.kind != ARRAY).then_some(Region { address, width, height, depth, pitch, slice_pitch })
         };
-        let [source, target] = self.ends.map(|end| end.place.region(end.corner, shape(end)));
-        Transfer::Copy { source, target }
+        Self::Copy { source: region(source), target: region(target) }
     }
+}
 
-    pub fn has_pageable_end(&self) -> bool {
-        self.transfer().regions().any(|(region, _)| driver::pointer_attribute(MEMORY_TYPE, region.address).is_err())
-    }
+pub fn has_pageable_end(copy: Memcpy3D) -> bool {
+    Transfer::of(copy).regions().any(|(region, _)| driver::pointer_attribute(MEMORY_TYPE, region.address).is_err())
 }

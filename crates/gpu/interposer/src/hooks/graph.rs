@@ -1,9 +1,11 @@
 //! Instantiating, changing and launching graphs.
 
-use super::copy::{self, Copy3d, Order};
+use softwarp_abi::copy::{Memcpy3D, MemsetParams};
+
+use super::copy::{self, Order, Transfer};
 use super::{Call, Out, hooks, stream};
 use crate::driver::{self, Handle, SUCCESS, Status, real};
-use crate::graph::{FillNode, Node};
+use crate::graph::{Node, launch_of};
 
 hooks! {
     fn cuGraphInstantiateWithFlags | cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz
@@ -45,20 +47,20 @@ fn launch(call: &Call, executable: Handle, stream: Handle) -> Status {
 
 fn run(call: &Call, node: &Node, stream: Handle) -> Status {
     match node {
-        Node::Kernel(kernel, attributes) => call.with(|state| state.launch(&kernel.launch(attributes, stream))),
+        Node::Kernel(kernel, attributes) => call.with(|state| state.launch(&launch_of(kernel, attributes, stream))),
         Node::Copy(description) => {
-            let real = &|| real!(cuMemcpy3DAsync_v2(description: &Copy3d, stream: Handle));
-            copy::transfer(&Call { real, ..*call }, Order::Stream(stream), description.transfer())
+            let real = &|| real!(cuMemcpy3DAsync_v2(description: &Memcpy3D, stream: Handle));
+            copy::transfer(&Call { real, ..*call }, Order::Stream(stream), Transfer::of(*description))
         }
         Node::Fill(node) => {
-            let work = copy::fill(node.target, node.pitch, node.element.into(), node.width, node.height);
+            let work = copy::fill(node.address, node.pitch, node.element_size.into(), node.width, node.height);
             copy::transfer(&Call { real: &|| fill(node, stream), ..*call }, Order::Stream(stream), work)
         }
     }
 }
 
-fn fill(node: &FillNode, stream: Handle) -> Status {
-    let FillNode { target, value, element, width, height, .. } = *node;
+fn fill(node: &MemsetParams, stream: Handle) -> Status {
+    let MemsetParams { address: target, value, element_size: element, width, height, .. } = *node;
     let pitch = node.pitch.max(width * u64::from(element));
     let byte = value as u8;
     let half = value as u16;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use softwarp_device::{Error, Event, Function, HintValue, KernelLaunch, LaunchConfig, Result, Stream, ensure};
+pub use softwarp_abi::launch::LaunchAttribute;
+use softwarp_device::{Error, Event, Function, KernelLaunch, LaunchConfig, Result, Stream, ensure};
 
 use super::function;
 use crate::abi::{Dim3, In};
@@ -16,51 +17,29 @@ pub type Arguments = In<In<u8>>;
 pub mod attribute {
     use softwarp_device::HintValue;
 
-    pub const ACCESS_POLICY_WINDOW: u32 = 1;
-    pub const COOPERATIVE: u32 = 2;
-    pub const SYNCHRONIZATION_POLICY: u32 = 3;
-    pub const CLUSTER: u32 = 4;
-    pub const PROGRAMMATIC_SERIALIZATION: u32 = 6;
-    pub const PROGRAMMATIC_EVENT: u32 = 7;
-    pub const PRIORITY: u32 = 8;
-    pub const SYNC_DOMAIN_MAP: u32 = 9;
-    pub const SYNC_DOMAIN: u32 = 10;
-    pub const COMPLETION_EVENT: u32 = 12;
-    pub const DEVICE_UPDATABLE: u32 = 13;
-    pub const LAST: u32 = 16;
+    pub use softwarp_abi::attribute::launch::*;
 
     pub fn value(integers: &[u32]) -> HintValue {
         std::array::from_fn(|index| integers.get(index).copied().unwrap_or(0))
     }
 }
 
-/// `cudaLaunchAttribute`
-#[derive(Clone, Copy)]
-#[repr(C, align(8))]
-pub struct LaunchAttribute {
-    pub id: u32,
-    pub padding: u32,
-    pub value: HintValue,
-}
-
-impl LaunchAttribute {
-    /// Changes `config` if the attribute means anything here. Returns any event that it wants recorded.
-    pub fn apply(&self, config: &mut LaunchConfig) -> Result<Option<Arc<Event>>> {
-        let [first, second, third, ..] = self.value;
-        match self.id {
-            attribute::COOPERATIVE => config.cooperative = first != 0,
-            attribute::CLUSTER => config.cluster = Some([first, second, third]),
-            attribute::PROGRAMMATIC_SERIALIZATION => config.early_start = first != 0,
-            attribute::PROGRAMMATIC_EVENT | attribute::COMPLETION_EVENT => {
-                return Handle::from_bits(u64::from(second) << 32 | u64::from(first)).get().map(Some);
-            }
-            attribute::DEVICE_UPDATABLE if first != 0 => {
-                return Err(softwarp_device::report::unsupported("kernel nodes that the device updates"));
-            }
-            id => ensure(id <= attribute::LAST, Error::InvalidValue)?,
+/// Changes `config` if the attribute means anything here. Returns any event that it wants recorded.
+pub fn apply(attribute: &LaunchAttribute, config: &mut LaunchConfig) -> Result<Option<Arc<Event>>> {
+    let [first, second, third, ..] = attribute.value;
+    match attribute.id {
+        attribute::COOPERATIVE => config.cooperative = first != 0,
+        attribute::CLUSTER => config.cluster = Some([first, second, third]),
+        attribute::PROGRAMMATIC_SERIALIZATION => config.early_start = first != 0,
+        attribute::PROGRAMMATIC_EVENT | attribute::COMPLETION_EVENT => {
+            return Handle::from_bits(u64::from(second) << 32 | u64::from(first)).get().map(Some);
         }
-        Ok(None)
+        attribute::DEVICE_UPDATABLE if first != 0 => {
+            return Err(softwarp_device::report::unsupported("kernel nodes that the device updates"));
+        }
+        id => ensure(id <= attribute::LAST, Error::InvalidValue)?,
     }
+    Ok(None)
 }
 
 /// `cudaLaunchConfig_t`
@@ -81,7 +60,7 @@ impl ExtendedConfig {
         let mut config = plain_config(self.grid, self.block, self.dynamic_shared);
         let mut events = Vec::new();
         for attribute in self.attributes.slice(self.attribute_count as usize)? {
-            events.extend(attribute.apply(&mut config)?);
+            events.extend(apply(attribute, &mut config)?);
         }
         Ok((config, events))
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::{fs, slice};
 
+use softwarp_abi::jit_option::{ERROR_LOG, INFO_LOG};
 use softwarp_device::{Allocation, Error, FunctionAttribute, Kernel, Library, LoadError, MemoryKind, Result, ensure};
 use softwarp_ptx::fatbin;
 
@@ -77,13 +78,10 @@ pub fn refusal(error: LoadError) -> Error {
 pub struct JitOptions(pub In<u32>, pub Out<u64>, pub u32);
 
 impl JitOptions {
-    const INFO_LOG: u32 = 3;
-    const ERROR_LOG: u32 = 5;
-
     /// Writes the logs that the options ask for, and passes `outcome` on. The other options tune NVIDIA's compiler.
     pub fn finish<T>(&self, outcome: Result<T, LoadError>) -> Result<T> {
-        self.write_log(Self::INFO_LOG, "")?;
-        self.write_log(Self::ERROR_LOG, outcome.as_ref().err().map_or("", |error| &error.message))?;
+        self.write_log(INFO_LOG, "")?;
+        self.write_log(ERROR_LOG, outcome.as_ref().err().map_or("", |error| &error.message))?;
         outcome.map_err(refusal)
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use softwarp_abi::NON_BLOCKING;
 use softwarp_device::{Error, Event, HintValue, HostFunction, Result, Stream, StreamKind, Work, ensure};
 
 use super::launch::attribute;
@@ -9,7 +10,6 @@ use crate::abi::{In, Out};
 use crate::handle::Handle;
 use crate::thread;
 
-const NON_BLOCKING: u32 = 1;
 const WAIT_EXTERNAL: u32 = 1;
 
 /// `cudaHostNodeParams`: a function of the program's and its argument.

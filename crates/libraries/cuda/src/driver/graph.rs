@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 
+use softwarp_abi::launch::KernelNodeParamsV2;
 use softwarp_device::{Context, Error, Graph, GraphExec, Kernel, Node, NodeType, Result, Stream, Work, ensure};
 
 use super::context::named_or_current;
@@ -9,30 +10,25 @@ use crate::abi::{In, Out};
 use crate::cudart::capture;
 use crate::cudart::graph::params::{self, FillParams, KernelParams, NodeParams};
 use crate::cudart::graph::{NodeList, add, exec, topology};
+use crate::cudart::launch::Arguments;
 use crate::handle::Handle;
 use crate::texture::driver_copy::Copy3D;
 use crate::thread;
 
 type NewNode = Out<Handle<Node>>;
 
-/// `CUDA_KERNEL_NODE_PARAMS_v2`
 #[derive(Clone, Copy)]
-#[repr(C)]
-pub struct NewKernelParams {
-    launch: KernelParams,
-    /// With the context, it stands in for a function that is null.
-    kernel: Handle<Kernel>,
-    context: Handle<Context>,
-}
+#[repr(transparent)]
+pub struct NewKernelParams(KernelNodeParamsV2<Arguments, In<u64>>);
 
 impl NewKernelParams {
     fn work(&self, previous: Option<&Work>) -> Result<Work> {
-        if self.launch.function != 0 {
-            return self.launch.work(previous);
+        let KernelNodeParamsV2 { mut launch, kernel, context } = self.0;
+        if launch.function == 0 {
+            let kernel = Handle::<Kernel>::from_bits(kernel).get().map_err(|_| Error::InvalidValue)?;
+            launch.function = Handle::lend(&named_or_current(Handle::from_bits(context))?.function(&kernel)?).bits();
         }
-        let kernel = self.kernel.get().map_err(|_| Error::InvalidValue)?;
-        let function = Handle::lend(&named_or_current(self.context)?.function(&kernel)?).bits();
-        KernelParams { function, ..self.launch }.work(previous)
+        KernelParams(launch).work(previous)
     }
 }
 
@@ -98,7 +94,8 @@ driver_api!(
         let function = params::launch_of(&node)?.function().clone();
         let kernel = Handle::lend(function.kernel());
         let context = Handle::lend(&function.module().context()?);
-        answer.set(NewKernelParams { launch: kernel_params(&node)?, kernel, context })
+        let launch = kernel_params(&node)?.0;
+        answer.set(NewKernelParams(KernelNodeParamsV2 { launch, kernel: kernel.bits(), context: context.bits() }))
     }
 
     #[since(10000)]

@@ -1,9 +1,7 @@
 //! Finding the driver's functions by name, and refusing its private tables.
 
-use std::ffi::{CStr, c_int, c_void};
-use std::mem::MaybeUninit;
-
 use softwarp_device::{Error, Result, ensure, report};
+use softwarp_os::loader;
 
 use crate::abi::{Out, Text};
 use crate::export::{self, Plain};
@@ -12,17 +10,8 @@ use crate::{process, thread};
 /// Whether one of NVIDIA's compilers made this call. They ask for a private table, and do well without it.
 fn is_called_by_compiler() -> bool {
     const DEPTH: usize = 24;
-    let mut frames = [std::ptr::null_mut::<c_void>(); DEPTH];
-    // SAFETY: the array has room for that many addresses.
-    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), DEPTH as c_int) };
-    frames.iter().take(count as usize).any(|&frame| {
-        let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-        // SAFETY: when `dladdr` succeeds it has filled in `info`, whose file name is a string.
-        let file = unsafe {
-            (libc::dladdr(frame, info.as_mut_ptr()) != 0).then(|| CStr::from_ptr(info.assume_init().dli_fname))
-        };
-        file.is_some_and(|file| ["libnvrtc", "libnvJitLink"].iter().any(|name| file.to_string_lossy().contains(name)))
-    })
+    let mut callers = loader::return_addresses().into_iter().take(DEPTH).filter_map(loader::locate);
+    callers.any(|(file, _)| ["libnvrtc", "libnvJitLink"].iter().any(|name| file.to_string_lossy().contains(name)))
 }
 
 driver_api!(

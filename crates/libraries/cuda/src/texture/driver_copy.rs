@@ -1,5 +1,7 @@
 //! The driver API's copies that can have an array at one end: those in two and three dimensions, and runs of bytes.
 
+use softwarp_abi::copy::memory_type::{ARRAY, DEVICE, HOST, UNIFIED};
+use softwarp_abi::copy::{CopyMemory, End3D, Memcpy2D, Memcpy3D};
 use softwarp_device::texture::Array;
 use softwarp_device::{Direction, Error, Region, Result, Stream, Transfer};
 
@@ -11,114 +13,60 @@ use crate::cudart::copy::{Extent, PitchedPointer, check_pitch, transfer};
 use crate::handle::Handle;
 use crate::thread::{self, DEFAULT_STREAM};
 
-// `CUmemorytype`
-const HOST: u32 = 1;
-const DEVICE: u32 = 2;
-const ARRAY: u32 = 3;
-const UNIFIED: u32 = 4;
-
-/// The fields that say which memory one end of a copy lies in.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Memory {
-    kind: u32,
-    host: u64,
-    device: u64,
-    array: Handle<Array>,
-}
-
-/// One end of a `CUDA_MEMCPY2D`. Here and below, x and the width count bytes.
 #[derive(Clone, Copy)]
-#[repr(C)]
-struct End2D {
-    position: [u64; 2],
-    memory: Memory,
-    pitch: u64,
-}
+#[repr(transparent)]
+pub struct Copy2D(Memcpy2D);
 
-/// `CUDA_MEMCPY2D`
 #[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Copy2D {
-    source: End2D,
-    target: End2D,
-    width: u64,
-    height: u64,
-}
+#[repr(transparent)]
+pub struct Copy3D(Memcpy3D);
 
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct End3D {
-    position: [u64; 3],
-    level: u64,
-    memory: Memory,
-    /// Only in a copy between peers, and not needed, since all contexts share their addresses.
-    context: u64,
-    pitch: u64,
-    height: u64,
-}
-
-/// `CUDA_MEMCPY3D` or `CUDA_MEMCPY3D_PEER`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Copy3D {
-    source: End3D,
-    target: End3D,
-    extent: Extent,
-}
-
-impl End3D {
-    fn region(&self, extent: Extent) -> Result<Region> {
-        let address = match self.memory.kind {
-            HOST => self.memory.host,
-            DEVICE | UNIFIED => self.memory.device,
-            ARRAY => {
-                return self.memory.array.get()?.region(self.position, [extent.width, extent.height, extent.depth]);
-            }
-            _ => return Err(Error::InvalidValue),
-        };
-        // A pitch or a height of 0 leaves no gaps.
-        let pitch = if self.pitch == 0 { extent.width } else { self.pitch };
-        let height = if self.height == 0 { extent.height } else { self.height };
-        let region = PitchedPointer { address, pitch, width: extent.width, height }.region(self.position, extent);
-        check_pitch(region).map_err(|_| Error::InvalidValue)
-    }
+/// The context of a copy between peers is not needed, since all contexts share their addresses.
+fn region(end: &End3D, extent: Extent) -> Result<Region> {
+    let address = match end.memory.kind {
+        HOST => end.memory.host,
+        DEVICE | UNIFIED => end.memory.device,
+        ARRAY => {
+            let array = Handle::<Array>::from_bits(end.memory.array).get()?;
+            return array.region(end.position, [extent.width, extent.height, extent.depth]);
+        }
+        _ => return Err(Error::InvalidValue),
+    };
+    // A pitch or a height of 0 leaves no gaps.
+    let pitch = if end.pitch == 0 { extent.width } else { end.pitch };
+    let height = if end.height == 0 { extent.height } else { end.height };
+    let region = PitchedPointer { address, pitch, width: extent.width, height }.region(end.position, extent);
+    check_pitch(region).map_err(|_| Error::InvalidValue)
 }
 
 impl Copy3D {
     pub fn of(transfer: &Transfer) -> Self {
         let end = |region: &Region, is_device: bool| {
             let memory = match is_device {
-                true => Memory { kind: DEVICE, device: region.address, ..Memory::default() },
-                false => Memory { kind: HOST, host: region.address, ..Memory::default() },
+                true => CopyMemory { kind: DEVICE, device: region.address, ..CopyMemory::default() },
+                false => CopyMemory { kind: HOST, host: region.address, ..CopyMemory::default() },
             };
             let height = region.slice_pitch.checked_div(region.pitch).unwrap_or(region.height);
             End3D { memory, pitch: region.pitch, height, ..End3D::default() }
         };
-        let source = &transfer.info().source;
-        let target = &transfer.info().target;
-        let direction = transfer.direction();
-        let extent = Extent { width: source.width, height: source.height, depth: source.depth };
-        Self { source: end(source, direction.is_from_device()), target: end(target, direction.is_to_device()), extent }
+        let Region { width, height, depth, .. } = transfer.info().source;
+        let source = end(&transfer.info().source, transfer.direction().is_from_device());
+        let target = end(&transfer.info().target, transfer.direction().is_to_device());
+        Self(Memcpy3D { source, target, width, height, depth })
     }
 
     pub fn transfer(&self) -> Result<Transfer> {
+        let Memcpy3D { source, target, width, height, depth } = self.0;
+        let extent = Extent { width, height, depth };
         let is_device = |end: &End3D| matches!(end.memory.kind, DEVICE | ARRAY);
-        let direction = Direction::between(is_device(&self.source), is_device(&self.target));
-        transfer(self.target.region(self.extent)?, self.source.region(self.extent)?, direction)
+        let direction = Direction::between(is_device(&source), is_device(&target));
+        transfer(region(&target, extent)?, region(&source, extent)?, direction)
     }
 }
 
 impl Copy2D {
     fn transfer(self) -> Result<Transfer> {
-        let end = |End2D { position: [x, y], memory, pitch }| End3D {
-            position: [x, y, 0],
-            memory,
-            pitch,
-            ..End3D::default()
-        };
-        let extent = Extent { width: self.width, height: self.height, depth: 1 };
-        Copy3D { source: end(self.source), target: end(self.target), extent }.transfer()
+        Copy3D(self.0.into()).transfer()
     }
 }
 

@@ -6,7 +6,7 @@ use super::params::{self, AllocationParams, FillParams, KernelParams, NodeParams
 use super::{NodeList, add};
 use crate::abi::{In, Out};
 use crate::cudart::copy::{self, Copy3D};
-use crate::cudart::launch::{LaunchAttribute, attribute};
+use crate::cudart::launch::{self, LaunchAttribute, attribute};
 use crate::cudart::stream::HostCall;
 use crate::handle::Handle;
 use crate::{process, thread};
@@ -92,7 +92,7 @@ runtime_api!(
         let value = value.get()?;
         let launch = params::launch_of(&node)?;
         let mut config = *launch.config();
-        LaunchAttribute { id, padding: 0, value }.apply(&mut config)?;
+        launch::apply(&LaunchAttribute { id, padding: 0, value }, &mut config)?;
         node.set_work(Work::Launch(launch.with_config(config)?))?;
         node.hints().lock().set(id, value);
         Ok(())

@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use softwarp_abi::copy::MemsetParams;
+use softwarp_abi::launch::KernelNodeParams;
 use softwarp_device::{
     Error, Event, Fill, Function, Graph, KernelLaunch, LaunchConfig, Node, NodeType, Region, Result, Work, ensure,
     report,
@@ -17,17 +19,9 @@ use crate::cudart::{function, registration};
 use crate::handle::Handle;
 use crate::thread;
 
-/// `cudaKernelNodeParams`
 #[derive(Clone, Copy)]
-#[repr(C)]
-pub struct KernelParams {
-    pub function: u64,
-    pub grid: Dim3,
-    pub block: Dim3,
-    pub dynamic_shared: u32,
-    pub arguments: Arguments,
-    pub extra: In<u64>,
-}
+#[repr(transparent)]
+pub struct KernelParams(pub KernelNodeParams<Arguments, In<u64>>);
 
 /// A copy of a launch's arguments and pointers to each, which the program may read and change.
 struct LentArguments {
@@ -40,11 +34,9 @@ impl KernelParams {
     pub fn work(&self, previous: Option<&Work>) -> Result<Work> {
         let attributes =
             if let Some(Work::Launch(launch)) = previous { *launch.config() } else { LaunchConfig::default() };
-        let grid = self.grid.0;
-        let block = self.block.0;
-        let dynamic_shared = self.dynamic_shared.into();
-        let config = LaunchConfig { grid, block, dynamic_shared, ..attributes };
-        launch::prepare(function::resolve(self.function)?, config, self.arguments, self.extra).map(Work::Launch)
+        let KernelNodeParams { function, grid, block, dynamic_shared, arguments, extra } = self.0;
+        let config = LaunchConfig { grid: grid.0, block: block.0, dynamic_shared: dynamic_shared.into(), ..attributes };
+        launch::prepare(function::resolve(function)?, config, arguments, extra).map(Work::Launch)
     }
 
     /// `name` gives the function's name in the caller's API. The arguments stay valid until the next query.
@@ -63,7 +55,8 @@ impl KernelParams {
         let LaunchConfig { grid, block, dynamic_shared, .. } = *launch.config();
         let function = name(launch.function());
         let dynamic_shared = dynamic_shared as u32;
-        Ok(Self { function, grid: Dim3(grid), block: Dim3(block), dynamic_shared, arguments, extra: In::default() })
+        let extra = In::default();
+        Ok(Self(KernelNodeParams { function, grid: Dim3(grid), block: Dim3(block), dynamic_shared, arguments, extra }))
     }
 
     pub fn for_runtime(node: &Node) -> Result<Self> {
@@ -80,31 +73,23 @@ pub fn launch_of(node: &Node) -> Result<KernelLaunch> {
     }
 }
 
-/// `cudaMemsetParams`
 #[derive(Clone, Copy)]
-#[repr(C)]
-pub struct FillParams {
-    address: u64,
-    pitch: u64,
-    value: u32,
-    element_size: u32,
-    /// In elements.
-    width: u64,
-    height: u64,
-}
+#[repr(transparent)]
+pub struct FillParams(MemsetParams);
 
 impl FillParams {
     pub fn work(&self) -> Result<Work> {
-        let width = self.width.saturating_mul(self.element_size.into());
-        let region = Region::pitched(self.address, self.pitch, width, self.height);
+        let MemsetParams { address, pitch, value, element_size, width, height } = self.0;
+        let region = Region::pitched(address, pitch, width.saturating_mul(element_size.into()), height);
         ensure(!region.is_empty(), Error::InvalidValue)?;
-        copy::fill(region, self.value, self.element_size).map(Work::Fill)
+        copy::fill(region, value, element_size).map(Work::Fill)
     }
 
     pub fn of(fill: &Fill) -> Self {
         let Region { address, pitch, width, height, .. } = *fill.region();
         let element_size = fill.element_size();
-        Self { address, pitch, value: fill.value(), element_size, width: width / u64::from(element_size), height }
+        let width = width / u64::from(element_size);
+        Self(MemsetParams { address, pitch, value: fill.value(), element_size, width, height })
     }
 }
 

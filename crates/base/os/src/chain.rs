@@ -5,11 +5,17 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
 
 const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// Is given the address and the registers of a fault, and returns whether the thread can go on.
+pub(crate) type Resolver = fn(u64, &mut libc::ucontext_t) -> bool;
+
+static RESOLVER: OnceLock<Resolver> = OnceLock::new();
 
 /// When all are in use, the last is used again.
 static ENTRIES: [Handler; 8] =
@@ -33,26 +39,14 @@ impl Displaced {
 
 /// Installs the handler, or puts it back in front if the program has replaced it. When it is there already, this
 /// costs one system call.
-pub fn install() {
-    static INSTALLING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+pub(crate) fn install(resolver: Resolver) {
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    RESOLVER.get_or_init(|| resolver);
     if !is_ours(&current(libc::SIGSEGV)) {
         let _alone = INSTALLING.lock();
         for (signal, displaced) in SIGNALS.into_iter().zip(&DISPLACED) {
             take_over(signal, displaced);
         }
-    }
-}
-
-/// Leaves the program's signals to its own threads. For every thread that we start.
-pub fn block_program_signals() {
-    // SAFETY: the set is initialised before it is read.
-    unsafe {
-        let mut set = mem::zeroed();
-        libc::sigfillset(&mut set);
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGPROF] {
-            libc::sigdelset(&mut set, signal);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &set, ptr::null_mut());
     }
 }
 
@@ -89,12 +83,26 @@ fn take_over(signal: c_int, displaced: &[Displaced]) {
     unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
 }
 
+/// The interrupted code may be about to read `errno`.
+fn keeping_errno<T>(body: impl FnOnce() -> T) -> T {
+    // SAFETY: every thread has an `errno` of its own, for as long as it lives.
+    unsafe {
+        let errno = libc::__errno_location();
+        let before = *errno;
+        let result = body();
+        *errno = before;
+        result
+    }
+}
+
 extern "C" fn entry<const INDEX: usize>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the system passes valid pointers, and a positive code means that it raised the signal for an address.
     let address = unsafe { info.as_ref().filter(|info| info.si_code > 0).map(|info| info.si_addr() as u64) };
     // SAFETY: as above; nothing else refers to the context while the handler runs.
     let registers = unsafe { context.cast::<libc::ucontext_t>().as_mut() };
-    if address.zip(registers).is_some_and(|(address, registers)| super::handle(address, registers)) {
+    if let (Some(address), Some(registers), Some(resolve)) = (address, registers, RESOLVER.get())
+        && keeping_errno(|| resolve(address, registers))
+    {
         return;
     }
     let displaced = &DISPLACED[usize::from(signal == libc::SIGBUS)][INDEX];

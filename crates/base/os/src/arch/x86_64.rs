@@ -2,11 +2,16 @@
 
 use std::arch::{asm, naked_asm};
 
-use super::Outcome;
+/// What [`enter`] returns, in two registers.
+#[repr(C)]
+pub(crate) struct Outcome {
+    pub value: u64,
+    pub faulted: u64,
+}
 
 /// Saves the registers that a callee preserves, leaves the stack pointer in `guard`, and calls the function.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn enter(
+pub(crate) unsafe extern "C" fn enter(
     function: unsafe extern "C" fn(*mut u8) -> u64,
     argument: *mut u8,
     guard: *mut usize,
@@ -27,8 +32,22 @@ unsafe extern "C" fn leave() {
     naked_asm!("add rsp, 8; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret")
 }
 
+/// Calls `function(argument)` on the stack that ends at `top`. A backtrace taken there goes on into the caller's stack.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(argument: *mut u8, function: unsafe extern "C" fn(*mut u8), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16",
+        "mov rbp, rsp; .cfi_def_cfa_register rbp",
+        "mov rsp, rdx; call rsi",
+        "leave; .cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// Makes an interrupted thread return from the [`enter`] that left `stack`.
-pub(super) fn abandon(context: &mut libc::ucontext_t, stack: usize, address: u64) {
+pub(crate) fn abandon(context: &mut libc::ucontext_t, stack: usize, address: u64) {
     let registers = &mut context.uc_mcontext.gregs;
     registers[libc::REG_RSP as usize] = stack as i64;
     registers[libc::REG_RIP as usize] = leave as *const () as i64;
@@ -36,11 +55,11 @@ pub(super) fn abandon(context: &mut libc::ucontext_t, stack: usize, address: u64
     registers[libc::REG_RDX as usize] = 1;
 }
 
-pub(super) fn program_counter(context: &libc::ucontext_t) -> u64 {
+pub(crate) fn program_counter(context: &libc::ucontext_t) -> u64 {
     context.uc_mcontext.gregs[libc::REG_RIP as usize] as u64
 }
 
-pub(super) fn writes(context: &libc::ucontext_t) -> bool {
+pub(crate) fn writes(context: &libc::ucontext_t) -> bool {
     const WRITE: i64 = 2;
     context.uc_mcontext.gregs[libc::REG_ERR as usize] & WRITE != 0
 }

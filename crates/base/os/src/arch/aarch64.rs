@@ -2,11 +2,16 @@
 
 use std::arch::{asm, naked_asm};
 
-use super::Outcome;
+/// What [`enter`] returns, in two registers.
+#[repr(C)]
+pub(crate) struct Outcome {
+    pub value: u64,
+    pub faulted: u64,
+}
 
 /// Saves the registers that a callee preserves, leaves the stack pointer in `guard`, and calls the function.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn enter(
+pub(crate) unsafe extern "C" fn enter(
     function: unsafe extern "C" fn(*mut u8) -> u64,
     argument: *mut u8,
     guard: *mut usize,
@@ -36,8 +41,22 @@ unsafe extern "C" fn leave() {
     )
 }
 
+/// Calls `function(argument)` on the stack that ends at `top`. A backtrace taken there goes on into the caller's stack.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_on_stack(argument: *mut u8, function: unsafe extern "C" fn(*mut u8), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8",
+        "mov x29, sp; .cfi_def_cfa_register x29",
+        "mov sp, x2; blr x1",
+        "mov sp, x29; ldp x29, x30, [sp], #16; .cfi_def_cfa sp, 0",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// Makes an interrupted thread return from the [`enter`] that left `stack`.
-pub(super) fn abandon(context: &mut libc::ucontext_t, stack: usize, address: u64) {
+pub(crate) fn abandon(context: &mut libc::ucontext_t, stack: usize, address: u64) {
     let registers = &mut context.uc_mcontext;
     registers.sp = stack as u64;
     registers.pc = leave as *const () as u64;
@@ -45,12 +64,12 @@ pub(super) fn abandon(context: &mut libc::ucontext_t, stack: usize, address: u64
     registers.regs[1] = 1;
 }
 
-pub(super) fn program_counter(context: &libc::ucontext_t) -> u64 {
+pub(crate) fn program_counter(context: &libc::ucontext_t) -> u64 {
     context.uc_mcontext.pc
 }
 
 /// Finds the exception syndrome among the records that follow the general registers.
-pub(super) fn writes(context: &libc::ucontext_t) -> bool {
+pub(crate) fn writes(context: &libc::ucontext_t) -> bool {
     const SYNDROME_RECORD: u32 = 0x4553_5201;
     const WRITE: u32 = 1 << 6;
     const RECORD_WORDS: usize = 1024;

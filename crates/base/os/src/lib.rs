@@ -1,0 +1,15 @@
+//! What softwarp needs of Linux: mappings, signals, the dynamic loader and `/proc`.
+//!
+//! Most of this runs inside the user's process, and must leave its signal handlers, its signal masks and its
+//! floating-point mode working as they would without us.
+
+#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "arch/aarch64.rs")]
+mod arch;
+mod chain;
+pub mod fault;
+pub mod loader;
+pub mod memory;
+pub mod process;
+
+pub use arch::DefaultFloatMode;
