@@ -119,7 +119,8 @@ impl Cfg {
         let mut known = EntityVec::filled(false, self.dominator.len());
         known[Function::ENTRY] = true;
         let mut changed = true;
-        while std::mem::take(&mut changed) {
+        while changed {
+            changed = false;
             for &block in &self.order[1..] {
                 let sources = self.predecessors[block].iter().copied().filter(|&source| known[source]);
                 let Some(common) = sources.reduce(|a, b| self.common_dominator(a, b)) else { continue };

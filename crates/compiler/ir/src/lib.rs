@@ -4,7 +4,11 @@
 //! to read the bits. Blocks take parameters in place of phi nodes. Common PTX instructions lower to the primitives
 //! of [`Op`]; the long tail are [`Intrinsic`]s, which both engines hand to the same Rust functions.
 
+#![forbid(unsafe_code)]
+
+mod builder;
 pub mod cfg;
+pub mod dataflow;
 mod entity;
 pub mod eval;
 pub mod float;
@@ -19,6 +23,7 @@ pub mod substitution;
 mod text;
 mod verify;
 
+pub use builder::{Builder, Emit, rewrite_instructions};
 pub use entity::{Block, Entity, EntityVec, Func, Inst, Loc, Slot, Value, Var};
 pub use function::{BlockData, Edge, Function, InstData, Terminator, Values};
 pub use intrinsic::Intrinsic;

@@ -6,7 +6,9 @@
 use rustc_hash::FxHashMap;
 use softwarp_ir::ssa::Slots;
 use softwarp_ir::substitution::Substitution;
-use softwarp_ir::{Block, Edge, Entity, Function, Inst, InstData, Loc, Op, Slot, Terminator, Type, Value, Values};
+use softwarp_ir::{
+    Block, Edge, Emit, Entity, Function, Inst, InstData, Loc, Op, Slot, Terminator, Type, Value, Values,
+};
 
 use crate::context::Fact;
 use crate::locations::Locations;
@@ -74,14 +76,6 @@ impl Builder {
         (self.function, self.fusable)
     }
 
-    pub fn emit(&mut self, op: Op, args: &[Value], result_types: &[Type]) -> Values {
-        let inst = self.function.add_inst(op, args, result_types, self.loc);
-        self.definitions.resize(self.function.types.len() - result_types.len(), None);
-        self.definitions.resize(self.function.types.len(), Some(inst));
-        self.emitted.push(inst);
-        self.function.insts[inst].results.clone()
-    }
-
     /// `None` for a value that comes from another block.
     pub fn definition(&self, value: Value) -> Option<&InstData> {
         self.definitions.get(value.index()).copied().flatten().map(|inst| &self.function.insts[inst])
@@ -100,7 +94,7 @@ impl Builder {
 
     pub fn read(&mut self, register: u64, ty: Type) -> Value {
         if let Some(&bits) = self.constants.get(&register) {
-            return self.emit(Op::Const(bits), &[], &[ty])[0];
+            return self.leaf(Op::Const(bits), ty);
         }
         let slot = self.slot(register, ty);
         self.slots.read(&mut self.function, self.block, slot)
@@ -137,7 +131,7 @@ impl Builder {
                 let (register, new) = self.written[index];
                 let ty = self.function.types[new];
                 let [if_true, if_false] = guard.order(new, self.read(register, ty));
-                self.written[index].1 = self.emit(Op::Select, &[guard.predicate, if_true, if_false], &[ty])[0];
+                self.written[index].1 = self.select(guard.predicate, if_true, if_false);
             }
             self.commit();
         } else {
@@ -186,5 +180,19 @@ impl Builder {
 
     fn slot(&mut self, register: u64, ty: Type) -> Slot {
         *self.registers.entry(register).or_insert_with(|| self.slots.declare(ty))
+    }
+}
+
+impl Emit for Builder {
+    fn function(&self) -> &Function {
+        &self.function
+    }
+
+    fn emit(&mut self, op: Op, args: &[Value], result_types: &[Type]) -> Values {
+        let inst = self.function.add_inst(op, args, result_types, self.loc);
+        self.definitions.resize(self.function.types.len() - result_types.len(), None);
+        self.definitions.resize(self.function.types.len(), Some(inst));
+        self.emitted.push(inst);
+        self.function.insts[inst].results.clone()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul};
 
-use softwarp_ir::float::{Format, Rounding};
+use softwarp_ir::float::{Format, Rounding, narrow_bf16, narrow_f16, widen_bf16, widen_f16};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -127,7 +127,6 @@ macro_rules! integers {
 
 integers!(i8: through i8, u8: through u8, i32: through i64, i64: through i64);
 
-/// The conversions of 16-bit floats have no branch that cannot become a select, so that loops over them vectorise.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(crate) struct F16(pub u16);
@@ -140,56 +139,26 @@ pub(crate) struct Bf16(pub u16);
 #[repr(transparent)]
 pub(crate) struct Fp8<const EXPONENT_BITS: u32>(u8);
 
-const SIGN: u32 = 1 << 31;
-const NAN: u32 = 0x7fff;
-
-impl F16 {
-    /// How many more bits of fraction an `f32` has, and how much greater its exponent's bias is.
-    const SHIFT: u32 = 13;
-    const REBIAS: u32 = (127 - 15) << 23;
-    const INFINITY: u32 = 0x7c00;
-    const MIN_NORMAL: f32 = 1.0 / 16384.0;
-}
-
 impl Element for F16 {
     #[inline(always)]
     fn widen<R: Real>(self) -> R {
-        let sign = u32::from(self.0) << 16 & SIGN;
-        let magnitude = u32::from(self.0 & 0x7fff);
-        let normal = (magnitude << Self::SHIFT) + Self::REBIAS;
-        let subnormal = (magnitude as i32 as f32 * (Self::MIN_NORMAL / 1024.0)).to_bits();
-        let finite = if magnitude < 0x400 { subnormal } else { normal };
-        let bits = if magnitude >= Self::INFINITY { normal + Self::REBIAS } else { finite };
-        R::from_f32(f32::from_bits(sign | bits))
+        R::from_f32(widen_f16(self.0.into()))
     }
 
     fn narrow<R: Real>(value: R) -> Self {
-        let value = value.to_f32();
-        let sign = (value.to_bits() & SIGN) >> 16;
-        let magnitude = value.abs();
-        // Adding a half leaves a subnormal's bits, rounded, at the end of the fraction.
-        let subnormal = (magnitude + 0.5).to_bits().wrapping_sub(0.5_f32.to_bits());
-        let normal = shift_to_nearest(magnitude.to_bits().wrapping_sub(Self::REBIAS), Self::SHIFT);
-        let bits = if magnitude < Self::MIN_NORMAL { subnormal } else { normal.min(Self::INFINITY) };
-        Self(if value.is_nan() { NAN } else { sign | bits } as u16)
+        Self(narrow_f16(value.to_f32()) as u16)
     }
 }
 
 impl Element for Bf16 {
     #[inline(always)]
     fn widen<R: Real>(self) -> R {
-        R::from_f32(f32::from_bits(u32::from(self.0) << 16))
+        R::from_f32(widen_bf16(self.0.into()))
     }
 
     fn narrow<R: Real>(value: R) -> Self {
-        let value = value.to_f32();
-        Self(if value.is_nan() { NAN } else { shift_to_nearest(value.to_bits(), 16) } as u16)
+        Self(narrow_bf16(value.to_f32()) as u16)
     }
-}
-
-/// Drops low bits, and rounds ties to even.
-fn shift_to_nearest(bits: u32, shift: u32) -> u32 {
-    bits.wrapping_add((1 << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift
 }
 
 impl<const EXPONENT_BITS: u32> Fp8<EXPONENT_BITS> {
@@ -203,25 +172,5 @@ impl<const EXPONENT_BITS: u32> Element for Fp8<EXPONENT_BITS> {
 
     fn narrow<R: Real>(value: R) -> Self {
         Self(Self::FORMAT.encode_finite(value.to_f64(), Rounding::Nearest) as u8)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn halves_convert_as_the_general_code_does() {
-        let same = |ours: f64, theirs: f64| ours.to_bits() == theirs.to_bits() || (ours.is_nan() && theirs.is_nan());
-        for bits in 0..=u16::MAX {
-            assert!(same(F16(bits).widen(), Format::F16.decode(bits.into())), "{bits:#x}");
-            assert!(same(Bf16(bits).widen(), Format::Bf16.decode(bits.into())), "{bits:#x}");
-            for low in [0, 1, 0xfff, 0x1000, 0x1001, 0x3000, 0x7fff, 0x8000, 0x8001] {
-                let value = f32::from_bits(u32::from(bits) << 16 | low);
-                let nearest = |format: Format| format.decode(format.encode(value.into(), Rounding::Nearest));
-                assert!(same(F16::narrow(value).widen(), nearest(Format::F16)), "{value:e}");
-                assert!(same(Bf16::narrow(value).widen(), nearest(Format::Bf16)), "{value:e}");
-            }
-        }
     }
 }

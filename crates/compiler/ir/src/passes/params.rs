@@ -1,5 +1,6 @@
 //! Removes the block parameters that only ever receive one value.
 
+use crate::dataflow::until_stable;
 use crate::substitution::Substitution;
 use crate::{EntityVec, Function, Terminator, Value};
 
@@ -11,8 +12,8 @@ pub(super) fn run(function: &mut Function) -> bool {
     }
     let mut substitution = Substitution::default();
     let mut removed = EntityVec::filled(false, function.types.len());
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
+    until_stable(|| {
+        let mut changed = false;
         for (block, data) in function.blocks.iter() {
             for (index, &param) in data.params.iter().enumerate() {
                 let args = incoming[block].iter().map(|args| substitution.resolve(args[index]));
@@ -22,11 +23,13 @@ pub(super) fn run(function: &mut Function) -> bool {
                     && others.all(|arg| arg == first)
                 {
                     substitution.replace(param, first);
-                    (removed[param], changed) = (true, true);
+                    removed[param] = true;
+                    changed = true;
                 }
             }
         }
-    }
+        changed
+    });
     retain(function, |param| !removed[param]);
     substitution.apply(function);
     !substitution.is_empty()

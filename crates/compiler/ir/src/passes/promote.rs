@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ssa::Slots;
 use crate::substitution::Substitution;
-use crate::{BinaryOp, Block, Conversion, Function, InstData, Loc, Op, Slot, Space, Type, Value, Var};
+use crate::{BinaryOp, Block, Conversion, Emit, Function, InstData, Loc, Op, Slot, Space, Type, Value, Values, Var};
 
 /// A variable and an offset into it.
 type Place = (Var, u32);
@@ -116,15 +116,15 @@ impl Rewriter<'_> {
     }
 
     fn load(&mut self, place: Place, ty: Type) -> Value {
-        let mut whole = self.emit(Op::Const(0), &[], ty);
+        let mut whole = self.constant(ty, 0);
         for (slot, piece_type, shift) in self.pieces(place, ty) {
             let piece = self.slots.read(self.function, self.block, slot);
             if piece_type == ty {
                 return piece;
             }
-            let wide = self.emit(Op::Convert(Conversion::ZeroExtend), &[piece], ty);
-            let placed = self.shift(BinaryOp::Shl, wide, shift);
-            whole = self.emit(Op::Binary(BinaryOp::Or), &[whole, placed], ty);
+            let wide = self.convert(Conversion::ZeroExtend, piece, ty);
+            let placed = self.binary_imm(BinaryOp::Shl, wide, shift.into());
+            whole = self.binary(BinaryOp::Or, whole, placed);
         }
         whole
     }
@@ -134,8 +134,8 @@ impl Rewriter<'_> {
         for (slot, piece_type, shift) in self.pieces(place, ty) {
             let mut piece = value;
             if piece_type != ty {
-                let lowered = self.shift(BinaryOp::ShrU, value, shift);
-                piece = self.emit(Op::Convert(Conversion::Truncate), &[lowered], piece_type);
+                let lowered = self.binary_imm(BinaryOp::ShrU, value, shift.into());
+                piece = self.convert(Conversion::Truncate, lowered, piece_type);
             }
             self.slots.write(self.block, slot, piece);
         }
@@ -155,16 +155,16 @@ impl Rewriter<'_> {
         }
         pieces
     }
+}
 
-    fn shift(&mut self, op: BinaryOp, value: Value, bits: u32) -> Value {
-        let ty = self.function.types[value];
-        let count = self.emit(Op::Const(bits.into()), &[], ty);
-        self.emit(Op::Binary(op), &[value, count], ty)
+impl Emit for Rewriter<'_> {
+    fn function(&self) -> &Function {
+        self.function
     }
 
-    fn emit(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
-        let inst = self.function.add_inst(op, args, &[ty], self.loc);
+    fn emit(&mut self, op: Op, args: &[Value], result_types: &[Type]) -> Values {
+        let inst = self.function.add_inst(op, args, result_types, self.loc);
         self.function.blocks[self.block].insts.push(inst);
-        self.function.insts[inst].results[0]
+        self.function.insts[inst].results.clone()
     }
 }

@@ -2,8 +2,11 @@
 //!
 //! As in C, adding to a pointer is taken to stay within its object, and so within its space.
 
+use crate::builder::{Emit, rewrite_instructions};
+use crate::cfg::Cfg;
+use crate::dataflow::{self, Facts};
 use crate::layout::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
-use crate::{BinaryOp, Conversion, EntityVec, Function, InstData, Op, Space, Type, Value, Var};
+use crate::{BinaryOp, Conversion, EntityVec, Function, InstData, Op, Space, Value, Var};
 
 /// What a 64-bit value may be. Each of `Number`, `Global` and `Opaque` includes the one before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,27 +34,21 @@ pub(super) fn run(function: &mut Function, globals: &[Var]) -> bool {
     }
     let origins = origins(function, globals);
     let mut changed = false;
-    for block in function.blocks.keys() {
-        for inst in std::mem::take(&mut function.blocks[block].insts) {
-            let data = &function.insts[inst];
-            if is_generic(data)
-                && let Some(space) = space_for(&data.op, origins[data.args[0]])
-            {
-                let mut address = data.args[0];
-                let loc = data.loc;
-                if space.address_type() == Type::B32 {
-                    let narrow = function.add_inst(Op::Convert(Conversion::Truncate), &[address], &[Type::B32], loc);
-                    function.blocks[block].insts.push(narrow);
-                    address = function.insts[narrow].results[0];
-                }
-                let data = &mut function.insts[inst];
-                if let Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) = &mut data.op {
-                    (access.space, data.args[0], changed) = (space, address, true);
-                }
+    rewrite_instructions(function, |builder, inst| {
+        let data = &builder.function.insts[inst];
+        if is_generic(data)
+            && let Some(space) = space_for(&data.op, origins[data.args[0]])
+        {
+            let address = builder.resize(data.args[0], space.address_type(), false);
+            let data = &mut builder.function.insts[inst];
+            if let Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) = &mut data.op {
+                access.space = space;
+                data.args[0] = address;
+                changed = true;
             }
-            function.blocks[block].insts.push(inst);
         }
-    }
+        builder.keep(inst);
+    });
     changed
 }
 
@@ -74,34 +71,25 @@ fn origins(function: &Function, globals: &[Var]) -> EntityVec<Value, Origin> {
     for &param in function.blocks[Function::ENTRY].params.iter() {
         origins[param] = Opaque;
     }
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for block in function.blocks.values() {
-            for InstData { op, args, results, .. } in block.insts.iter().map(|&inst| &function.insts[inst]) {
-                let arg = |index: usize| origins[args[index]];
-                let origin = match *op {
-                    Op::Const(bits) => of_constant(bits),
-                    Op::Param(_) => Global,
-                    Op::Address(var) if globals.contains(&var) => Global,
-                    Op::Convert(Conversion::ZeroExtend | Conversion::SignExtend) => Number,
-                    Op::Select => arg(1).join(arg(2)),
-                    Op::Binary(BinaryOp::And) if keeps_space(args[1]) => arg(0),
-                    Op::Binary(op) => of_binary(op, arg(0), arg(1)),
-                    Op::Unary(_) => of_binary(BinaryOp::Xor, arg(0), Number),
-                    _ => Opaque,
-                };
-                for &result in results.iter() {
-                    origins[result] = origins[result].join(origin);
-                }
-            }
-            for edge in block.terminator.edges() {
-                for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {
-                    let joined = origins[param].join(origins[arg]);
-                    changed |= std::mem::replace(&mut origins[param], joined) != joined;
-                }
-            }
-        }
-    }
+    let transfer = |origins: &Facts<Origin>, inst, result| {
+        let InstData { op, args, .. } = &function.insts[inst];
+        let arg = |index: usize| origins[args[index]];
+        let origin = match *op {
+            Op::Const(bits) => of_constant(bits),
+            Op::Param(_) => Global,
+            Op::Address(var) if globals.contains(&var) => Global,
+            Op::Convert(Conversion::ZeroExtend | Conversion::SignExtend) => Number,
+            Op::Select => arg(1).join(arg(2)),
+            Op::Binary(BinaryOp::And) if keeps_space(args[1]) => arg(0),
+            Op::Binary(op) => of_binary(op, arg(0), arg(1)),
+            Op::Unary(_) => of_binary(BinaryOp::Xor, arg(0), Number),
+            _ => Opaque,
+        };
+        // `of_binary` is not monotonic, so the earlier answer is kept in.
+        origins[result].join(origin)
+    };
+    let join = |origins: &Facts<Origin>, param, arg| origins[param].join(origins[arg]);
+    dataflow::solve(function, &Cfg::new(function), &mut origins, transfer, join);
     origins
 }
 

@@ -1,19 +1,32 @@
 //! Emits IR operations.
 
-use std::cmp::Ordering;
-
-use softwarp_ir::{BinaryOp, Condition, Conversion, Intrinsic, Op, Special, Type, UnaryOp, Value, Values};
+use softwarp_ir::{BinaryOp, Condition, Conversion, Emit, Intrinsic, Op, Special, Type, Value, Values};
 
 use super::Context;
 
-impl Context<'_> {
-    pub fn emit(&self, op: Op, args: &[Value], result_types: &[Type]) -> Values {
-        self.builder.borrow_mut().emit(op, args, result_types)
-    }
+/// Offers methods of [`Emit`] through a shared reference, so that calls can be nested as expressions are.
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {$(
+        pub fn $name(&self, $($argument: $ty),*) -> $result {
+            self.builder.borrow_mut().$name($($argument),*)
+        }
+    )*};
+}
 
-    /// Emits an operation with one result.
-    pub fn value(&self, op: Op, args: &[Value], ty: Type) -> Value {
-        self.emit(op, args, &[ty])[0]
+impl Context<'_> {
+    forward! {
+        emit(op: Op, args: &[Value], result_types: &[Type]) -> Values;
+        value(op: Op, args: &[Value], ty: Type) -> Value;
+        constant(ty: Type, bits: u64) -> Value;
+        special(special: Special) -> Value;
+        binary(op: BinaryOp, a: Value, b: Value) -> Value;
+        binary_imm(op: BinaryOp, a: Value, bits: u64) -> Value;
+        compare(condition: Condition, a: Value, b: Value) -> Value;
+        compare_imm(condition: Condition, a: Value, bits: u64) -> Value;
+        select(condition: Value, if_true: Value, if_false: Value) -> Value;
+        not(a: Value) -> Value;
+        convert(conversion: Conversion, a: Value, to: Type) -> Value;
+        resize(a: Value, to: Type, signed: bool) -> Value;
     }
 
     pub fn intrinsic(&self, intrinsic: Intrinsic, args: &[Value], result_types: &[Type]) -> Values {
@@ -21,64 +34,7 @@ impl Context<'_> {
     }
 
     pub fn type_of(&self, value: Value) -> Type {
-        self.builder.borrow().function.types[value]
-    }
-
-    /// Keeps the bits that fit the type.
-    pub fn constant(&self, ty: Type, bits: u64) -> Value {
-        self.value(Op::Const(bits & ty.mask()), &[], ty)
-    }
-
-    pub fn special(&self, special: Special) -> Value {
-        self.value(Op::Special(special), &[], Type::B32)
-    }
-
-    pub fn unary(&self, op: UnaryOp, a: Value) -> Value {
-        self.value(Op::Unary(op), &[a], self.type_of(a))
-    }
-
-    pub fn binary(&self, op: BinaryOp, a: Value, b: Value) -> Value {
-        self.value(Op::Binary(op), &[a, b], self.type_of(a))
-    }
-
-    /// A binary operation whose second operand is a constant.
-    pub fn binary_imm(&self, op: BinaryOp, a: Value, b: u64) -> Value {
-        self.binary(op, a, self.constant(self.type_of(a), b))
-    }
-
-    pub fn compare(&self, condition: Condition, a: Value, b: Value) -> Value {
-        self.value(Op::Compare(condition), &[a, b], Type::Pred)
-    }
-
-    /// A comparison whose second operand is a constant.
-    pub fn compare_imm(&self, condition: Condition, a: Value, b: u64) -> Value {
-        self.compare(condition, a, self.constant(self.type_of(a), b))
-    }
-
-    pub fn select(&self, condition: Value, if_true: Value, if_false: Value) -> Value {
-        self.value(Op::Select, &[condition, if_true, if_false], self.type_of(if_true))
-    }
-
-    /// Inverts a predicate, or every bit of an integer.
-    pub fn not(&self, a: Value) -> Value {
-        match self.type_of(a) {
-            Type::Pred => self.binary_imm(BinaryOp::Xor, a, 1),
-            _ => self.unary(UnaryOp::Not, a),
-        }
-    }
-
-    pub fn convert(&self, conversion: Conversion, a: Value, to: Type) -> Value {
-        self.value(Op::Convert(conversion), &[a], to)
-    }
-
-    /// Truncates, extends or keeps an integer, as its new width requires.
-    pub fn resize(&self, a: Value, to: Type, signed: bool) -> Value {
-        match to.cmp(&self.type_of(a)) {
-            Ordering::Less => self.convert(Conversion::Truncate, a, to),
-            Ordering::Equal => a,
-            Ordering::Greater if signed => self.convert(Conversion::SignExtend, a, to),
-            Ordering::Greater => self.convert(Conversion::ZeroExtend, a, to),
-        }
+        self.builder.borrow().type_of(value)
     }
 
     /// Joins parts into a value of their total width, the first part lowest.

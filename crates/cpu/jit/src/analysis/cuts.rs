@@ -1,7 +1,7 @@
 //! The places at which lanes may have to stop, and later go on.
 
 use softwarp_ir::intrinsic::BarrierKind;
-use softwarp_ir::{Block, EntityVec, Inst, InstData, Intrinsic, Op, Terminator, Value};
+use softwarp_ir::{Block, EntityVec, Inst, InstData, Intrinsic, Op, Terminator, dataflow};
 
 use super::Divergence;
 use crate::prepare::Body;
@@ -76,26 +76,10 @@ struct Polling {
 /// For each place in the running order.
 fn polling_blocks(body: &Body) -> Vec<Polling> {
     let function = &body.function;
-    let mut polled: EntityVec<Value, bool> = EntityVec::filled(false, function.types.len());
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for &block in &body.cfg.order {
-            for (_, data) in body.insts(block) {
-                if data.op.polls() || data.args.iter().any(|&arg| polled[arg]) {
-                    for &result in data.results.iter() {
-                        polled[result] = true;
-                    }
-                }
-            }
-            for edge in function.blocks[block].terminator.edges() {
-                for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {
-                    if polled[arg] && !polled[param] {
-                        (polled[param], changed) = (true, true);
-                    }
-                }
-            }
-        }
-    }
+    let polled = dataflow::solve_ordered(function, &body.cfg, false, |polled, inst, _| {
+        let data = &function.insts[inst];
+        data.op.polls() || data.args.iter().any(|&arg| polled[arg])
+    });
     let steers = |&block: &Block| {
         let stores = body.insts(block).filter(|(_, data)| matches!(data.op, Op::Store(_)));
         stores.flat_map(|(_, data)| &data.args).any(|&arg| polled[arg])

@@ -6,6 +6,7 @@
 //! case. Shapes decide which branches diverge, those decide the frontiers, and a value that is written while waiting
 //! lanes still need theirs is varying; the three are iterated until they agree.
 
+use softwarp_ir::dataflow::{self, until_stable};
 use softwarp_ir::{Block, Edge, EntityVec, Terminator, Value};
 
 use super::transfer::result_shape;
@@ -33,13 +34,12 @@ impl Divergence {
             blended: EntityVec::filled(false, function.types.len()),
         };
         let mut reached = EntityVec::filled(false, function.types.len());
-        loop {
-            while this.spread_shapes(body, gang, &mut reached) {}
-            while this.spread_frontiers(body) {}
-            if !this.find_blended(body, liveness) {
-                return this;
-            }
-        }
+        until_stable(|| {
+            this.find_shapes(body, gang, &mut reached);
+            until_stable(|| this.spread_frontiers(body));
+            this.find_blended(body, liveness)
+        });
+        this
     }
 
     /// Whether lanes that take this edge end at once, and so never wait.
@@ -56,32 +56,29 @@ impl Divergence {
         candidates
     }
 
-    fn spread_shapes(&mut self, body: &Body, gang: Gang, reached: &mut EntityVec<Value, bool>) -> bool {
+    /// `reached` marks the parameters that have been passed an argument: shapes have no least element to start from.
+    fn find_shapes(&mut self, body: &Body, gang: Gang, reached: &mut EntityVec<Value, bool>) {
+        let function = &body.function;
         let anything = Shape::varying(gang, Rows::distinct(gang));
-        let mut changed = false;
+        let transfer = |shapes: &Shapes, inst, result| {
+            if self.blended[result] { anything.clone() } else { result_shape(body, gang, shapes, inst) }
+        };
+        let join = |shapes: &Shapes, param, arg| {
+            let is_first_argument = !std::mem::replace(&mut reached[param], true);
+            if self.blended[param] {
+                anything.clone()
+            } else if is_first_argument {
+                shapes[arg].clone()
+            } else {
+                shapes[param].join(&shapes[arg], gang, function.types[param])
+            }
+        };
+        dataflow::solve(function, &body.cfg, &mut self.shapes, transfer, join);
         for &block in &body.cfg.order {
-            for (inst, data) in body.insts(block).filter(|(_, data)| !data.results.is_empty()) {
-                let shape = result_shape(body, gang, &self.shapes, inst);
-                for &result in &data.results {
-                    self.shapes[result] = if self.blended[result] { &anything } else { &shape }.clone();
-                }
-            }
-            let terminator = &body.function.blocks[block].terminator;
-            if let Terminator::Branch(condition, _) = terminator {
-                self.divergent[block] |= !self.shapes[*condition].is_uniform();
-            }
-            for edge in terminator.edges() {
-                for (&param, &arg) in body.function.blocks[edge.target].params.iter().zip(&edge.args) {
-                    let shape = match (self.blended[param], std::mem::replace(&mut reached[param], true)) {
-                        (true, _) => anything.clone(),
-                        (false, false) => self.shapes[arg].clone(),
-                        (false, true) => self.shapes[param].join(&self.shapes[arg], gang, body.function.types[param]),
-                    };
-                    changed |= std::mem::replace(&mut self.shapes[param], shape) != self.shapes[param];
-                }
+            if let Terminator::Branch(condition, _) = function.blocks[block].terminator {
+                self.divergent[block] |= !self.shapes[condition].is_uniform();
             }
         }
-        changed
     }
 
     fn spread_frontiers(&mut self, body: &Body) -> bool {
@@ -128,7 +125,8 @@ impl Divergence {
             }
             for (value, other) in writes {
                 if !self.blended[value] && self.is_held(body, liveness, block, other, value) {
-                    (self.blended[value], changed) = (true, true);
+                    self.blended[value] = true;
+                    changed = true;
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Where values come from.
 
 use softwarp_ir::cfg::Cfg;
-use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Op, Space, Special, Value};
+use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Op, Space, Special, Value, dataflow};
 
 /// The instruction, if any, and the block that define each value.
 pub struct Definitions(EntityVec<Value, (Option<Inst>, Block)>);
@@ -54,32 +54,14 @@ pub enum Origin {
 }
 
 pub fn origins(function: &Function, cfg: &Cfg) -> EntityVec<Value, Origin> {
-    let mut origins = EntityVec::filled(Origin::Block, function.types.len());
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for &block in &cfg.order {
-            for &inst in &function.blocks[block].insts {
-                let data = &function.insts[inst];
-                let operands = data.args.iter().map(|&arg| origins[arg]).max().unwrap_or(Origin::Block);
-                let origin = match &data.op {
-                    Op::Special(Special::ThreadIndex(_) | Special::LinearThreadIndex) => Origin::Index,
-                    Op::Load(access) if operands == Origin::Block && access.space != Space::Local => Origin::Block,
-                    op if op.is_pure() => operands,
-                    _ => Origin::Data,
-                };
-                for &result in data.results.iter() {
-                    origins[result] = origin;
-                }
-            }
-            for edge in function.blocks[block].terminator.edges() {
-                for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {
-                    if origins[arg] > origins[param] {
-                        origins[param] = origins[arg];
-                        changed = true;
-                    }
-                }
-            }
+    dataflow::solve_ordered(function, cfg, Origin::Block, |origins, inst, _| {
+        let data = &function.insts[inst];
+        let operands = data.args.iter().map(|&arg| origins[arg]).max().unwrap_or(Origin::Block);
+        match &data.op {
+            Op::Special(Special::ThreadIndex(_) | Special::LinearThreadIndex) => Origin::Index,
+            Op::Load(access) if operands == Origin::Block && access.space != Space::Local => Origin::Block,
+            op if op.is_pure() => operands,
+            _ => Origin::Data,
         }
-    }
-    origins
+    })
 }

@@ -3,9 +3,9 @@
 //! The distance is uniform, so it costs one register for the gang, and address analysis sees through to the start.
 
 use softwarp_ir::cfg::Cfg;
-use softwarp_ir::{BinaryOp, Block, Function, InstData, Op, Type, Value};
+use softwarp_ir::{BinaryOp, Block, Builder, Emit, Function, InstData, Op, Type, Value};
 
-use super::{Builder, Definitions, Origin, origins};
+use super::{Definitions, Origin, origins};
 
 /// The longest chain of additions that is followed back to the loop variable.
 const MAX_STEPS: usize = 16;

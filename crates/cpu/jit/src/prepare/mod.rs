@@ -16,7 +16,7 @@ mod sweep;
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::cfg::Cfg;
-use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Kernel, Loc, Op, Type, Value};
+use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Kernel, Value};
 
 pub use address::{AddressForm, Term};
 pub use facts::{Definitions, Origin, origins};
@@ -79,51 +79,5 @@ impl Body {
         let form = &self.forms[&inst];
         let (terms, rest) = self.function.insts[inst].args.split_at(form.terms.len());
         (form, terms, rest)
-    }
-}
-
-/// Creates instructions and collects them, for a pass to put in a block.
-struct Builder<'a> {
-    function: &'a mut Function,
-    insts: Vec<Inst>,
-    loc: Loc,
-}
-
-impl<'a> Builder<'a> {
-    fn new(function: &'a mut Function, loc: Loc) -> Self {
-        Self { function, insts: Vec::new(), loc }
-    }
-
-    fn emit(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
-        let inst = self.function.add_inst(op, args, &[ty], self.loc);
-        self.insts.push(inst);
-        self.function.insts[inst].results[0]
-    }
-
-    fn constant(&mut self, ty: Type, bits: u64) -> Value {
-        self.emit(Op::Const(bits), &[], ty)
-    }
-
-    fn binary(&mut self, op: softwarp_ir::BinaryOp, a: Value, b: Value) -> Value {
-        self.emit(Op::Binary(op), &[a, b], self.function.types[a])
-    }
-
-    fn append_to(self, block: Block) {
-        self.function.blocks[block].insts.extend(self.insts);
-    }
-}
-
-/// Rebuilds every block's list of instructions. `rewrite` may add instructions before and after the one it is
-/// given, which it must push itself.
-fn rewrite_insts(function: &mut Function, mut rewrite: impl FnMut(&mut Builder<'_>, Inst)) {
-    for block in function.blocks.keys() {
-        let insts = std::mem::take(&mut function.blocks[block].insts);
-        let loc = function.blocks[block].loc;
-        let mut builder = Builder::new(function, loc);
-        for inst in insts {
-            builder.loc = builder.function.insts[inst].loc;
-            rewrite(&mut builder, inst);
-        }
-        builder.append_to(block);
     }
 }

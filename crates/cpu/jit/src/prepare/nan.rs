@@ -4,9 +4,10 @@
 //! NaNs alike, so a chain of it needs only one correction, where its result is stored or read as an integer.
 
 use softwarp_ir::cfg::Cfg;
-use softwarp_ir::{BinaryOp, Condition, Conversion, EntityVec, Function, Op, Type, UnaryOp, Value};
-
-use super::{Builder, rewrite_insts};
+use softwarp_ir::dataflow::until_stable;
+use softwarp_ir::{
+    BinaryOp, Builder, Condition, Conversion, Emit, EntityVec, Function, Op, Type, UnaryOp, Value, rewrite_instructions,
+};
 
 const GPU_NAN: u64 = 0x7fff_ffff;
 
@@ -18,7 +19,7 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
     // A copy may take a raw operand if it is raw itself, or if nobody looks at its bits.
     let accepts_raw = |copy: Value| raw[copy] || !observed[copy];
 
-    rewrite_insts(function, |builder, inst| {
+    rewrite_instructions(function, |builder, inst| {
         let data = &builder.function.insts[inst];
         let tolerant = match role(&data.op) {
             Role::Arithmetic | Role::Numeric => true,
@@ -30,7 +31,7 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
             let args = args.collect();
             builder.function.insts[inst].args = args;
         }
-        builder.insts.push(inst);
+        builder.keep(inst);
     });
     for &block in &cfg.order {
         let mut terminator = function.blocks[block].terminator.clone();
@@ -48,9 +49,9 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
 }
 
 fn correct(builder: &mut Builder<'_>, value: Value) -> Value {
-    let is_nan = builder.emit(Op::Compare(Condition::FUnordered), &[value, value], Type::Pred);
+    let is_nan = builder.compare(Condition::FUnordered, value, value);
     let nan = builder.constant(Type::B32, GPU_NAN);
-    builder.emit(Op::Select, &[is_nan, nan, value], Type::B32)
+    builder.select(is_nan, nan, value)
 }
 
 #[derive(PartialEq)]
@@ -100,14 +101,16 @@ fn copies(function: &Function, cfg: &Cfg) -> Vec<(Value, Value)> {
 
 /// Spreads `true` along each `(to, from)` until nothing changes.
 fn spread(flags: &mut EntityVec<Value, bool>, flows: impl Iterator<Item = (Value, Value)> + Clone) {
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
+    until_stable(|| {
+        let mut changed = false;
         for (to, from) in flows.clone() {
             if flags[from] && !flags[to] {
-                (flags[to], changed) = (true, true);
+                flags[to] = true;
+                changed = true;
             }
         }
-    }
+        changed
+    });
 }
 
 /// The values whose exact bits matter.
@@ -117,7 +120,11 @@ fn observed(function: &Function, cfg: &Cfg, copies: &[(Value, Value)]) -> Entity
     for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
         let data = &function.insts[inst];
         match role(&data.op) {
-            Role::Bits => data.args.iter().for_each(|&arg| observed[arg] = true),
+            Role::Bits => {
+                for &arg in &data.args {
+                    observed[arg] = true;
+                }
+            }
             Role::Sign => flows.push((data.results[0], data.args[0])),
             _ => {}
         }

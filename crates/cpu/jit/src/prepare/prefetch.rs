@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::cfg::Cfg;
-use softwarp_ir::{Access, Axis, BinaryOp, Block, Function, Inst, Op, Ordering, Space, Special, Value};
+use softwarp_ir::{Access, Axis, BinaryOp, Block, Builder, Emit, Function, Inst, Op, Ordering, Space, Special, Value};
 
-use super::{AddressForm, Builder, Definitions, Origin, origins};
+use super::{AddressForm, Definitions, Origin, origins};
 
 pub const CACHE_LINE: i64 = 64;
 
@@ -44,13 +44,12 @@ pub fn run(function: &mut Function, cfg: &Cfg, forms: &mut FxHashMap<Inst, Addre
                 let origin =
                     wanted.0.iter().map(|&term| origins[term]).max().filter(|_| !requested.iter().any(repeats));
                 if let Some((terms, offset)) = origin.and_then(|origin| future.address(&mut builder, origin, &wanted)) {
-                    let prefetch = builder.function.add_inst(Op::Load(Access::plain(Space::Global)), &terms, &[], loc);
-                    builder.insts.push(prefetch);
+                    let prefetch = builder.add(Op::Load(Access::plain(Space::Global)), &terms, &[]);
                     forms.insert(prefetch, AddressForm { offset, ..form });
                     requested.push(wanted);
                 }
             }
-            builder.insts.push(inst);
+            builder.keep(inst);
         }
         builder.append_to(block);
     }
@@ -104,7 +103,7 @@ impl Future<'_> {
             }
             Some(data) if depth > 0 && matches!(data.op, Op::Binary(_) | Op::Convert(_)) => {
                 let args: Vec<Value> = data.args.iter().map(|&arg| self.of(builder, arg, depth - 1)).collect();
-                if args == data.args.as_slice() { value } else { builder.emit(data.op, &args, ty) }
+                if args == data.args.as_slice() { value } else { builder.value(data.op, &args, ty) }
             }
             Some(_) => value,
             None => self.steps(builder.function, value).map_or(value, |steps| {

@@ -2,22 +2,22 @@
 
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::intrinsic::{ShuffleMode, WarpOp};
-use softwarp_ir::{BinaryOp, Condition, Function, Intrinsic, Op, Special, Type};
+use softwarp_ir::{BinaryOp, Condition, Emit, Function, Intrinsic, Op, Special, Type, rewrite_instructions};
 
-use super::{Definitions, rewrite_insts};
+use super::Definitions;
 
 /// The place of the operand that this pass adds: the source lane. The one after it says whether that was in range.
 pub const SHUFFLE_SOURCE: usize = 4;
 
 pub fn run(function: &mut Function) {
     let definitions = Definitions::new(function, &Cfg::new(function));
-    rewrite_insts(function, |builder, inst| {
+    rewrite_instructions(function, |builder, inst| {
         let data = &builder.function.insts[inst];
         if let Op::Intrinsic(Intrinsic::Warp(WarpOp::Shuffle(mode))) = data.op {
             let operand = data.args[2];
             let control = data.args[3];
             let [lane_bits, eight] = [31, 8].map(|bits| builder.constant(Type::B32, bits));
-            let thread = builder.emit(Op::Special(Special::LinearThreadIndex), &[], Type::B32);
+            let thread = builder.special(Special::LinearThreadIndex);
             let segment = builder.binary(BinaryOp::ShrU, control, eight);
             let [lane, operand, clamp, segment] =
                 [thread, operand, control, segment].map(|value| builder.binary(BinaryOp::And, value, lane_bits));
@@ -35,14 +35,13 @@ pub fn run(function: &mut Function) {
                 }
             };
             let ordered = if mode == ShuffleMode::Up { [limit, wanted] } else { [wanted, limit] };
-            let in_range = builder.emit(Op::Compare(Condition::LeS), &ordered, Type::Pred);
+            let in_range = builder.value(Op::Compare(Condition::LeS), &ordered, Type::Pred);
             // An index into a whole segment is always in range, and a broadcast should look like one.
             let whole_segment = mode == ShuffleMode::Index
                 && definitions.constant(builder.function, control).is_some_and(|bits| bits & 31 == 31);
-            let source =
-                if whole_segment { wanted } else { builder.emit(Op::Select, &[in_range, wanted, lane], Type::B32) };
+            let source = if whole_segment { wanted } else { builder.select(in_range, wanted, lane) };
             builder.function.insts[inst].args.extend([source, in_range]);
         }
-        builder.insts.push(inst);
+        builder.keep(inst);
     });
 }

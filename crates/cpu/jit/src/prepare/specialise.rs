@@ -2,9 +2,12 @@
 
 use smallvec::SmallVec;
 use softwarp_ir::cfg::Cfg;
-use softwarp_ir::{BinaryOp, EntityVec, Function, InstData, Kernel, Op, Space, Special, Terminator, Value, eval};
+use softwarp_ir::{
+    BinaryOp, Emit, EntityVec, Function, InstData, Kernel, Op, Space, Special, Terminator, Value, eval,
+    rewrite_instructions,
+};
 
-use super::{Definitions, rewrite_insts};
+use super::Definitions;
 
 pub fn run(function: &mut Function, kernel: &Kernel, block: [u32; 3]) {
     let mut constants: EntityVec<Value, Option<u64>> = EntityVec::filled(None, function.types.len());
@@ -29,7 +32,7 @@ pub fn run(function: &mut Function, kernel: &Kernel, block: [u32; 3]) {
 
 pub fn divide_by_shifting(function: &mut Function) {
     let definitions = Definitions::new(function, &Cfg::new(function));
-    rewrite_insts(function, |builder, inst| {
+    rewrite_instructions(function, |builder, inst| {
         let data = &builder.function.insts[inst];
         if let Op::Binary(op @ (BinaryOp::DivU | BinaryOp::RemU)) = data.op
             && let Some(divisor) =
@@ -43,7 +46,7 @@ pub fn divide_by_shifting(function: &mut Function) {
             let data = &mut builder.function.insts[inst];
             (data.op, data.args[1]) = (Op::Binary(op), operand);
         }
-        builder.insts.push(inst);
+        builder.keep(inst);
     });
 }
 

@@ -6,11 +6,11 @@
 
 use multiversion::multiversion;
 use smallvec::SmallVec;
-use softwarp_ir::float::Rounding;
+use softwarp_ir::float::{Rounding, narrow_f16, widen_e4m3, widen_f16};
 use softwarp_ir::intrinsic::ScalarOp;
 use softwarp_ir::intrinsic::matrix::{Arithmetic, Element, Product};
 
-use super::numbers::{encode_f32, exact_integer, narrow_f16, widen_e4m3, widen_f16};
+use super::numbers::{encode_f32, exact_integer};
 use super::sparse;
 use crate::{Lanes, scalar};
 

@@ -3,9 +3,10 @@
 //! Quads `i` and `i + 4` make a pair. The first holds rows 0 to 3 of A and D and columns 0 to 3 of B, and the second
 //! holds the rest.
 
+use softwarp_ir::float::{narrow_f16, widen_f16};
 use softwarp_ir::intrinsic::matrix::Element;
 
-use super::numbers::{encode_f32, narrow_f16, widen_f16};
+use super::numbers::encode_f32;
 use crate::Lanes;
 
 pub(super) struct QuadProduct {

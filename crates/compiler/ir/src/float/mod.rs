@@ -1,5 +1,9 @@
 //! Binary floating-point formats of any width, and correct rounding into them in every direction.
 
+mod small;
+
+pub use small::{narrow_bf16, narrow_f16, widen_bf16, widen_e4m3, widen_f16};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rounding {
     /// Ties to even.
@@ -116,18 +120,12 @@ impl Format {
                 f64::from(f32::from_bits((bits as u32) << (23 - self.fraction_bits())))
             }
             Self::F16 | Self::E5m2 | Self::E4m3 => {
-                let magnitude = bits & (self.sign_bit() - 1);
-                let value = if magnitude == self.nan() || magnitude > self.infinity() {
-                    f64::NAN
-                } else if magnitude == self.infinity() {
-                    f64::INFINITY
-                } else {
-                    let field = (magnitude >> self.fraction_bits()).max(1);
-                    let significand = magnitude - ((field - 1) << self.fraction_bits());
-                    let exponent = field as i32 - self.bias() - self.fraction_bits() as i32;
-                    significand as f64 * f64::from_bits(((exponent + 1023) as u64) << 52)
-                };
-                if bits & self.sign_bit() == 0 { value } else { -value }
+                // E5m2 is the upper byte of an f16.
+                let as_f16 = bits << (Self::F16.fraction_bits() - self.fraction_bits());
+                let value = if self == Self::E4m3 { widen_e4m3(bits as u32) } else { widen_f16(as_f16 as u32) };
+                // A NaN keeps its sign and loses its payload.
+                let magnitude = if value.is_nan() { f64::NAN } else { value.abs().into() };
+                if bits & self.sign_bit() == 0 { magnitude } else { -magnitude }
             }
         }
     }
@@ -201,6 +199,19 @@ mod tests {
                 let expected = if value.is_nan() { format.nan() } else { bits };
                 assert_eq!(format.encode(value, Rounding::Nearest), expected, "{format:?} {bits:#x}");
             }
+        }
+    }
+
+    #[test]
+    fn narrowing_rounds_on_and_beside_every_tie() {
+        for bits in (0..=u32::MAX).step_by(1 << 12).flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]) {
+            let value = f32::from_bits(bits);
+            let nearest = |format: Format| format.encode(value.into(), Rounding::Nearest) as u32;
+            assert_eq!(
+                (narrow_f16(value), narrow_bf16(value)),
+                (nearest(Format::F16), nearest(Format::Bf16)),
+                "{bits:#x}"
+            );
         }
     }
 
