@@ -300,6 +300,8 @@ pub struct Access {
     pub space: Space,
     pub ordering: Ordering,
     pub scope: Scope,
+    /// Whether a load takes the read-only path (`ld.global.nc`), which does not see the kernel's own writes.
+    pub read_only: bool,
     /// A checker's site number. If set, the instruction ends in two more operands of the address's type, `start`
     /// and `length`. A lane that leaves those bounds, is misaligned or would fault is reported to the observer
     /// and skipped; its results are zero.
@@ -308,7 +310,7 @@ pub struct Access {
 
 impl Access {
     pub const fn plain(space: Space) -> Self {
-        Self { space, ordering: Ordering::Weak, scope: Scope::System, bounds: None }
+        Self { space, ordering: Ordering::Weak, scope: Scope::System, read_only: false, bounds: None }
     }
 }
 

@@ -88,6 +88,9 @@ impl Display for Access {
         if self.ordering != Ordering::Weak {
             write!(f, ".{}.{}", name(self.ordering), name(self.scope))?;
         }
+        if self.read_only {
+            f.write_str(".nc")?;
+        }
         self.bounds.map_or(Ok(()), |site| write!(f, ".bounded({site})"))
     }
 }

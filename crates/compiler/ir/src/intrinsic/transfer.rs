@@ -22,6 +22,21 @@ pub enum TransferOp {
     /// `(box: shared, map: generic address, coordinates: b32 × rank, offsets: b16..., ...) -> ()`; the route gives the
     /// remaining operands. Only an im2col load has offsets, `rank - 2` of them. The map gives a reduction's type.
     Tensor { route: Route, rank: u8, im2col: bool, reduction: Option<Combine> },
+    /// `() -> ()`
+    Order(AsyncOrder),
+}
+
+/// What orders asynchronous work on a card. The engines have nothing to do for these, but a checker must see them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AsyncOrder {
+    /// `fence.proxy.async`, if it covers shared memory.
+    ProxyFence,
+    /// `wgmma.fence`
+    ProductFence,
+    /// `wgmma.commit_group`
+    ProductCommit,
+    /// `wgmma.wait_group`, before the warps of the warpgroup meet.
+    ProductWait { pending: u32 },
 }
 
 /// The operands listed here follow the barrier's address.

@@ -4,6 +4,7 @@
 //! hand the operands' memory to a writer on behalf of the whole warpgroup, so the four warps meet at the wait.
 
 use softwarp_ir::intrinsic::matrix::{Element, Product, SharedProduct};
+use softwarp_ir::intrinsic::transfer::{AsyncOrder, TransferOp};
 use softwarp_ir::intrinsic::{BarrierKind, MatrixOp};
 use softwarp_ir::layout::{NAMED_BARRIERS, WARPGROUP_SIZE};
 use softwarp_ir::{BinaryOp, Intrinsic, Special, Type, Values};
@@ -72,16 +73,26 @@ fn with_immediates(
     })
 }
 
-/// `wgmma.fence` and `wgmma.commit_group`, which have nothing to order.
-pub(super) fn ordering(_: &Context, inst: &mut Instruction) -> Result<()> {
+pub(super) fn fence(cx: &Context, inst: &mut Instruction) -> Result<()> {
+    inst.operands::<0>()?;
+    order(cx, inst, AsyncOrder::ProductFence);
+    Ok(())
+}
+
+pub(super) fn commit(cx: &Context, inst: &mut Instruction) -> Result<()> {
+    inst.operands::<0>()?;
+    order(cx, inst, AsyncOrder::ProductCommit);
+    Ok(())
+}
+
+fn order(cx: &Context, inst: &mut Instruction, order: AsyncOrder) {
     inst.ignore(&["sync", "aligned"]);
-    inst.operands::<0>().map(drop)
+    cx.intrinsic(Intrinsic::Transfer(TransferOp::Order(order)), &[], &[]);
 }
 
 pub(super) fn wait(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    inst.ignore(&["sync", "aligned"]);
     let [pending] = inst.operands()?;
-    cx.immediate(pending)?;
+    order(cx, inst, AsyncOrder::ProductWait { pending: cx.immediate(pending)? as u32 });
     let warpgroup =
         cx.binary_imm(BinaryOp::ShrU, cx.special(Special::LinearThreadIndex), WARPGROUP_SIZE.ilog2().into());
     let barrier = cx.binary_imm(BinaryOp::Add, warpgroup, NAMED_BARRIERS.into());

@@ -53,6 +53,7 @@ fn shape(inst: &mut Instruction) -> Result<(Scalar, usize)> {
 
 /// `strongest` is the one synchronizing ordering that this kind of access can have.
 fn access(cx: &Context, inst: &mut Instruction, operand: &Operand, strongest: Ordering) -> Result<(Access, Value)> {
+    let read_only = inst.flag("nc");
     inst.ignore(CACHE_HINTS);
     inst.ignore(&["mmio"]);
     // `.cv` fetches the value again every time.
@@ -67,7 +68,7 @@ fn access(cx: &Context, inst: &mut Instruction, operand: &Operand, strongest: Or
         Space::Param => cx.parameter_address(operand)?,
         space => (cx.address(operand, space)?, space),
     };
-    Ok((Access { space, ordering, scope, bounds: None }, address))
+    Ok((Access { space, ordering, scope, read_only, bounds: None }, address))
 }
 
 fn wide(access: Access, weak: fn(Access) -> Op, strong: Atomic128Op) -> Op {

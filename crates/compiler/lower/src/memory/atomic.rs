@@ -38,7 +38,7 @@ fn update(cx: &Context, inst: &mut Instruction, d: &Operand, a: &Operand, source
     {
         return Err(Error::malformed("an atomic cannot have these modifiers"));
     }
-    let access = Access { space, ordering, scope: inst.scope().unwrap_or(Scope::Device), bounds: None };
+    let access = Access { ordering, scope: inst.scope().unwrap_or(Scope::Device), ..Access::plain(space) };
     let address = cx.address(a, space)?;
 
     if ty == Scalar::B128 {

@@ -1,6 +1,7 @@
 //! `fence` and `membar`.
 
-use softwarp_ir::{Op, Ordering, Scope};
+use softwarp_ir::intrinsic::transfer::{AsyncOrder, TransferOp};
+use softwarp_ir::{Intrinsic, Op, Ordering, Scope, Space};
 
 use crate::{Context, Error, Instruction, Result};
 
@@ -21,10 +22,17 @@ pub(super) fn membar(cx: &Context, inst: &mut Instruction) -> Result<()> {
     Ok(())
 }
 
-/// Every proxy sees the same memory here, so only a fence that also orders threads has anything to do.
+/// Every proxy sees the same memory here, so only a fence that also orders threads has anything to do. A checker is
+/// told of those between the generic and the asynchronous proxy.
 pub(super) fn proxy(cx: &Context, inst: &mut Instruction) -> Result<()> {
-    let kinds = [("alias", false), ("async", false), ("async::generic", true), ("tensormap::generic", true)];
-    let orders_threads = inst.require(&kinds)?;
-    inst.space();
-    if orders_threads { fence(cx, inst) } else { Ok(()) }
+    let kinds = ["alias", "async", "async::generic", "tensormap::generic"].map(|kind| (kind, kind));
+    let kind = inst.require(&kinds)?;
+    let space = inst.space();
+    if kind.ends_with("::generic") {
+        fence(cx, inst)?;
+    }
+    if kind.starts_with("async") && space != Space::Global {
+        cx.intrinsic(Intrinsic::Transfer(TransferOp::Order(AsyncOrder::ProxyFence)), &[], &[]);
+    }
+    Ok(())
 }

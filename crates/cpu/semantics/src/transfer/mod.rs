@@ -73,6 +73,7 @@ impl BlockState {
                 Ok(())
             }
             TransferOp::Wait { group, pending, .. } => self.wait_for_groups(call, group, pending),
+            TransferOp::Order(_) => Ok(()),
             TransferOp::Bulk { route, reduction } => {
                 call.lanes().try_for_each(|lane| self.copy_bytes(call, lane, route, reduction))
             }
