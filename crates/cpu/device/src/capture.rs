@@ -2,12 +2,17 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
-use crate::stream::Kind;
-use crate::{Context, Error, Graph, Node, Result, Stream, Work, ensure, fresh_id};
+use crate::{Error, Graph, Node, Result, StreamKind, Work, ensure, fresh_id};
+
+/// The captures that are going on in the process.
+static CAPTURES: Mutex<Vec<Arc<Capture>>> = Mutex::new(Vec::new());
+/// Whether there are any, so that a call outside captures takes no lock.
+static ANY_CAPTURE: AtomicBool = AtomicBool::new(false);
 
 /// Whose calls a capture forbids; and, for a thread, whose captures it heeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +44,9 @@ struct Capture {
     mode: CaptureMode,
     thread: u64,
     /// The stream that began it, then those that joined. Empty once it has ended.
-    streams: Mutex<Vec<Arc<Stream>>>,
+    streams: Mutex<Vec<Arc<CaptureSlot>>>,
+    /// The dependencies that each event stands for, by its id.
+    events: Mutex<FxHashMap<u64, Vec<Arc<Node>>>>,
     invalidated: AtomicBool,
 }
 
@@ -67,14 +74,22 @@ impl Capturing {
         self.capture.invalidated.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
-        self.capture.streams.lock().is_empty()
-    }
-
-    /// Spoils the capture, and passes on the error that did so.
+    /// Invalidates the capture, and passes on the error that did so.
     pub(crate) fn invalidate(&self, error: Error) -> Error {
         self.capture.invalidated.store(true, Ordering::Relaxed);
         error
+    }
+
+    /// Remembers that an event was recorded here.
+    pub(crate) fn mark_event(self, event_id: u64) {
+        self.capture.events.lock().insert(event_id, self.frontier);
+    }
+
+    /// Where an event was last recorded in a capture, unless that has ended.
+    pub(crate) fn of_event(capture_id: u64, event_id: u64) -> Option<Self> {
+        let capture = matching(|capture| capture.id == capture_id).pop()?;
+        let frontier = capture.events.lock().get(&event_id)?.clone();
+        Some(Self { capture, frontier })
     }
 
     fn add_dependencies(&mut self, nodes: Vec<Arc<Node>>) {
@@ -86,96 +101,80 @@ impl Capturing {
     }
 }
 
-/// The captures that are going on in the process.
-#[derive(Default)]
-pub(crate) struct Captures {
-    count: AtomicUsize,
-    list: Mutex<Vec<Arc<Capture>>>,
+/// A stream's part in captures.
+pub(crate) struct CaptureSlot {
+    context_id: u64,
+    kind: StreamKind,
+    position: Mutex<Option<Capturing>>,
 }
 
-impl Captures {
-    fn any(&self) -> bool {
-        self.count.load(Ordering::Relaxed) > 0
+fn matching(filter: impl Fn(&Capture) -> bool) -> Vec<Arc<Capture>> {
+    if !ANY_CAPTURE.load(Ordering::Relaxed) {
+        return Vec::new();
     }
+    CAPTURES.lock().iter().filter(|capture| filter(capture)).cloned().collect()
+}
 
-    fn matching(&self, filter: impl Fn(&Capture) -> bool) -> Vec<Arc<Capture>> {
-        if !self.any() {
-            return Vec::new();
-        }
-        self.list.lock().iter().filter(|capture| filter(capture)).cloned().collect()
+/// Invalidates the captures that `filter` picks, and fails with `error` if there are any.
+fn forbid(error: Error, filter: impl Fn(&Capture) -> bool) -> Result<()> {
+    let invalidated = matching(filter);
+    for capture in &invalidated {
+        capture.invalidated.store(true, Ordering::Relaxed);
     }
+    ensure(invalidated.is_empty(), error)
+}
 
-    /// Spoils the captures that `filter` picks, and fails with `error` if there are any.
-    fn forbid(&self, error: Error, filter: impl Fn(&Capture) -> bool) -> Result<()> {
-        let spoiled = self.matching(filter);
-        for capture in spoiled.iter() {
-            capture.invalidated.store(true, Ordering::Relaxed);
-        }
-        ensure(spoiled.is_empty(), error)
-    }
+/// For what CUDA's manual calls potentially unsafe calls, such as allocations, whose effect a graph would not replay.
+/// The modes of the thread and of each capture say whether that capture minds.
+pub fn forbid_unsafe_call() -> Result<()> {
+    forbid(Error::StreamCaptureUnsupported, |capture| match (THREAD_MODE.get(), capture.mode) {
+        (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,
+        (CaptureMode::Global, CaptureMode::Global) => true,
+        _ => capture.thread == THREAD_ID.with(|&id| id),
+    })
+}
 
-    /// For calls that would wait for every stream of `context`.
-    pub fn forbid_in(&self, context: &Context) -> Result<()> {
-        self.forbid(Error::StreamCaptureUnsupported, |capture| capture.has_stream(context, |_| true))
-    }
+/// For calls that would wait for every stream of a context.
+pub(crate) fn forbid_in(context_id: u64) -> Result<()> {
+    forbid(Error::StreamCaptureUnsupported, |capture| capture.has_stream(context_id, |_| true))
+}
 
-    pub fn abandon_in(&self, context: &Context) {
-        for capture in self.matching(|capture| capture.has_stream(context, |_| true)) {
-            self.finish(&capture);
-        }
-    }
-
-    /// Takes every stream out of the capture, and returns where each had got to.
-    fn finish(&self, capture: &Arc<Capture>) -> Vec<Capturing> {
-        let mut list = self.list.lock();
-        list.retain(|other| !Arc::ptr_eq(other, capture));
-        self.count.store(list.len(), Ordering::Relaxed);
-        drop(list);
-        let streams = std::mem::take(&mut *capture.streams.lock());
-        streams.iter().filter_map(|stream| stream.capturing.lock().take()).collect()
+pub(crate) fn abandon_in(context_id: u64) {
+    for capture in matching(|capture| capture.has_stream(context_id, |_| true)) {
+        capture.finish();
     }
 }
 
 impl Capture {
-    fn has_stream(&self, context: &Context, filter: impl Fn(&Stream) -> bool) -> bool {
-        self.streams.lock().iter().any(|stream| stream.context().id() == context.id() && filter(stream))
+    fn has_stream(&self, context_id: u64, filter: impl Fn(StreamKind) -> bool) -> bool {
+        self.streams.lock().iter().any(|stream| stream.context_id == context_id && filter(stream.kind))
     }
 
-    fn began_in(&self, stream: &Stream) -> bool {
-        self.streams.lock().first().is_some_and(|origin| origin.id() == stream.id())
+    fn began_in(&self, stream: &CaptureSlot) -> bool {
+        self.streams.lock().first().is_some_and(|origin| std::ptr::eq(&**origin, stream))
     }
-}
 
-impl Context {
-    /// For calls, such as allocations, whose effect a graph would not replay. The modes say which captures mind.
-    pub fn forbid_during_capture(&self) -> Result<()> {
-        self.platform().captures.forbid(Error::StreamCaptureUnsupported, |capture| {
-            let own = capture.thread == THREAD_ID.with(|&id| id);
-            match (THREAD_MODE.get(), capture.mode) {
-                (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,
-                (CaptureMode::Global, CaptureMode::Global) => true,
-                _ => own,
-            }
-        })
+    /// Takes every stream out of the capture, and returns where each had got to.
+    fn finish(&self) -> Vec<Capturing> {
+        let mut captures = CAPTURES.lock();
+        captures.retain(|other| other.id != self.id);
+        ANY_CAPTURE.store(!captures.is_empty(), Ordering::Relaxed);
+        drop(captures);
+        let streams = std::mem::take(&mut *self.streams.lock());
+        streams.iter().filter_map(|stream| stream.position.lock().take()).collect()
     }
 }
 
-impl Stream {
-    fn captures(&self) -> &'static Captures {
-        &self.context().platform().captures
+impl CaptureSlot {
+    pub fn new(context_id: u64, kind: StreamKind) -> Arc<Self> {
+        Arc::new(Self { context_id, kind, position: Mutex::default() })
     }
 
     /// Starts to capture into `graph`, after the nodes in `dependencies`.
-    pub fn begin_capture(
-        self: &Arc<Self>,
-        mode: CaptureMode,
-        graph: Arc<Graph>,
-        dependencies: Vec<Arc<Node>>,
-    ) -> Result<()> {
-        self.check()?;
-        ensure(self.kind() != Kind::Legacy, Error::StreamCaptureUnsupported)?;
+    pub fn begin(self: &Arc<Self>, mode: CaptureMode, graph: Arc<Graph>, dependencies: Vec<Arc<Node>>) -> Result<()> {
+        ensure(self.kind != StreamKind::Legacy, Error::StreamCaptureUnsupported)?;
         ensure(dependencies.iter().all(|node| graph.contains(node)), Error::InvalidValue)?;
-        let mut capturing = self.capturing.lock();
+        let mut capturing = self.position.lock();
         ensure(capturing.is_none(), Error::IllegalState)?;
         let capture = Arc::new(Capture {
             id: fresh_id(),
@@ -183,23 +182,24 @@ impl Stream {
             mode,
             thread: THREAD_ID.with(|&id| id),
             streams: Mutex::new(vec![self.clone()]),
+            events: Mutex::default(),
             invalidated: AtomicBool::new(false),
         });
         *capturing = Some(Capturing { capture: capture.clone(), frontier: dependencies });
         drop(capturing);
-        let mut list = self.captures().list.lock();
-        list.push(capture);
-        self.captures().count.store(list.len(), Ordering::Relaxed);
+        let mut captures = CAPTURES.lock();
+        captures.push(capture);
+        ANY_CAPTURE.store(true, Ordering::Relaxed);
         Ok(())
     }
 
-    pub fn end_capture(&self) -> Result<Arc<Graph>> {
-        let position = self.capturing.lock().clone().ok_or(Error::IllegalState)?;
+    pub fn end(&self) -> Result<Arc<Graph>> {
+        let position = self.position.lock().clone().ok_or(Error::IllegalState)?;
         let capture = &position.capture;
         if !capture.began_in(self) {
             return Err(position.invalidate(Error::StreamCaptureUnmatched));
         }
-        let ends = self.captures().finish(capture);
+        let ends = capture.finish();
         let same_thread = capture.mode == CaptureMode::Relaxed || capture.thread == THREAD_ID.with(|&id| id);
         ensure(same_thread, Error::StreamCaptureWrongThread)?;
         ensure(!position.is_invalidated(), Error::StreamCaptureInvalidated)?;
@@ -210,17 +210,17 @@ impl Stream {
     }
 
     /// Where the stream is in its capture, valid or not.
-    pub fn capture_state(&self) -> Result<Option<Capturing>> {
-        if self.kind() == Kind::Legacy {
-            let blocked = self.captures().matching(|capture| self.waits_for(capture));
+    pub fn state(&self) -> Result<Option<Capturing>> {
+        if self.kind == StreamKind::Legacy {
+            let blocked = matching(|capture| self.waits_for(capture));
             return ensure(blocked.is_empty(), Error::StreamCaptureImplicit).map(|()| None);
         }
-        Ok(self.capturing.lock().clone())
+        Ok(self.position.lock().clone())
     }
 
     /// Adds to the nodes that the next one will depend on, or replaces them.
-    pub fn update_capture_dependencies(&self, nodes: Vec<Arc<Node>>, replace: bool) -> Result<()> {
-        let mut capturing = self.capturing.lock();
+    pub fn update_dependencies(&self, nodes: Vec<Arc<Node>>, replace: bool) -> Result<()> {
+        let mut capturing = self.position.lock();
         let position = capturing.as_mut().ok_or(Error::IllegalState)?;
         ensure(!position.is_invalidated(), Error::StreamCaptureInvalidated)?;
         ensure(nodes.iter().all(|node| position.graph().contains(node)), Error::InvalidValue)?;
@@ -233,34 +233,24 @@ impl Stream {
 
     /// Whether this, the legacy stream, would have to wait for a stream of `capture`.
     fn waits_for(&self, capture: &Capture) -> bool {
-        capture.has_stream(self.context(), |stream| stream.kind() == Kind::Blocking)
+        capture.has_stream(self.context_id, |kind| kind == StreamKind::Blocking)
     }
 
     /// Where new work would go in a capture, if it would. Fails if the stream can take no work now.
-    pub(crate) fn capture_position(&self) -> Result<Option<Capturing>> {
-        if !self.captures().any() {
+    pub fn position(&self) -> Result<Option<Capturing>> {
+        if !ANY_CAPTURE.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        if self.kind() == Kind::Legacy {
-            self.captures().forbid(Error::StreamCaptureImplicit, |capture| self.waits_for(capture))?;
+        if self.kind == StreamKind::Legacy {
+            forbid(Error::StreamCaptureImplicit, |capture| self.waits_for(capture))?;
         }
-        let position = self.capturing.lock().clone();
+        let position = self.position.lock().clone();
         ensure(!position.as_ref().is_some_and(Capturing::is_invalidated), Error::StreamCaptureInvalidated)?;
         Ok(position)
     }
 
-    /// Whether new work would be captured. Fails if the stream can take no work now.
-    pub fn is_captured(&self) -> Result<bool> {
-        Ok(self.capture_position()?.is_some())
-    }
-
-    /// For calls on this stream that cannot be captured.
-    pub fn forbid_capture(&self) -> Result<()> {
-        self.capture_position()?.map_or(Ok(()), |position| Err(position.invalidate(Error::StreamCaptureUnsupported)))
-    }
-
-    pub(crate) fn capture(&self, work: Work) -> Result<()> {
-        let mut capturing = self.capturing.lock();
+    pub fn add(&self, work: Work) -> Result<()> {
+        let mut capturing = self.position.lock();
         let position = capturing.as_mut().ok_or(Error::StreamCaptureInvalidated)?;
         let node = position.graph().add(work, &position.frontier).map_err(|error| position.invalidate(error))?;
         position.frontier = vec![node];
@@ -268,13 +258,12 @@ impl Stream {
     }
 
     /// Waits for an event that was recorded at `position`, which draws this stream into that capture.
-    pub(crate) fn join_capture(self: &Arc<Self>, position: Capturing) -> Result<()> {
-        ensure(!position.has_ended(), Error::InvalidValue)?;
+    pub fn join(self: &Arc<Self>, position: Capturing) -> Result<()> {
         ensure(!position.is_invalidated(), Error::StreamCaptureInvalidated)?;
-        if self.kind() == Kind::Legacy {
+        if self.kind == StreamKind::Legacy {
             return Err(position.invalidate(Error::StreamCaptureImplicit));
         }
-        match &mut *self.capturing.lock() {
+        match &mut *self.position.lock() {
             Some(own) if own.id() == position.id() => own.add_dependencies(position.frontier),
             Some(own) => return Err(own.invalidate(position.invalidate(Error::StreamCaptureMerge))),
             outside => {
@@ -286,10 +275,10 @@ impl Stream {
     }
 
     /// Ends the capture that began in this stream, which is being destroyed.
-    pub(crate) fn abandon_capture(&self) {
-        let position = self.capturing.lock().clone();
+    pub fn abandon(&self) {
+        let position = self.position.lock().clone();
         if let Some(position) = position.filter(|position| position.capture.began_in(self)) {
-            self.captures().finish(&position.capture);
+            position.capture.finish();
         }
     }
 }

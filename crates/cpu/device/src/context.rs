@@ -1,23 +1,29 @@
 //! A context: the owner of streams, modules, memory, limits and the sticky error.
 
-use std::sync::Arc;
+mod ending;
+mod loading;
+pub(crate) mod memory;
+mod primary;
+
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use softwarp_semantics::Launch;
 
 use crate::code::Loaded;
+use crate::memory::{Owner, Request};
 use crate::services::DeviceServices;
-use crate::stream::{Points, Streams};
-use crate::{Device, Error, Limits, Platform, Result, Stream, ensure, fresh_id, report};
+use crate::stream::{Points, StreamOrder};
+use crate::{Allocation, Device, Error, Limits, Platform, Result, deadline, ensure, fresh_id};
 
 /// A fault reaches the host at its next synchronisation, or after this long. Calls that merely follow a bad launch
 /// therefore succeed, as they do on a GPU, however quickly the kernel ran.
 const FAULT_DELAY: Duration = Duration::from_millis(100);
 
-/// How long cancelled work is given to stop when the process ends.
-const STOP_TIME: Duration = Duration::from_secs(1);
+/// Every context of the process that something still holds.
+static CONTEXTS: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
 
 pub struct Context {
     id: u64,
@@ -27,12 +33,12 @@ pub struct Context {
     /// Tells one life of a primary context from the next. 0 while the context is not active.
     generation: AtomicU64,
     flags: AtomicU32,
-    limits: Limits,
+    limits: Arc<Limits>,
     faulted: AtomicBool,
     fault: Mutex<Option<StickyError>>,
     running: Mutex<Vec<Arc<Launch>>>,
     peers: Mutex<Vec<u64>>,
-    pub(crate) streams: Mutex<Streams>,
+    pub(crate) streams: Mutex<StreamOrder>,
     pub(crate) loaded: Loaded,
     pub(crate) services: Arc<DeviceServices>,
 }
@@ -52,24 +58,43 @@ impl Context {
     }
 
     pub(crate) fn inactive(platform: &'static Platform, device: &'static Device, primary: bool) -> Arc<Self> {
-        let context = Arc::new_cyclic(|context| Self {
-            id: fresh_id(),
+        static WATCHING: Once = Once::new();
+        WATCHING.call_once(|| deadline::watch(stop_at_deadline));
+        let owner = Owner { context: fresh_id(), device: device.ordinal() };
+        let limits = Arc::new(Limits::default());
+        let context = Arc::new(Self {
+            id: owner.context,
             platform,
             device,
             primary,
             generation: AtomicU64::new(0),
             flags: AtomicU32::new(0),
-            limits: Limits::default(),
+            limits: limits.clone(),
             faulted: AtomicBool::new(false),
             fault: Mutex::default(),
             running: Mutex::default(),
             peers: Mutex::default(),
             streams: Mutex::default(),
             loaded: Loaded::default(),
-            services: Arc::new(DeviceServices::new(context.clone())),
+            services: Arc::new(DeviceServices::new(platform.memory(), owner, limits)),
         });
-        platform.add_context(&context);
+        let mut contexts = CONTEXTS.lock();
+        contexts.retain(|context| context.strong_count() > 0);
+        contexts.push(Arc::downgrade(&context));
         context
+    }
+
+    pub fn with_id(id: u64) -> Option<Arc<Self>> {
+        all_contexts().into_iter().find(|context| context.id == id)
+    }
+
+    pub(crate) fn owner(&self) -> Owner {
+        Owner { context: self.id, device: self.device.ordinal() }
+    }
+
+    /// Allocates zeroed device memory that the program cannot free. End its life with [`crate::Memory::discard`].
+    pub fn allocate_internal(&self, size: u64) -> Result<Arc<Allocation>> {
+        self.platform.memory().allocate(self.owner(), Request::internal(size))
     }
 
     pub(crate) fn activate(&self) {
@@ -167,13 +192,6 @@ impl Context {
         result
     }
 
-    /// Waits for all the work of the context.
-    pub fn synchronize(&self) -> Result<()> {
-        self.check()?;
-        self.platform.captures.forbid_in(self)?;
-        self.drain()
-    }
-
     /// Waits for the work that has been submitted, whatever is being captured.
     pub fn drain(&self) -> Result<()> {
         let ends = self.streams.lock().ends_for_synchronization();
@@ -212,10 +230,6 @@ impl Context {
         Ok(())
     }
 
-    pub fn legacy_stream(self: &Arc<Self>) -> Arc<Stream> {
-        self.streams.lock().legacy(self)
-    }
-
     pub fn enable_peer(&self, peer: &Context) -> Result<()> {
         ensure(peer.device.ordinal() != self.device.ordinal(), Error::InvalidDevice)?;
         let mut peers = self.peers.lock();
@@ -230,41 +244,22 @@ impl Context {
         peers.swap_remove(index.ok_or(Error::PeerAccessNotEnabled)?);
         Ok(())
     }
+}
 
-    /// Waits for the context's work, then frees all that it owns.
-    pub fn destroy(&self) {
-        if !self.is_active() {
-            return;
-        }
-        // A sticky error ends with the context.
-        let _ = self.drain();
-        self.generation.store(0, Ordering::Release);
-        self.platform.captures.abandon_in(self);
-        let streams = std::mem::take(&mut *self.streams.lock());
-        streams.close();
-        self.loaded.clear();
-        self.services.reset();
-        self.platform.memory.free_all_in(self);
-        self.limits.reset();
-        self.peers.lock().clear();
-        self.flags.store(0, Ordering::Relaxed);
-        *self.fault.lock() = None;
-        self.faulted.store(false, Ordering::Release);
+impl Platform {
+    /// The contexts that are in use.
+    pub fn contexts(&self) -> Vec<Arc<Context>> {
+        all_contexts().into_iter().filter(|context| context.is_active()).collect()
     }
+}
 
-    /// Stops the work that the program left behind, after letting it run for `grace`.
-    pub(crate) fn abandon(&self, grace: Duration) {
-        let ends = self.streams.lock().ends();
-        let wait = |time| {
-            let deadline = Instant::now() + time;
-            ends.iter().all(|point| point.wait_until(deadline))
-        };
-        if !wait(grace) {
-            self.fail(Error::Deinitialized);
-            wait(STOP_TIME);
-        }
-        if self.services.has_output() {
-            report::note("a kernel's printf output was lost: call cudaDeviceSynchronize before the program ends");
-        }
+fn all_contexts() -> Vec<Arc<Context>> {
+    CONTEXTS.lock().iter().filter_map(Weak::upgrade).collect()
+}
+
+fn stop_at_deadline() {
+    for context in all_contexts() {
+        context.cancel_launches();
+        context.services.flush_output();
     }
 }

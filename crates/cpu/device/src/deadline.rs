@@ -3,22 +3,19 @@
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use crate::{Platform, host, report, settings};
+use crate::{host, report, settings};
 
 /// Far longer than the command line takes to kill the program.
 const TIME_TO_BE_KILLED: Duration = Duration::from_secs(5);
 
-/// Starts to watch the clock, if there is a deadline.
-pub fn watch() {
+/// Starts to watch the clock, if there is a deadline, and calls `stop` when it comes.
+pub fn watch(stop: fn()) {
     let Some(deadline) = settings().deadline else { return };
     let watch = move || {
         while let Ok(left) = deadline.duration_since(SystemTime::now()) {
             thread::sleep(left);
         }
-        for context in Platform::get().iter().flat_map(|platform| platform.contexts()) {
-            context.cancel_launches();
-            context.services.flush_output();
-        }
+        stop();
     };
     if let Err(error) = host::spawn("softwarp-deadline", watch) {
         report::note(format_args!("kernels will not say where they are at the time limit: {error}"));

@@ -1,35 +1,24 @@
-//! One virtual H100: its identity, its primary context and its pools.
+//! One virtual H100: its identity and its pools.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Attribute, Context, Error, Platform, Pool, Result, ensure};
+use crate::{Attribute, Error, Pool, Result, ensure};
 
 const NAME: &str = "softwarp virtual H100";
 
 pub struct Device {
     ordinal: u32,
-    primary: OnceLock<Arc<Context>>,
-    users: Mutex<PrimaryUsers>,
     default_pool: Arc<Pool>,
     chosen_pool: Mutex<Option<Arc<Pool>>>,
     graph_pool: Arc<Pool>,
-}
-
-#[derive(Default)]
-struct PrimaryUsers {
-    retained: u32,
-    /// The runtime API counts as one user, until the device is reset.
-    runtime: bool,
 }
 
 impl Device {
     pub(crate) fn new(ordinal: u32) -> Self {
         Self {
             ordinal,
-            primary: OnceLock::new(),
-            users: Mutex::default(),
             default_pool: Pool::new(ordinal, None),
             chosen_pool: Mutex::default(),
             graph_pool: Pool::new(ordinal, None),
@@ -71,46 +60,6 @@ impl Device {
 
     fn pci_address(&self) -> [i32; 3] {
         [Attribute::PciDomainId, Attribute::PciBusId, Attribute::PciDeviceId].map(|part| self.attribute(part))
-    }
-
-    /// The primary context, which is the same object whether or not it is active.
-    pub fn primary(&'static self) -> Result<&'static Arc<Context>> {
-        let platform = Platform::get()?;
-        Ok(self.primary.get_or_init(|| Context::inactive(platform, self, true)))
-    }
-
-    pub fn retain_primary(&'static self) -> Result<&'static Arc<Context>> {
-        self.add_user(|users| users.retained += 1)
-    }
-
-    /// The primary context, active, for the runtime API.
-    pub fn use_primary(&'static self) -> Result<&'static Arc<Context>> {
-        self.add_user(|users| users.runtime = true)
-    }
-
-    fn add_user(&'static self, add: impl FnOnce(&mut PrimaryUsers)) -> Result<&'static Arc<Context>> {
-        let primary = self.primary()?;
-        let mut users = self.users.lock();
-        add(&mut users);
-        primary.activate();
-        Ok(primary)
-    }
-
-    pub fn release_primary(&'static self) -> Result<()> {
-        let mut users = self.users.lock();
-        users.retained = users.retained.checked_sub(1).ok_or(Error::InvalidContext)?;
-        if users.retained == 0 && !users.runtime {
-            self.primary()?.destroy();
-        }
-        Ok(())
-    }
-
-    /// Destroys everything in the primary context. Its next user starts afresh.
-    pub fn reset_primary(&'static self) -> Result<()> {
-        let mut users = self.users.lock();
-        users.runtime = false;
-        self.primary()?.destroy();
-        Ok(())
     }
 
     pub fn default_pool(&self) -> &Arc<Pool> {

@@ -51,3 +51,8 @@ pub fn spin_until(ready: impl Fn() -> bool) -> bool {
     }
     false
 }
+
+pub fn print_error(line: &str) {
+    // One write keeps the line whole, and nothing can be done about a closed standard error.
+    let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
+}

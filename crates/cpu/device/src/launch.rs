@@ -6,21 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use softwarp_protocol::events::{LaunchInfo, WorkInfo};
 use softwarp_semantics::{Fault, FaultKind, Launch};
 
-use crate::{Context, Error, Function, Limit, Result, Stream, Work, deadline, ensure, fault, settings, shape};
+use crate::{Context, Error, Function, LaunchConfig, Limit, Result, deadline, fault, settings, shape};
 
 /// The memory through which the blocks of a cooperative launch synchronise.
 const WORKSPACE_SIZE: u64 = 64;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LaunchConfig {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub dynamic_shared: u64,
-    pub cluster: Option<[u32; 3]>,
-    pub cooperative: bool,
-    /// The kernel may start before the one ahead of it has ended. Here it never does.
-    pub early_start: bool,
-}
 
 /// A launch that the hardware would accept.
 #[derive(Clone)]
@@ -77,7 +66,7 @@ impl KernelLaunch {
 
     pub(crate) fn run(&self, context: &Arc<Context>, work: &WorkInfo<'_>) -> Result<()> {
         let platform = context.platform();
-        let mut launch = self.for_machine(context);
+        let mut launch = self.for_engine(context);
         let workspace = self.config.cooperative.then(|| context.allocate_internal(WORKSPACE_SIZE)).transpose()?;
         if let Some(workspace) = &workspace {
             launch.env[1..3].copy_from_slice(&[(workspace.address >> 32) as u32, workspace.address as u32]);
@@ -92,11 +81,16 @@ impl KernelLaunch {
         outcome.map_err(|fault| Self::fail(context, work, &launch, &fault))
     }
 
-    fn for_machine(&self, context: &Context) -> Launch {
+    fn for_engine(&self, context: &Context) -> Launch {
         static NEXT_GRID: AtomicU64 = AtomicU64::new(1);
         let LaunchConfig { grid, block, dynamic_shared, cluster, cooperative, .. } = self.config;
         let platform = context.platform();
-        let (code, addresses) = self.function.code(platform.tool()).clone();
+        let original = self.function.ir();
+        let choose = || match platform.tool() {
+            Some(tool) => self.function.kernel().instrumented(|| tool.instrument(original)),
+            None => original.clone(),
+        };
+        let (code, addresses) = self.function.code(choose).clone();
         Launch {
             cluster,
             cooperative,
@@ -126,12 +120,5 @@ impl KernelLaunch {
             fault::explain(&launch.kernel, fault);
         }
         error
-    }
-}
-
-impl Stream {
-    pub fn launch(self: &Arc<Self>, launch: KernelLaunch) -> Result<()> {
-        ensure(launch.function.is_loaded_in(self.context()), Error::InvalidHandle)?;
-        self.submit(Work::Launch(launch))
     }
 }

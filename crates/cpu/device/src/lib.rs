@@ -3,6 +3,9 @@
 //! The [`Platform`] has [`Device`]s, on which [`Context`]s own memory, [`Module`]s and [`Stream`]s. Whatever a stream
 //! runs is one [`Work`] value, which a capture puts into a [`Graph`] instead. A [`Tool`] can watch all of it. Errors
 //! are the hardware's, and the runtime and driver APIs are thin faces of what is here.
+//!
+//! Files depend one way: memory, code, the platform, a context, work, graphs, capture, streams. An operation that needs
+//! a later layer is written there, in an `impl` block of its own, and an earlier layer knows a later one only by id.
 
 mod attribute;
 mod capture;
@@ -17,6 +20,7 @@ mod fault;
 mod graph;
 mod hints;
 mod host;
+mod id;
 mod launch;
 mod limits;
 mod memory;
@@ -24,6 +28,7 @@ pub mod occupancy;
 mod platform;
 pub mod report;
 mod services;
+mod settings;
 mod shape;
 mod stream;
 pub mod texture;
@@ -32,22 +37,26 @@ mod transfer;
 mod work;
 
 pub use attribute::Attribute;
-pub use capture::{CaptureMode, Capturing};
+pub use capture::{CaptureMode, Capturing, forbid_unsafe_call};
 pub use code::{Function, FunctionAttribute, Kernel, Library, Linker, LoadError, Module, Resources};
 pub use context::Context;
+pub use context::memory::PITCH_ALIGNMENT;
 pub use device::Device;
 pub use error::{Error, Result, ensure};
 pub use event::Event;
 pub use graph::{Attachment, Edge, EdgeData, Graph, GraphExec, Node, NodeType, UpdateFailure, UpdateReason};
 pub use hints::{HintValue, Hints};
-pub use launch::{KernelLaunch, LaunchConfig};
+pub use id::fresh_id;
+pub use launch::KernelLaunch;
 pub use limits::{Limit, Limits};
 pub use memory::{
-    Advice, Allocation, Features, GRANULARITY, Location, Memory, PITCH_ALIGNMENT, Physical, Pool, PoolAttribute,
+    Advice, Allocation, Features, GRANULARITY, Location, Memory, MemoryPolicy, Physical, Pool, PoolAttribute,
 };
-pub use platform::{Platform, fresh_id, settings};
+pub use platform::Platform;
+pub use settings::settings;
+pub use shape::LaunchConfig;
 pub use softwarp_protocol::events::{MemoryKind, Region};
-pub use stream::{Kind as StreamKind, PRIORITY_RANGE, Stream};
-pub use tool::{MemoryPolicy, Tool};
+pub use stream::{PRIORITY_RANGE, Stream, StreamKind};
+pub use tool::Tool;
 pub use transfer::{Direction, Fill, Transfer};
 pub use work::{HostFunction, LibraryCall, Work, in_host_function};

@@ -1,51 +1,24 @@
-//! What the whole process shares: settings, devices, the address space and the tool.
+//! What the whole process shares: devices, the address space and the tool.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock, Weak};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-use softwarp_cache::Cache;
 use softwarp_os::process;
-use softwarp_protocol::settings::{MAX_DEVICES, Settings};
+use softwarp_protocol::settings::MAX_DEVICES;
 
-use crate::capture::Captures;
+use crate::code::LOADS_AS_WRITTEN;
 use crate::engine::{self, Engines};
 use crate::memory::Memory;
-use crate::{Context, Device, Error, Result, Tool, deadline, ensure, host, report};
-
-/// How long work that the program never waited for may go on after its end, so that a tool sees it.
-const TOOL_GRACE: Duration = Duration::from_secs(10);
+use crate::settings::cache;
+use crate::{Device, Error, Result, Tool, ensure, host, report, settings};
 
 static PLATFORM: OnceLock<Result<Platform>> = OnceLock::new();
 static ENDED: AtomicBool = AtomicBool::new(false);
 
-pub fn settings() -> &'static Settings {
-    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
-        Settings::from_env().unwrap_or_else(|error| {
-            report::note(format_args!(
-                "ignoring {}, which is malformed: {error}",
-                softwarp_protocol::settings::VARIABLE
-            ));
-            Settings::default()
-        })
-    });
-    &SETTINGS
-}
-
-/// A number that no other object of this process has, or had.
-pub fn fresh_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
 pub struct Platform {
     pub(crate) memory: Memory,
     pub(crate) engines: Engines,
-    pub(crate) captures: Captures,
-    pub(crate) cache: Option<Cache>,
     devices: Vec<Device>,
-    contexts: Mutex<Vec<Weak<Context>>>,
     tool: Option<Arc<dyn Tool>>,
 }
 
@@ -74,17 +47,14 @@ impl Platform {
             report::failure(format_args!("cannot imitate {count} devices: the limit is {MAX_DEVICES}"));
             return Err(Error::NoDevice);
         }
-        let memory = Memory::new(count, settings.memory, host::spare_memory(), tool.clone())?;
-        // The command line has opened the same cache, and has said so if it is unusable.
-        let cache = settings.cache.as_ref().and_then(|root| Cache::open(root).ok());
-        deadline::watch();
+        LOADS_AS_WRITTEN.store(tool.as_ref().is_some_and(|tool| tool.wants_loads_as_written()), Ordering::Relaxed);
+        let policy = tool.as_ref().map(|tool| tool.memory_policy()).unwrap_or_default();
+        let listener = tool.clone().map(|tool| tool as _);
+        let memory = Memory::new(count, settings.memory, host::spare_memory(), policy, listener)?;
         Ok(Self {
             memory,
-            engines: Engines::new(settings, cache.clone()),
-            captures: Captures::default(),
-            cache,
+            engines: Engines::new(settings, cache().cloned()),
             devices: (0..count).map(Device::new).collect(),
-            contexts: Mutex::default(),
             tool,
         })
     }
@@ -105,32 +75,13 @@ impl Platform {
         self.tool.as_deref()
     }
 
-    pub(crate) fn add_context(&self, context: &Arc<Context>) {
-        let mut contexts = self.contexts.lock();
-        contexts.retain(|context| context.strong_count() > 0);
-        contexts.push(Arc::downgrade(context));
-    }
-
-    /// The contexts that are in use.
-    pub fn contexts(&self) -> Vec<Arc<Context>> {
-        let contexts: Vec<_> = self.contexts.lock().iter().filter_map(Weak::upgrade).collect();
-        contexts.into_iter().filter(|context| context.is_active()).collect()
+    /// Makes [`get`](Self::get) fail from now on.
+    pub(crate) fn refuse_calls(&self) {
+        ENDED.store(true, Ordering::Relaxed);
     }
 
     /// The process has begun to end. CUDA still works, for the program's destructors, but nothing is compiled.
     pub fn begin_to_end(&self) {
         engine::stop_compiling();
-    }
-
-    /// Stops all work, because the process is ending. Later calls fail with [`Error::Deinitialized`].
-    pub fn end(&self) {
-        ENDED.store(true, Ordering::Relaxed);
-        let grace = if self.tool.is_some() { TOOL_GRACE } else { Duration::ZERO };
-        for context in self.contexts() {
-            context.abandon(grace);
-        }
-        if let Some(tool) = self.tool() {
-            tool.exit();
-        }
     }
 }

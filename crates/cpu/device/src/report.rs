@@ -1,17 +1,15 @@
 //! What the runtime says on standard error.
 
 use std::fmt::Display;
-use std::io::Write;
 
 use parking_lot::Mutex;
 pub use softwarp_findings::words::demangled as kernel_name;
 
-use crate::{Error, settings};
+use crate::{Error, host, settings};
 
 /// Tells the user something about their program.
 pub fn note(message: impl Display) {
-    // One write keeps the line whole, and nothing can be done about a closed standard error.
-    let _ = std::io::stderr().write_all(format!("softwarp: {message}\n").as_bytes());
+    host::print_error(&format!("softwarp: {message}\n"));
 }
 
 /// Reports, once, something that softwarp cannot do, and makes the run end with the status of our own failures.

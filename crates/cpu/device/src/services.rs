@@ -1,9 +1,9 @@
 //! What kernels ask of their context: somewhere for `printf` and `assert` to write, the heap of `malloc`, and
 //! texture objects.
 
-use std::io::Write;
+use std::collections::VecDeque;
 use std::mem;
-use std::sync::Weak;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::{Mutex, RwLock};
@@ -11,9 +11,8 @@ use rustc_hash::FxHashMap;
 use softwarp_semantics::Services;
 use softwarp_semantics::texture::Texture;
 
-use crate::memory::Ranges;
-use crate::texture::Objects;
-use crate::{Context, Limit, host};
+use crate::memory::{Owner, Ranges, Request};
+use crate::{Limit, Limits, Memory, fresh_id, host};
 
 const MALLOC_ALIGNMENT: u64 = 16;
 
@@ -21,13 +20,24 @@ const MALLOC_ALIGNMENT: u64 = 16;
 pub const MAX_ASSERTIONS: u32 = 64;
 
 pub struct DeviceServices {
-    context: Weak<Context>,
+    memory: &'static Memory,
+    owner: Owner,
+    limits: Arc<Limits>,
     /// Held back until the host synchronises, as on a GPU, so that it has a fixed place in the program's output.
     output: Mutex<Vec<u8>>,
     has_output: AtomicBool,
     assertions: AtomicU32,
     heap: Mutex<Option<DeviceHeap>>,
-    pub(crate) textures: RwLock<Objects>,
+    textures: RwLock<TextureObjects>,
+}
+
+/// Destroying an object does not wait for the kernels that use it, so this many stay readable afterwards.
+const MAX_RETIRED: usize = 4096;
+
+#[derive(Default)]
+struct TextureObjects {
+    textures: FxHashMap<u64, Texture>,
+    retired: VecDeque<u64>,
 }
 
 #[derive(Default)]
@@ -37,16 +47,33 @@ struct DeviceHeap {
 }
 
 impl DeviceServices {
-    pub fn new(context: Weak<Context>) -> Self {
-        let has_output = AtomicBool::new(false);
-        let assertions = AtomicU32::new(0);
+    pub fn new(memory: &'static Memory, owner: Owner, limits: Arc<Limits>) -> Self {
         Self {
-            context,
+            memory,
+            owner,
+            limits,
             output: Mutex::default(),
-            has_output,
-            assertions,
+            has_output: AtomicBool::new(false),
+            assertions: AtomicU32::new(0),
             heap: Mutex::default(),
             textures: RwLock::default(),
+        }
+    }
+
+    /// Returns the handle that kernels take.
+    pub fn add_texture(&self, texture: Texture) -> u64 {
+        let handle = fresh_id();
+        self.textures.write().textures.insert(handle, texture);
+        handle
+    }
+
+    pub fn retire_texture(&self, handle: u64) {
+        let objects = &mut *self.textures.write();
+        objects.retired.push_back(handle);
+        if objects.retired.len() > MAX_RETIRED
+            && let Some(oldest) = objects.retired.pop_front()
+        {
+            objects.textures.remove(&oldest);
         }
     }
 
@@ -64,16 +91,14 @@ impl DeviceServices {
 
     pub fn reset(&self) {
         *self.heap.lock() = None;
-        *self.textures.write() = Objects::default();
+        *self.textures.write() = TextureObjects::default();
         self.assertions.store(0, Ordering::Relaxed);
     }
 
     /// A heap for which there is no memory is empty.
     fn new_heap(&self) -> DeviceHeap {
         let mut heap = DeviceHeap::default();
-        if let Some(context) = self.context.upgrade()
-            && let Ok(allocation) = context.allocate_internal(context.limits().fix_heap_size())
-        {
+        if let Ok(allocation) = self.memory.allocate(self.owner, Request::internal(self.limits.fix_heap_size())) {
             heap.free.give(allocation.range());
         }
         heap
@@ -85,7 +110,7 @@ impl Services for DeviceServices {
         let mut output = self.output.lock();
         output.extend_from_slice(text);
         self.has_output.store(true, Ordering::Release);
-        let capacity = self.context.upgrade().map_or(0, |context| context.limits().value(Limit::PrintfFifoSize));
+        let capacity = self.limits.value(Limit::PrintfFifoSize);
         let is_full = output.len() as u64 > capacity;
         drop(output);
         if is_full {
@@ -95,13 +120,12 @@ impl Services for DeviceServices {
 
     fn assertion_failed(&self, line: &str) {
         if self.assertions.fetch_add(1, Ordering::Relaxed) < MAX_ASSERTIONS {
-            // Nothing can be done about a closed standard error.
-            let _ = std::io::stderr().write_all(line.as_bytes());
+            host::print_error(line);
         }
     }
 
     fn texture(&self, handle: u64) -> Option<Texture> {
-        self.textures.read().get(handle).cloned()
+        self.textures.read().textures.get(&handle).cloned()
     }
 
     fn malloc(&self, size: u64) -> Option<u64> {

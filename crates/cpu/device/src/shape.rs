@@ -1,11 +1,22 @@
 //! Which launches the hardware refuses, and why.
 
 use crate::occupancy::{self, MAX_BLOCK_THREADS, MULTIPROCESSORS};
-use crate::{Attribute, Error, Function, LaunchConfig, Platform, Result};
+use crate::{Attribute, Error, Function, Platform, Result};
 
 const MAX_GRID: [Attribute; 3] = [Attribute::MaxGridDimX, Attribute::MaxGridDimY, Attribute::MaxGridDimZ];
 const MAX_BLOCK: [Attribute; 3] = [Attribute::MaxBlockDimX, Attribute::MaxBlockDimY, Attribute::MaxBlockDimZ];
 const MAX_REGISTERS: u32 = 255;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u64,
+    pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
+    /// The kernel may start before the one ahead of it has ended. Here it never does.
+    pub early_start: bool,
+}
 
 /// Returns the cluster that the launch will have, which the kernel may dictate.
 pub fn check(function: &Function, config: &LaunchConfig) -> Result<Option<[u32; 3]>> {

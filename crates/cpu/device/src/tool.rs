@@ -6,7 +6,7 @@ use softwarp_ir as ir;
 use softwarp_protocol::events::{Listener, WorkInfo};
 use softwarp_semantics::{Fault, Launch};
 
-use crate::Function;
+use crate::{Function, MemoryPolicy};
 
 /// A [`Listener`] that can also reach into the CPU device. A process has at most one.
 #[allow(unused_variables)]
@@ -34,15 +34,4 @@ pub trait Tool: Listener {
     fn faulted(&self, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> bool {
         false
     }
-}
-
-/// How a tool wants allocations laid out. The default is the hardware's layout.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct MemoryPolicy {
-    /// Bytes after each allocation that belong to no other.
-    pub red_zone: u64,
-    /// Freed addresses are not reused until this many bytes have been freed after them, or memory runs out.
-    pub quarantine: u64,
-    /// Whether pinned and managed allocations get pages of their own, so that each can be protected.
-    pub separate_host_pages: bool,
 }

@@ -1,4 +1,4 @@
-//! Copies and fills: which are refused, when the host waits for them, and how they run.
+//! Copies and fills: which are refused, and how they run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -6,8 +6,7 @@ use std::{ptr, slice};
 
 use softwarp_protocol::events::{CopyInfo, MemoryKind, Region};
 
-use crate::stream::{Entry, Points};
-use crate::{Context, Error, Memory, Result, Stream, Work, ensure};
+use crate::{Error, Memory, Result, ensure};
 
 /// An asynchronous copy from pageable memory into a busy stream takes its bytes along, while all such copies hold no
 /// more than this. Otherwise it waits for its turn.
@@ -100,7 +99,12 @@ impl Transfer {
         Direction::between(is_device(self.info.source_kind), is_device(self.info.target_kind))
     }
 
-    fn stage(&mut self) {
+    pub(crate) fn can_be_staged(&self) -> bool {
+        STAGED.load(Ordering::Relaxed) + self.info.source.bytes() <= MAX_STAGED
+    }
+
+    /// Takes a copy of the source, which is pageable memory, so that the program may reuse it.
+    pub(crate) fn stage(&mut self) {
         let source = &self.info.source;
         let mut bytes = Vec::with_capacity(source.bytes() as usize);
         for row in source.rows() {
@@ -132,12 +136,6 @@ impl Transfer {
     }
 }
 
-impl From<Transfer> for Work {
-    fn from(transfer: Transfer) -> Self {
-        Self::Copy(Box::new(transfer))
-    }
-}
-
 /// Sets a region to a value of one, two or four bytes.
 #[derive(Clone)]
 pub struct Fill {
@@ -160,6 +158,10 @@ impl Fill {
 
     pub fn region(&self) -> &Region {
         &self.region
+    }
+
+    pub(crate) fn is_host_visible(&self) -> bool {
+        self.kind.is_some_and(|kind| kind.is_host_visible())
     }
 
     pub fn value(&self) -> u32 {
@@ -201,66 +203,5 @@ fn reach(memory: &Memory, region: Region, kind: Option<MemoryKind>) -> Result<Re
     match kind {
         Some(_) => Ok(Region { address: memory.translate(region.address, region.span())? as u64, ..region }),
         None => Ok(region),
-    }
-}
-
-impl Stream {
-    /// A blocking copy. As on a GPU, one within this device's memory returns before it has run, and one that involves
-    /// another device follows that device's work too.
-    pub fn copy(self: &Arc<Self>, copy: Transfer) -> Result<()> {
-        let on_device = |kind: Option<MemoryKind>| kind.is_some_and(|kind| !kind.is_host_visible());
-        if copy.info.source.is_empty() {
-            return self.check();
-        }
-        let peers = self.peers_in(&copy);
-        peers.iter().try_for_each(|peer| peer.legacy_stream().synchronize())?;
-        if on_device(copy.info.source_kind) && on_device(copy.info.target_kind) && peers.is_empty() {
-            self.submit(copy.into())
-        } else {
-            self.submit_and_wait(copy.into())
-        }
-    }
-
-    /// The contexts on other devices whose memory a copy touches.
-    fn peers_in(&self, copy: &Transfer) -> Vec<Arc<Context>> {
-        let platform = self.context().platform();
-        let own = self.context().device().ordinal();
-        let ends = [copy.info.source, copy.info.target].into_iter().filter(|_| platform.devices().len() > 1);
-        let allocations = ends.filter_map(|end| platform.memory().find(end.address));
-        let foreign = allocations.filter(|allocation| allocation.device != own && !allocation.kind.is_host_visible());
-        foreign.map(|allocation| allocation.context().clone()).collect()
-    }
-
-    /// An asynchronous copy. As on a GPU, it has finished with pageable memory by the time that it returns.
-    pub fn copy_async(self: &Arc<Self>, mut copy: Transfer) -> Result<()> {
-        self.check()?;
-        let CopyInfo { source, source_kind, target_kind, .. } = copy.info;
-        if source.is_empty() {
-            return Ok(());
-        }
-        if self.is_captured()? || (source_kind.is_some() && target_kind.is_some()) {
-            return self.submit(copy.into());
-        }
-        if target_kind.is_none() {
-            return self.submit_and_wait(copy.into());
-        }
-        if STAGED.load(Ordering::Relaxed) + source.bytes() <= MAX_STAGED && !self.is_idle() {
-            copy.stage();
-            return self.submit(copy.into());
-        }
-        self.enqueue(copy.into(), Points::new(), Entry::Here);
-        Ok(())
-    }
-
-    /// A blocking fill, which in truth waits only if the host can see the memory.
-    pub fn fill(self: &Arc<Self>, fill: Fill) -> Result<()> {
-        match fill.kind {
-            Some(kind) if kind.is_host_visible() => self.submit_and_wait(Work::Fill(fill)),
-            _ => self.fill_async(fill),
-        }
-    }
-
-    pub fn fill_async(self: &Arc<Self>, fill: Fill) -> Result<()> {
-        if fill.region.is_empty() { self.check() } else { self.submit(Work::Fill(fill)) }
     }
 }

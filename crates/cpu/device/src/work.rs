@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use softwarp_protocol::events::{LibraryInfo, Region, WorkInfo, WorkKind};
 
-use crate::{Allocation, Context, Error, Event, Fill, Graph, KernelLaunch, Memory, Result, Transfer, report};
+use crate::graph::topology::Graph;
+use crate::{Allocation, Context, Error, Event, Fill, KernelLaunch, Memory, Result, Transfer, report};
 
 #[derive(Clone)]
 pub enum Work {
@@ -21,7 +22,7 @@ pub enum Work {
     /// Holds the memory until the stream gets here.
     Free(Arc<Allocation>),
     /// A child of another graph. It is replaced by its nodes before it reaches a stream.
-    Graph(Arc<Graph>),
+    Graph(Arc<Graph<Work>>),
 }
 
 /// Code of the program's that runs in stream order.
@@ -110,5 +111,11 @@ impl Work {
         {
             as_host_function(|| function.skipped(error));
         }
+    }
+}
+
+impl From<Transfer> for Work {
+    fn from(transfer: Transfer) -> Self {
+        Self::Copy(Box::new(transfer))
     }
 }

@@ -10,16 +10,13 @@ use softwarp_semantics::{Launch, Occupancy};
 
 use super::{Kernel, Module};
 use crate::occupancy::{self, DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, MULTIPROCESSORS};
-use crate::{Context, Error, Platform, Result, Tool, ensure, fresh_id, settings};
+use crate::{Error, Result, ensure, fresh_id, settings};
 
 const PORTABLE_CLUSTER: u32 = 8;
 const MAX_CLUSTER: u32 = 16;
 
 /// Blocks of up to this many threads fit whatever their registers.
 const ALWAYS_FITS: u32 = 256;
-
-/// Under `run`, a launch is held against the register limit only if its PTX module is quick to assemble.
-const QUICK_TO_ASSEMBLE: usize = 1 << 20;
 
 pub struct Function {
     id: u64,
@@ -81,7 +78,7 @@ impl FunctionAttribute {
 }
 
 impl Function {
-    pub(super) fn new(kernel: Arc<Kernel>, ir: Arc<ir::Kernel>, module: Arc<Module>, generation: u64) -> Arc<Self> {
+    pub(crate) fn new(kernel: Arc<Kernel>, ir: Arc<ir::Kernel>, module: Arc<Module>, generation: u64) -> Arc<Self> {
         let cluster = ir.bounds.required_cluster.unwrap_or_default();
         Arc::new(Self {
             id: fresh_id(),
@@ -118,14 +115,14 @@ impl Function {
         &self.module
     }
 
-    pub fn is_loaded_in(&self, context: &Context) -> bool {
-        self.generation == context.generation()
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation
     }
 
-    /// The code to run, and the addresses of its variables.
-    pub(crate) fn code(&self, tool: Option<&dyn Tool>) -> &(Arc<ir::Kernel>, EntityVec<Var, u64>) {
+    /// The code to run, which `choose` gives the first time, and the addresses of its variables.
+    pub(crate) fn code(&self, choose: impl FnOnce() -> Arc<ir::Kernel>) -> &(Arc<ir::Kernel>, EntityVec<Var, u64>) {
         self.code.get_or_init(|| {
-            let code = tool.map_or_else(|| self.ir.clone(), |tool| self.kernel.instrumented(tool, &self.ir));
+            let code = choose();
             let address = |variable: &ir::Variable| match variable.space {
                 Space::Shared | Space::Local => 0,
                 _ => self.module.variable(&variable.name).map_or(0, |allocation| allocation.address),
@@ -152,10 +149,7 @@ impl Function {
         const SHORTEST: usize = 64;
         let is_bounded = self.ir.bounds.max_threads.is_some() || self.ir.bounds.required_block.is_some();
         let is_short = self.ir.functions.len() == 1 && self.ir.entry().instructions().count() < SHORTEST;
-        let is_quick = || self.kernel.ptx().is_ok_and(|module| module.text().len() <= QUICK_TO_ASSEMBLE);
-        // A tool may also stand in front of this device, which then plays the part of a GPU.
-        let is_checked = Platform::get().is_ok_and(|platform| platform.tool().is_some()) || settings().driver.is_some();
-        !is_bounded && !is_short && (is_checked || (settings().ptxas.is_some() && is_quick()))
+        !is_bounded && !is_short && settings().ptxas.is_some()
     }
 
     pub fn max_dynamic_shared(&self) -> u32 {

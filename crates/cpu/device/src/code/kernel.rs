@@ -4,12 +4,20 @@ use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use softwarp_ir as ir;
 use softwarp_ptx as ptx;
 
 use super::{Library, LoadError, Resources, resources};
 use crate::engine::Prepared;
-use crate::{Error, Result, Tool, fresh_id, report};
+use crate::{Error, Result, ensure, fresh_id, report};
+
+/// Up to this much PTX, every kernel is checked when it is loaded, as a driver does. Past it, each is at its first use.
+const EAGER_BYTES: usize = 64 << 10;
+
+/// The kernels that have been asked for, by the id of their library and by name.
+static KERNELS: Mutex<FxHashMap<u64, FxHashMap<String, Arc<Kernel>>>> =
+    Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
 pub struct Kernel {
     id: u64,
@@ -23,7 +31,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(super) fn new(library: Arc<Library>, name: &str) -> Arc<Self> {
+    fn new(library: Arc<Library>, name: &str) -> Arc<Self> {
         Arc::new(Self {
             id: fresh_id(),
             library,
@@ -61,7 +69,7 @@ impl Kernel {
         })
     }
 
-    pub(super) fn lowered(&self) -> &Result<Arc<ir::Kernel>, LoadError> {
+    fn lowered(&self) -> &Result<Arc<ir::Kernel>, LoadError> {
         self.lowered.get_or_init(|| self.library.lower(&self.name).map(Arc::new))
     }
 
@@ -72,11 +80,12 @@ impl Kernel {
 
     /// What the kernel needs on an H100. The first call may run NVIDIA's assembler.
     pub fn resources(&self) -> Resources {
-        *self.resources.get_or_init(|| resources::of(self))
+        *self.resources.get_or_init(|| resources::of(self.ptx(), &self.name))
     }
 
-    pub(super) fn instrumented(&self, tool: &dyn Tool, original: &Arc<ir::Kernel>) -> Arc<ir::Kernel> {
-        self.instrumented.get_or_init(|| tool.instrument(original)).clone()
+    /// The code that a tool runs in place of the kernel's own, which `instrument` makes the first time.
+    pub(crate) fn instrumented(&self, instrument: impl FnOnce() -> Arc<ir::Kernel>) -> Arc<ir::Kernel> {
+        self.instrumented.get_or_init(instrument).clone()
     }
 
     /// The engines' state for `code`, which is this kernel's own or a tool's copy of it.
@@ -87,5 +96,45 @@ impl Kernel {
             prepared.push(new.clone());
             new
         })
+    }
+}
+
+impl Library {
+    /// Links fat binaries, cubins or PTX texts now.
+    pub fn load(images: &[&[u8]]) -> Result<Arc<Self>, LoadError> {
+        let library = Self::link_now(images)?;
+        let program = library.program().map_err(|error| LoadError::new(error, error))?;
+        let bytes: usize = program.modules().iter().map(|module| module.text().len()).sum();
+        let names: Vec<String> = program.kernel_names().map(str::to_owned).collect();
+        let refusal = names.iter().take_while(|_| bytes <= EAGER_BYTES).find_map(|name| {
+            library.declare(name).lowered().as_ref().err().filter(|error| error.error == Error::InvalidPtx).cloned()
+        });
+        if let Some(refusal) = refusal {
+            library.forget_kernels();
+            return Err(refusal);
+        }
+        Ok(library)
+    }
+
+    /// The kernel of this name, which the caller knows to be in the library. Nothing is unpacked.
+    pub fn declare(self: &Arc<Self>, name: &str) -> Arc<Kernel> {
+        let mut all = KERNELS.lock();
+        let own = all.entry(self.id()).or_default();
+        own.entry(name.to_owned()).or_insert_with(|| Kernel::new(self.clone(), name)).clone()
+    }
+
+    pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Arc<Kernel>> {
+        ensure(self.program()?.has_kernel(name), Error::NotFound)?;
+        Ok(self.declare(name))
+    }
+
+    pub fn kernels(self: &Arc<Self>) -> Result<Vec<Arc<Kernel>>> {
+        Ok(self.program()?.kernel_names().map(|name| self.declare(name)).collect())
+    }
+
+    /// Lets go of the kernels, each of which holds the library.
+    pub(crate) fn forget_kernels(&self) {
+        let kernels = KERNELS.lock().remove(&self.id());
+        drop(kernels);
     }
 }

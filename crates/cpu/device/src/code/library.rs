@@ -1,5 +1,6 @@
 //! Libraries: images of GPU code, and the program that their PTX links into.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -7,23 +8,22 @@ use rustc_hash::FxHashMap;
 use softwarp_lower::{self as lower, ErrorKind, Program};
 use softwarp_ptx::{self as ptx, fatbin};
 
-use super::{Kernel, linker};
-use crate::{Allocation, Error, Platform, Result, Tool, ensure, fresh_id, report};
+use super::joined;
+use crate::{Allocation, Error, Result, fresh_id, report};
 
 /// The newest PTX that is accepted. Minor versions add little, so this is a few ahead of CUDA 13.0's.
 const NEWEST_VERSION: (u32, u32) = (9, 5);
 
-/// Up to this much PTX, every kernel is checked when it is loaded, as a driver does. Past it, each is at its first use.
-const EAGER_BYTES: usize = 64 << 10;
+/// Whether the tool wants loads that the compiler widened to be narrowed again. Set when the platform starts.
+pub(crate) static LOADS_AS_WRITTEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Library {
     id: u64,
     /// Empty if the library was loaded at once.
     images: Vec<&'static [u8]>,
     linked: OnceLock<Result<Linked, LoadError>>,
-    kernels: Mutex<FxHashMap<String, Arc<Kernel>>>,
     /// Managed variables, which all contexts share, by their index in the program.
-    pub(super) managed: Mutex<FxHashMap<usize, Arc<Allocation>>>,
+    pub(crate) managed: Mutex<FxHashMap<usize, Arc<Allocation>>>,
 }
 
 struct Linked {
@@ -51,23 +51,12 @@ impl Library {
     }
 
     /// Links fat binaries, cubins or PTX texts now.
-    pub fn load(images: &[&[u8]]) -> Result<Arc<Self>, LoadError> {
-        let linked = link(images)?;
-        let bytes: usize = linked.program.modules().iter().map(|module| module.text().len()).sum();
-        let names: Vec<String> = linked.program.kernel_names().map(str::to_owned).collect();
-        let library = Self::new(Vec::new(), OnceLock::from(Ok(linked)));
-        let refusal = names.iter().take_while(|_| bytes <= EAGER_BYTES).find_map(|name| {
-            library.declare(name).lowered().as_ref().err().filter(|error| error.error == Error::InvalidPtx).cloned()
-        });
-        if let Some(refusal) = refusal {
-            library.unload();
-            return Err(refusal);
-        }
-        Ok(library)
+    pub(super) fn link_now(images: &[&[u8]]) -> Result<Arc<Self>, LoadError> {
+        Ok(Self::new(Vec::new(), OnceLock::from(Ok(link(images)?))))
     }
 
     fn new(images: Vec<&'static [u8]>, linked: OnceLock<Result<Linked, LoadError>>) -> Arc<Self> {
-        Arc::new(Self { id: fresh_id(), images, linked, kernels: Mutex::default(), managed: Mutex::default() })
+        Arc::new(Self { id: fresh_id(), images, linked, managed: Mutex::default() })
     }
 
     pub fn id(&self) -> u64 {
@@ -90,33 +79,6 @@ impl Library {
             _ => Ok(linked.program.lower(name)?),
         }
     }
-
-    /// The kernel of this name, which the caller knows to be in the library. Nothing is unpacked.
-    pub fn declare(self: &Arc<Self>, name: &str) -> Arc<Kernel> {
-        self.kernels.lock().entry(name.to_owned()).or_insert_with(|| Kernel::new(self.clone(), name)).clone()
-    }
-
-    pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Arc<Kernel>> {
-        ensure(self.program()?.has_kernel(name), Error::NotFound)?;
-        Ok(self.declare(name))
-    }
-
-    pub fn kernels(self: &Arc<Self>) -> Result<Vec<Arc<Kernel>>> {
-        Ok(self.program()?.kernel_names().map(|name| self.declare(name)).collect())
-    }
-
-    /// Unloads the library from every context, after their work. Its kernels cease to exist.
-    pub fn unload(&self) {
-        if let Ok(platform) = Platform::get() {
-            for context in platform.contexts().iter() {
-                context.unload(self);
-            }
-            for (_, variable) in self.managed.lock().drain() {
-                platform.memory().discard(&variable);
-            }
-        }
-        self.kernels.lock().clear();
-    }
 }
 
 fn link(images: &[&[u8]]) -> Result<Linked, LoadError> {
@@ -124,7 +86,7 @@ fn link(images: &[&[u8]]) -> Result<Linked, LoadError> {
     let mut omission = None;
     for image in images {
         match fatbin::extract(image) {
-            Ok(text) => modules.extend(linker::split(text).into_iter().map(index).collect::<Result<Vec<_>, _>>()?),
+            Ok(text) => modules.extend(joined::split(text).into_iter().map(index).collect::<Result<Vec<_>, _>>()?),
             Err(error @ (fatbin::Error::NoPtx | fatbin::Error::TooNew { .. })) => omission = Some(error.into()),
             Err(error) => return Err(error.into()),
         }
@@ -140,7 +102,7 @@ pub(super) fn index(text: String) -> Result<ptx::Module, LoadError> {
         return Err(LoadError::new(Error::InvalidImage, "the image is not a fat binary, a cubin or PTX"));
     }
     let mut module = ptx::Module::index(text);
-    if Platform::get().ok().and_then(Platform::tool).is_some_and(Tool::wants_loads_as_written) {
+    if LOADS_AS_WRITTEN.load(Ordering::Relaxed) {
         module = module.and_then(ptx::Module::without_widened_loads);
     }
     let module = module.map_err(|error| LoadError::new(Error::InvalidPtx, error))?;

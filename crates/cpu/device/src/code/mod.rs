@@ -4,16 +4,19 @@
 //! into a context, with variables and attributes of their own, they are a [`Module`] and its [`Function`]s.
 
 mod function;
+mod joined;
 mod kernel;
 mod library;
 mod linker;
+mod loaded;
 mod module;
 mod resources;
 
 pub use function::{Function, FunctionAttribute};
 pub use kernel::Kernel;
+pub(crate) use library::LOADS_AS_WRITTEN;
 pub use library::{Library, LoadError};
 pub use linker::Linker;
-pub(crate) use module::Loaded;
+pub(crate) use loaded::Loaded;
 pub use module::Module;
 pub use resources::Resources;

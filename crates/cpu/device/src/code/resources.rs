@@ -7,8 +7,8 @@ use std::sync::Once;
 use softwarp_cache::Key;
 use softwarp_ptx as ptx;
 
-use super::Kernel;
-use crate::{Platform, report, settings};
+use crate::settings::cache;
+use crate::{Result, report, settings};
 
 const CACHE_SECTION: &str = "resources";
 
@@ -26,15 +26,14 @@ pub struct Resources {
     pub reported: bool,
 }
 
-pub fn of(kernel: &Kernel) -> Resources {
+pub fn of(module: Result<&ptx::Module>, name: &str) -> Resources {
     static EXPLAINED: Once = Once::new();
-    let report = kernel.ptx().map_err(io::Error::other).and_then(|module| cached_report(module, kernel.name()));
-    let parsed = report.and_then(|report| {
-        parse(&report, kernel.name()).ok_or_else(|| io::Error::other("ptxas did not report on the kernel"))
-    });
+    let report = module.map_err(io::Error::other).and_then(|module| cached_report(module, name));
+    let parsed = report
+        .and_then(|report| parse(&report, name).ok_or_else(|| io::Error::other("ptxas did not report on the kernel")));
     parsed.unwrap_or_else(|error| {
         EXPLAINED.call_once(|| {
-            let name = report::kernel_name(kernel.name());
+            let name = report::kernel_name(name);
             report::note(format_args!("assuming that kernel `{name}` uses {ASSUMED_REGISTERS} registers: {error}"));
         });
         Resources { registers: ASSUMED_REGISTERS, ..Resources::default() }
@@ -42,7 +41,7 @@ pub fn of(kernel: &Kernel) -> Resources {
 }
 
 fn cached_report(module: &ptx::Module, name: &str) -> io::Result<String> {
-    let cache = Platform::get().ok().and_then(|platform| platform.cache.as_ref());
+    let cache = cache();
     let key = Key::new().with(&settings().ptxas).with(module.original_text()).with(name);
     if let Some(report) = cache.and_then(|cache| cache.get(CACHE_SECTION, &key)) {
         return Ok(String::from_utf8_lossy(&report).into_owned());

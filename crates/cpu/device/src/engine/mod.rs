@@ -1,39 +1,26 @@
 //! The choice of the engine that runs a launch.
 
+mod compiler;
 mod tiered;
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use softwarp_cache::Cache;
 use softwarp_ir as ir;
-use softwarp_jit::{Compiler, Variant};
+use softwarp_jit::Variant;
 use softwarp_protocol::settings::{Engine, Settings};
 use softwarp_semantics::{Executable, Launch};
 
+use self::compiler::Jit;
+pub use self::compiler::stop_compiling;
 use self::tiered::Tiered;
 use crate::{Error, Result, report};
-
-/// Read while a kernel is compiled. False once the process has begun to end, when LLVM's destructors run.
-static MAY_COMPILE: RwLock<bool> = RwLock::new(true);
-
-/// Waits for the compiler, and leaves the kernels that are still to come to the interpreter.
-pub fn stop_compiling() {
-    *MAY_COMPILE.write() = false;
-}
 
 /// What the engines need for the whole process.
 pub struct Engines {
     engine: Engine,
     jit: Arc<Jit>,
-}
-
-/// The compiler, loaded when the first kernel needs it.
-struct Jit {
-    llvm: Option<PathBuf>,
-    cache: Option<Cache>,
-    compiler: OnceLock<std::result::Result<Compiler, String>>,
 }
 
 /// What the engines have made of one kernel's code.
@@ -51,10 +38,7 @@ enum Choice {
 
 impl Engines {
     pub fn new(settings: &Settings, cache: Option<Cache>) -> Self {
-        Self {
-            engine: settings.engine,
-            jit: Arc::new(Jit { llvm: settings.llvm.clone(), cache, compiler: OnceLock::new() }),
-        }
+        Self { engine: settings.engine, jit: Arc::new(Jit::new(settings.llvm.clone(), cache)) }
     }
 
     /// Called on the stream's thread. The code of `prepared` is that of `launch`.
@@ -96,23 +80,6 @@ impl Engines {
             report::failure(format_args!("unsupported: {cause}. `--engine interp` runs it without compiling"));
             Error::NotSupported
         })
-    }
-}
-
-impl Jit {
-    fn compile(&self, kernel: &Arc<ir::Kernel>, variant: Variant) -> std::result::Result<Arc<dyn Executable>, String> {
-        let may_compile = MAY_COMPILE.read();
-        if !*may_compile {
-            return Ok(softwarp_interp::prepare(kernel.clone()));
-        }
-        let load = || {
-            let llvm = self.llvm.as_ref().ok_or("no LLVM was found; `softwarp doctor` says how to get it")?;
-            Compiler::new(llvm, self.cache.clone()).map_err(|error| error.to_string())
-        };
-        let compiler = self.compiler.get_or_init(load).as_ref().map_err(Clone::clone);
-        let compiled =
-            compiler.and_then(|compiler| compiler.compile(kernel, variant).map_err(|error| error.to_string()));
-        compiled.map_err(|cause| format!("kernel {} cannot be compiled: {cause}", report::kernel_name(&kernel.name)))
     }
 }
 

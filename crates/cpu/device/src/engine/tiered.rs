@@ -12,7 +12,7 @@ use softwarp_ir::cfg::Cfg;
 use softwarp_jit::Variant;
 use softwarp_semantics::{BlockState, Executable, Fault, Launch, Position, Progress, Threads};
 
-use super::Jit;
+use super::compiler::Jit;
 use crate::report;
 
 /// What the interpreter takes for one instruction of one warp.

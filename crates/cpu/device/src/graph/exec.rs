@@ -5,9 +5,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
-use super::plan::Plan;
+use super::schedule::Schedule;
 use super::{Attachment, Graph, Node, NodeType};
-use crate::stream::{Entry, Kind, Point, Points};
+use crate::stream::{Point, Points, StreamKind, Submission};
 use crate::{Error, HostFunction, Result, Stream, Work, ensure, fresh_id};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
@@ -17,13 +17,13 @@ pub struct GraphExec {
     id: u64,
     flags: u64,
     graph: Arc<Graph>,
-    state: Mutex<State>,
+    state: Mutex<Launcher>,
 }
 
 #[derive(Default)]
-struct State {
+struct Launcher {
     /// `None` after a change.
-    plan: Option<Plan>,
+    schedule: Option<Schedule>,
     disabled: FxHashSet<u64>,
     /// The streams of the lanes after the first.
     branches: Vec<Arc<Stream>>,
@@ -51,7 +51,7 @@ impl GraphExec {
     pub fn new(graph: &Graph, flags: u64) -> Result<Arc<Self>> {
         ensure(flags & !KNOWN_FLAGS == 0, Error::InvalidValue)?;
         let graph = graph.snapshot();
-        let state = State { plan: Some(Plan::new(&graph, &|_| true)?), ..State::default() };
+        let state = Launcher { schedule: Some(Schedule::new(&graph, &|_| true)?), ..Launcher::default() };
         Ok(Arc::new(Self { id: fresh_id(), flags, graph, state: Mutex::new(state) }))
     }
 
@@ -67,43 +67,44 @@ impl GraphExec {
         stream.check()?;
         stream.forbid_capture()?;
         stream.make_room();
-        let State { plan, disabled, branches, last_launch } = &mut *self.state.lock();
-        let plan = match plan {
-            Some(plan) => plan,
-            None => plan.insert(Plan::new(&self.graph, &|node| !disabled.contains(&node.id))?),
+        let Launcher { schedule, disabled, branches, last_launch } = &mut *self.state.lock();
+        let schedule = match schedule {
+            Some(schedule) => schedule,
+            None => schedule.insert(Schedule::new(&self.graph, &|node| !disabled.contains(&node.id))?),
         };
-        self.account_for_memory(plan, stream)?;
+        self.account_for_memory(schedule, stream)?;
         let is_foreign = |branch: &mut Arc<Stream>| !Arc::ptr_eq(branch.context(), stream.context());
         for branch in branches.extract_if(.., is_foreign) {
             branch.destroy();
         }
-        let lanes = plan.lane_ends.len().max(1);
-        branches
-            .resize_with(branches.len().max(lanes - 1), || Stream::unlisted(stream.context(), Kind::NonBlocking, 0));
+        let lanes = schedule.lane_ends.len().max(1);
+        branches.resize_with(branches.len().max(lanes - 1), || {
+            Stream::unlisted(stream.context(), StreamKind::NonBlocking, 0)
+        });
 
-        let start = stream.enqueue(Work::Empty, last_launch.take().into_iter().collect(), Entry::Node);
-        let mut points: Vec<Point> = Vec::with_capacity(plan.steps.len());
-        for step in &plan.steps {
+        let start = stream.enqueue(Work::Empty, last_launch.take().into_iter().collect(), Submission::Node);
+        let mut points: Vec<Point> = Vec::with_capacity(schedule.steps.len());
+        for step in &schedule.steps {
             let mut after: Points = step.after.iter().map(|&earlier| points[earlier].clone()).collect();
             let lane = if step.lane == 0 { stream } else { &branches[step.lane - 1] };
             if step.lane != 0 && after.is_empty() {
                 after.push(start.clone());
             }
-            points.push(lane.enqueue(step.work.clone(), after, Entry::Node));
+            points.push(lane.enqueue(step.work.clone(), after, Submission::Node));
         }
-        let ends = plan.lane_ends.iter().skip(1).map(|&end| points[end].clone()).collect();
-        let join = match &plan.attachments[..] {
+        let ends = schedule.lane_ends.iter().skip(1).map(|&end| points[end].clone()).collect();
+        let join = match &schedule.attachments[..] {
             [] => Work::Empty,
             attachments => Work::Host(Arc::new(KeepAlive { _attachments: attachments.to_vec() })),
         };
-        *last_launch = Some(stream.enqueue(join, ends, Entry::Node));
+        *last_launch = Some(stream.enqueue(join, ends, Submission::Node));
         Ok(())
     }
 
     /// Marks what the launch allocates as live, and what it frees as not.
-    fn account_for_memory(&self, plan: &Plan, stream: &Stream) -> Result<()> {
+    fn account_for_memory(&self, schedule: &Schedule, stream: &Stream) -> Result<()> {
         let memory = stream.context().platform().memory();
-        let works = || plan.steps.iter().map(|step| &step.work);
+        let works = || schedule.steps.iter().map(|step| &step.work);
         let still_live = works().any(|work| matches!(work, Work::Allocate(allocation) if memory.is_live(allocation)));
         ensure(!still_live || self.flags & AUTO_FREE_ON_LAUNCH != 0, Error::InvalidValue)?;
         for work in works() {
@@ -146,7 +147,7 @@ impl GraphExec {
         } else {
             state.disabled.insert(id)
         };
-        state.plan = None;
+        state.schedule = None;
         Ok(())
     }
 
@@ -169,12 +170,12 @@ impl GraphExec {
     }
 }
 
-impl State {
+impl Launcher {
     fn apply(&mut self, changes: Vec<Change>) {
         for (node, work) in changes {
             *node.work.lock() = work;
         }
-        self.plan = None;
+        self.schedule = None;
     }
 }
 

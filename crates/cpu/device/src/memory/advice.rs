@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Allocation;
-
 const PAGE: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,28 +38,24 @@ impl AdviceMap {
     fn at(&self, address: u64) -> Advice {
         self.0.range(..=address).next_back().map(|(_, &advice)| advice).unwrap_or_default()
     }
-}
 
-impl Allocation {
     /// Changes the advice for the pages that `range` touches.
-    pub fn advise(&self, range: Range<u64>, change: impl Fn(&mut Advice)) {
+    pub fn advise(&mut self, range: Range<u64>, change: impl Fn(&mut Advice)) {
         let start = range.start / PAGE * PAGE;
         let end = range.end.next_multiple_of(PAGE);
-        let mut map = self.advice.lock();
         for boundary in [start, end] {
-            let advice = map.at(boundary);
-            map.0.insert(boundary, advice);
+            let advice = self.at(boundary);
+            self.0.insert(boundary, advice);
         }
-        for (_, advice) in map.0.range_mut(start..end) {
+        for (_, advice) in self.0.range_mut(start..end) {
             change(advice);
         }
     }
 
     /// What all the pages of `range` have in common.
     pub fn advice(&self, range: Range<u64>) -> Advice {
-        let map = self.advice.lock();
         let same = |first: Option<Location>, second| first.filter(|_| first == second);
-        map.0.range(range.clone()).fold(map.at(range.start), |common, (_, page)| Advice {
+        self.0.range(range.clone()).fold(self.at(range.start), |common, (_, page)| Advice {
             read_mostly: common.read_mostly && page.read_mostly,
             preferred: same(common.preferred, page.preferred),
             last_prefetch: same(common.last_prefetch, page.last_prefetch),

@@ -3,32 +3,24 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use softwarp_protocol::events::StreamId;
-
-use super::{Kind, Point, Points, Stream};
-use crate::Context;
+use super::timeline::{Point, Points, StreamKind, Timeline};
 
 /// Its lock is held while work is given its place, so all threads agree on the order of submission.
 #[derive(Default)]
-pub struct Streams {
-    legacy: Option<Arc<Stream>>,
+pub struct StreamOrder {
+    legacy: Option<Arc<Timeline>>,
     /// A destroyed stream stays here while a synchronisation may still have to wait for it.
-    others: Vec<Arc<Stream>>,
+    others: Vec<Arc<Timeline>>,
 }
 
-impl Streams {
-    pub fn legacy(&mut self, context: &Arc<Context>) -> Arc<Stream> {
-        let create = || {
-            let stream = Stream::unlisted(context, Kind::Legacy, 0);
-            context.platform().tool().inspect(|tool| tool.default_stream_created(StreamId(stream.id)));
-            stream
-        };
-        self.legacy.get_or_insert_with(create).clone()
+impl StreamOrder {
+    pub(super) fn set_legacy(&mut self, stream: Arc<Timeline>) {
+        self.legacy = Some(stream);
     }
 
-    pub(super) fn add(&mut self, stream: Arc<Stream>) {
+    pub(super) fn add(&mut self, stream: Arc<Timeline>, has_tool: bool) {
         // A tool must be told which synchronisation covered a stream, even one that finished long before.
-        if self.others.len() == self.others.capacity() && stream.context.platform().tool().is_none() {
+        if self.others.len() == self.others.capacity() && !has_tool {
             self.others.retain(|other| !other.is_destroyed() || !other.end().is_reached());
         }
         self.others.push(stream);
@@ -36,7 +28,7 @@ impl Streams {
 
     /// The last work of every stream.
     pub fn ends(&self) -> Points {
-        self.legacy.iter().chain(&self.others).map(Stream::end).filter(|end| end.sequence > 0).collect()
+        self.legacy.iter().chain(&self.others).map(Timeline::end).filter(|end| end.sequence > 0).collect()
     }
 
     /// The same, for a caller that is going to wait for all of it.
@@ -47,24 +39,25 @@ impl Streams {
     }
 
     /// The work in other streams that the next work of `stream` must follow, and that its earlier work does not.
-    pub(super) fn implied_for(&self, stream: &Stream) -> impl Iterator<Item = Point> {
+    pub(super) fn implied_for(&self, stream: &Timeline) -> impl Iterator<Item = Point> {
         let (others, legacy) = match stream.kind {
-            Kind::Legacy => (&self.others[..], None),
-            Kind::Blocking => (&[][..], self.legacy.as_ref()),
-            Kind::NonBlocking => (&[][..], None),
+            StreamKind::Legacy => (&self.others[..], None),
+            StreamKind::Blocking => (&[][..], self.legacy.as_ref()),
+            StreamKind::NonBlocking => (&[][..], None),
         };
-        let is_new = |other: &Stream, seen: u64| other.submitted.load(Ordering::Relaxed) > seen;
+        let is_new = |other: &Timeline, seen: u64| other.submitted.load(Ordering::Relaxed) > seen;
         let blocking = others.iter().filter(move |other| {
-            other.kind == Kind::Blocking && is_new(other, other.seen_by_legacy.load(Ordering::Relaxed))
+            other.kind == StreamKind::Blocking && is_new(other, other.seen_by_legacy.load(Ordering::Relaxed))
         });
         let legacy = legacy.filter(|legacy| is_new(legacy, stream.legacy_seen.load(Ordering::Relaxed)));
-        blocking.chain(legacy).map(Stream::end)
+        blocking.chain(legacy).map(Timeline::end)
     }
 
     /// Adds what is implied for `stream` to `after`, and notes that its later work need not wait for that again.
-    pub(super) fn order(&self, stream: &Stream, after: &mut Points) {
+    pub(super) fn order(&self, stream: &Timeline, after: &mut Points) {
         for point in self.implied_for(stream) {
-            let seen = if stream.kind == Kind::Legacy { &point.stream.seen_by_legacy } else { &stream.legacy_seen };
+            let seen =
+                if stream.kind == StreamKind::Legacy { &point.stream.seen_by_legacy } else { &stream.legacy_seen };
             seen.store(point.sequence, Ordering::Relaxed);
             after.push(point);
         }
@@ -72,7 +65,7 @@ impl Streams {
 
     pub fn close(self) {
         for stream in self.legacy.iter().chain(&self.others) {
-            stream.close();
+            stream.destroyed.store(true, Ordering::Relaxed);
         }
     }
 }

@@ -8,9 +8,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use softwarp_protocol::events::{StreamId, WorkId, WorkInfo};
 
-use super::{Points, Stream};
-use crate::{Error, Work, host, report};
+use super::timeline::{Points, Timeline};
+use crate::{Context, Error, Work, host, report};
 
 /// How long a thread waits for more work before it ends.
 const IDLE_TIME: Duration = Duration::from_secs(1);
@@ -26,15 +27,15 @@ pub struct Item {
 }
 
 #[derive(Default)]
-pub struct Queue {
-    state: Mutex<State>,
+struct Queue {
+    state: Mutex<Waiting>,
     /// Whether `state` holds items, for a thread that spins without the lock.
     filled: AtomicBool,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct Waiting {
     items: VecDeque<Item>,
     has_thread: bool,
     closed: bool,
@@ -42,7 +43,7 @@ struct State {
 
 impl Queue {
     /// Lets the thread end as soon as it has nothing to do.
-    pub fn close(&self) {
+    fn close(&self) {
         self.state.lock().closed = true;
         self.changed.notify_one();
     }
@@ -59,9 +60,32 @@ impl Queue {
     }
 }
 
-impl Stream {
+pub struct Runner {
+    context: Arc<Context>,
+    timeline: Arc<Timeline>,
+    queue: Queue,
+}
+
+impl Runner {
+    pub fn new(context: Arc<Context>, timeline: Arc<Timeline>) -> Arc<Self> {
+        Arc::new(Self { context, timeline, queue: Queue::default() })
+    }
+
+    pub fn close(&self) {
+        self.queue.close();
+    }
+
+    pub fn describe<'a>(&self, item: &'a Item) -> WorkInfo<'a> {
+        WorkInfo {
+            id: WorkId { stream: StreamId(self.timeline.id), sequence: item.sequence },
+            device: self.context.device().ordinal(),
+            in_graph: item.in_graph,
+            kind: item.work.describe(),
+        }
+    }
+
     /// Hands an item to the stream's thread. Items must arrive in the order of their sequence numbers.
-    pub(super) fn push(self: &Arc<Self>, item: Item) {
+    pub fn push(self: &Arc<Self>, item: Item) {
         let mut state = self.queue.state.lock();
         state.items.push_back(item);
         let had_thread = mem::replace(&mut state.has_thread, true);
@@ -71,8 +95,8 @@ impl Stream {
             self.queue.changed.notify_one();
             return;
         }
-        let stream = self.clone();
-        if let Err(error) = host::spawn("softwarp-stream", move || stream.serve()) {
+        let runner = self.clone();
+        if let Err(error) = host::spawn("softwarp-stream", move || runner.serve()) {
             report::failure(format_args!("cannot start a thread for a stream: {error}"));
             self.context.fail(Error::OperatingSystem);
             // The work is skipped now, but whatever waits for it must still be released.
@@ -91,10 +115,10 @@ impl Stream {
     }
 
     /// Waits for the item's turn, and runs it on this thread.
-    pub(super) fn run(&self, item: Item) {
+    pub fn run(&self, item: Item) {
         let sequence = item.sequence;
-        self.progress.wait(sequence - 1, None);
-        for point in item.after.iter() {
+        self.timeline.progress.wait(sequence - 1, None);
+        for point in &item.after {
             point.wait();
         }
         if panic::catch_unwind(AssertUnwindSafe(|| self.execute(&item))).is_err() {
@@ -103,7 +127,7 @@ impl Stream {
         }
         // Memory that the work was the last to hold is free by the time that anyone sees the work complete.
         drop(item);
-        self.progress.advance_to(sequence);
+        self.timeline.progress.advance_to(sequence);
     }
 
     fn execute(&self, item: &Item) {

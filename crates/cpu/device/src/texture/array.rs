@@ -6,7 +6,7 @@ use softwarp_ir::intrinsic::texture::Geometry;
 use softwarp_protocol::events::Region;
 use softwarp_semantics::texture::{FACES, Format, Image};
 
-use crate::{Allocation, Attribute, Context, Error, Result, ensure, fresh_id, report};
+use crate::{Allocation, Attribute, Context, Error, Result, capture, ensure, fresh_id, report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArrayFormat {
@@ -26,6 +26,7 @@ pub struct ArrayShape {
 pub struct Array {
     shape: ArrayShape,
     geometry: Geometry,
+    context: Arc<Context>,
     allocation: Arc<Allocation>,
 }
 
@@ -113,9 +114,14 @@ impl ArrayShape {
 impl Array {
     pub fn new(context: &Arc<Context>, shape: ArrayShape) -> Result<Arc<Self>> {
         context.check()?;
-        context.forbid_during_capture()?;
+        capture::forbid_unsafe_call()?;
         let geometry = shape.geometry()?;
-        Ok(Arc::new(Self { shape, geometry, allocation: context.allocate_internal(shape.sizes().iter().product())? }))
+        Ok(Arc::new(Self {
+            shape,
+            geometry,
+            context: context.clone(),
+            allocation: context.allocate_internal(shape.sizes().iter().product())?,
+        }))
     }
 
     pub fn id(&self) -> u64 {
@@ -131,13 +137,13 @@ impl Array {
     }
 
     pub fn context(&self) -> &Arc<Context> {
-        self.allocation.context()
+        &self.context
     }
 
     /// Frees the memory, once the work that might use it is complete.
     pub fn free(&self) -> Result<()> {
         let context = self.context();
-        context.forbid_during_capture()?;
+        capture::forbid_unsafe_call()?;
         context.drain()?;
         context.platform().memory().discard(&self.allocation);
         Ok(())

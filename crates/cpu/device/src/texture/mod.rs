@@ -4,6 +4,5 @@ mod array;
 mod object;
 
 pub use array::{Array, ArrayFormat, ArrayShape, MipmappedArray};
-pub(crate) use object::Objects;
 pub use object::{Resource, View};
 pub use softwarp_semantics::texture::{AddressMode, ChannelKind, Format, Sampler};

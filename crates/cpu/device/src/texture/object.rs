@@ -1,18 +1,13 @@
-//! Texture and surface objects: which are refused, and the table in which kernels find the others.
+//! Texture and surface objects: what each reads, and which are refused.
 
-use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use softwarp_ir::intrinsic::texture::Geometry;
 use softwarp_semantics::texture::{ChannelKind, FACES, Format, Image, Sampler, Texture};
 
 use super::{Array, ArrayFormat, MipmappedArray};
-use crate::{Attribute, Context, Error, Result, ensure, fresh_id};
-
-/// Destroying an object does not wait for the kernels that use it, so this many stay readable afterwards.
-const MAX_RETIRED: usize = 4096;
+use crate::{Attribute, Context, Error, Result, ensure};
 
 /// The memory of a texture.
 #[derive(Clone)]
@@ -29,18 +24,6 @@ pub struct View {
     pub extent: [u64; 3],
     pub levels: RangeInclusive<u32>,
     pub layers: RangeInclusive<u32>,
-}
-
-#[derive(Default)]
-pub(crate) struct Objects {
-    textures: FxHashMap<u64, Texture>,
-    retired: VecDeque<u64>,
-}
-
-impl Objects {
-    pub fn get(&self, handle: u64) -> Option<&Texture> {
-        self.textures.get(&handle)
-    }
 }
 
 impl Resource {
@@ -119,29 +102,17 @@ impl Context {
         let Texture { format, sampler, .. } = texture;
         ensure(!sampler.fractions || format.has_fractions(), Error::InvalidNormSetting)?;
         ensure(!sampler.linear || sampler.fractions || format.kind == ChannelKind::Float, Error::InvalidFilterSetting)?;
-        Ok(self.add_object(texture))
+        Ok(self.services.add_texture(texture))
     }
 
     pub fn create_surface(&self, resource: &Resource) -> Result<u64> {
         self.check()?;
         ensure(matches!(resource, Resource::Array(_)), Error::InvalidValue)?;
-        Ok(self.add_object(resource.texture(Sampler::default())?))
-    }
-
-    fn add_object(&self, texture: Texture) -> u64 {
-        let handle = fresh_id();
-        self.services.textures.write().textures.insert(handle, texture);
-        handle
+        Ok(self.services.add_texture(resource.texture(Sampler::default())?))
     }
 
     /// Destroys a texture or surface object of this context.
     pub fn destroy_object(&self, handle: u64) {
-        let objects = &mut *self.services.textures.write();
-        objects.retired.push_back(handle);
-        if objects.retired.len() > MAX_RETIRED
-            && let Some(oldest) = objects.retired.pop_front()
-        {
-            objects.textures.remove(&oldest);
-        }
+        self.services.retire_texture(handle);
     }
 }

@@ -15,7 +15,7 @@ use crate::{Error, Result, Work};
 const MAX_LANES: usize = 16;
 
 #[derive(Default)]
-pub struct Plan {
+pub struct Schedule {
     /// Each comes after those that it depends on.
     pub steps: Vec<Step>,
     /// The last step of each lane. Lane 0 is the stream that the graph is launched in.
@@ -30,12 +30,12 @@ pub struct Step {
     pub after: SmallVec<[usize; 2]>,
 }
 
-impl Plan {
+impl Schedule {
     /// Fails if the graph has a cycle. Nodes that are not `enabled` keep their place and do nothing.
     pub fn new(graph: &Graph, enabled: &impl Fn(&Node) -> bool) -> Result<Self> {
-        let mut plan = Self::default();
-        plan.add_graph(graph, &[], enabled)?;
-        Ok(plan)
+        let mut schedule = Self::default();
+        schedule.add_graph(graph, &[], enabled)?;
+        Ok(schedule)
     }
 
     /// Adds the nodes of `graph` after the steps in `entry`, and returns the steps of those that nothing follows.
@@ -118,7 +118,7 @@ mod tests {
     }
 
     fn layout(graph: &Graph) -> Vec<(usize, Vec<usize>)> {
-        Plan::new(graph, &|_| true).unwrap().steps.iter().map(|step| (step.lane, step.after.to_vec())).collect()
+        Schedule::new(graph, &|_| true).unwrap().steps.iter().map(|step| (step.lane, step.after.to_vec())).collect()
     }
 
     #[test]

@@ -1,0 +1,179 @@
+//! Graphs of [`Work`], and the rules for building and copying them.
+
+use std::sync::{Arc, Weak};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::topology::{self, Body};
+use crate::{Error, Result, Work, ensure};
+
+pub type Graph = topology::Graph<Work>;
+pub type Node = topology::Node<Work>;
+pub type Edge = topology::Edge<Work>;
+
+/// How deeply child graphs may nest.
+pub const MAX_GRAPH_DEPTH: usize = 256;
+
+/// What [`Work`] is to a graph, numbered as in both APIs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeType {
+    Kernel = 0,
+    Copy = 1,
+    Fill = 2,
+    Host = 3,
+    Graph = 4,
+    Empty = 5,
+    Wait = 6,
+    Record = 7,
+    Allocate = 10,
+    Free = 11,
+}
+
+impl NodeType {
+    pub fn from_number(number: u32) -> Result<Self> {
+        use NodeType::*;
+        let all = [Kernel, Copy, Fill, Host, Graph, Empty, Wait, Record, Allocate, Free];
+        all.into_iter().find(|&node_type| node_type as u32 == number).ok_or(Error::InvalidValue)
+    }
+
+    pub fn of(work: &Work) -> Self {
+        match work {
+            Work::Launch(_) | Work::Library(_) => Self::Kernel,
+            Work::Copy(_) => Self::Copy,
+            Work::Fill(_) => Self::Fill,
+            Work::Host(_) => Self::Host,
+            Work::Graph(_) => Self::Graph,
+            Work::Empty => Self::Empty,
+            Work::Wait(_) => Self::Wait,
+            Work::Record(_) => Self::Record,
+            Work::Allocate(_) => Self::Allocate,
+            Work::Free(_) => Self::Free,
+        }
+    }
+
+    fn is_memory(self) -> bool {
+        matches!(self, Self::Allocate | Self::Free)
+    }
+}
+
+impl Graph {
+    pub fn add(self: &Arc<Self>, work: Work, dependencies: &[Arc<Node>]) -> Result<Arc<Node>> {
+        let distinct: FxHashSet<u64> = dependencies.iter().map(|node| node.id).collect();
+        let own = dependencies.iter().all(|node| self.contains(node));
+        ensure(own && distinct.len() == dependencies.len(), Error::InvalidValue)?;
+        let mut body = self.body.lock();
+        if let Work::Free(allocation) = &work {
+            let frees_it =
+                |node: &Arc<Node>| matches!(&*node.work.lock(), Work::Free(other) if other.id == allocation.id);
+            ensure(!body.nodes.iter().any(frees_it), Error::InvalidValue)?;
+        }
+        let node = self.new_node(work, None);
+        let edges = dependencies.iter().map(|from| Edge { from: from.clone(), to: node.clone(), data: [0; 8] });
+        body.edges.extend(edges);
+        body.nodes.push(node.clone());
+        Ok(node)
+    }
+
+    /// Adds all of the edges, or none. A cycle is refused only when the graph is instantiated.
+    pub fn add_edges(&self, edges: Vec<Edge>) -> Result<()> {
+        let mut body = self.body.lock();
+        let mut known: FxHashSet<_> = body.edges.iter().map(Edge::ends).collect();
+        let valid = |edge: &Edge| self.contains(&edge.from) && self.contains(&edge.to) && edge.from.id != edge.to.id;
+        ensure(edges.iter().all(|edge| valid(edge) && known.insert(edge.ends())), Error::InvalidValue)?;
+        body.edges.extend(edges);
+        Ok(())
+    }
+
+    /// Removes all of the edges, or none.
+    pub fn remove_edges(&self, edges: &[Edge]) -> Result<()> {
+        ensure(edges.is_empty() || !self.has_memory_nodes(), Error::NotSupported)?;
+        let mut body = self.body.lock();
+        let doomed: FxHashSet<_> = edges.iter().map(Edge::ends).collect();
+        let found = body.edges.iter().filter(|edge| doomed.contains(&edge.ends())).count();
+        ensure(found == edges.len(), Error::InvalidValue)?;
+        body.edges.retain(|edge| !doomed.contains(&edge.ends()));
+        Ok(())
+    }
+
+    pub fn remove(&self, node: &Node) -> Result<()> {
+        ensure(!self.has_memory_nodes(), Error::NotSupported)?;
+        let mut body = self.body.lock();
+        body.nodes.retain(|other| other.id != node.id);
+        body.edges.retain(|edge| edge.from.id != node.id && edge.to.id != node.id);
+        *node.graph.lock() = Weak::new();
+        Ok(())
+    }
+
+    /// A copy that shares nothing with this graph. A graph that allocates or frees cannot be copied.
+    pub fn try_clone(&self) -> Result<Arc<Self>> {
+        ensure(!self.has_memory_nodes(), Error::NotSupported)?;
+        Ok(self.snapshot())
+    }
+
+    /// A copy, as the work of a node in another graph.
+    pub fn to_child(&self) -> Result<Work> {
+        ensure(self.depth() < MAX_GRAPH_DEPTH, Error::InvalidValue)?;
+        self.try_clone().map(Work::Graph)
+    }
+
+    pub(super) fn snapshot(&self) -> Arc<Self> {
+        let body = self.body.lock();
+        let copy = Self::new();
+        let copy_of = |node: &Arc<Node>| {
+            let twin = copy.new_node(node.snapshot(), Some(node.id));
+            *twin.hints.lock() = node.hints.lock().clone();
+            twin
+        };
+        let nodes: Vec<_> = body.nodes.iter().map(copy_of).collect();
+        let twins: FxHashMap<_, _> = body.nodes.iter().map(|node| node.id).zip(&nodes).collect();
+        let twin = |node: &Node| twins[&node.id].clone();
+        let edges = body.edges.iter().map(|edge| Edge { from: twin(&edge.from), to: twin(&edge.to), data: edge.data });
+        *copy.body.lock() = Body { edges: edges.collect(), attachments: body.attachments.clone(), nodes };
+        copy
+    }
+
+    /// The node of this graph, or of a child, that was cloned from `original`.
+    pub fn find_clone_of(&self, original: &Node) -> Option<Arc<Node>> {
+        let nodes = self.nodes();
+        let own = nodes.iter().find(|node| node.original == Some(original.id)).cloned();
+        own.or_else(|| nodes.iter().find_map(|node| node.child()?.find_clone_of(original)))
+    }
+
+    fn has_memory_nodes(&self) -> bool {
+        self.body.lock().nodes.iter().any(|node| node.node_type().is_memory())
+    }
+
+    fn depth(&self) -> usize {
+        1 + self.nodes().iter().filter_map(|node| Some(node.child()?.depth())).max().unwrap_or(0)
+    }
+}
+
+impl Node {
+    pub fn node_type(&self) -> NodeType {
+        NodeType::of(&self.work.lock())
+    }
+
+    pub fn work(&self) -> Work {
+        self.work.lock().clone()
+    }
+
+    /// Replaces the work with other work of the same type.
+    pub fn set_work(&self, work: Work) -> Result<()> {
+        let node_type = self.node_type();
+        ensure(node_type == NodeType::of(&work) && !node_type.is_memory(), Error::InvalidValue)?;
+        *self.work.lock() = work;
+        Ok(())
+    }
+
+    fn child(&self) -> Option<Arc<Graph>> {
+        match &*self.work.lock() {
+            Work::Graph(child) => Some(child.clone()),
+            _ => None,
+        }
+    }
+
+    /// The work, as it will stay whatever happens to this node's child graph.
+    fn snapshot(&self) -> Work {
+        self.child().map_or_else(|| self.work(), |child| Work::Graph(child.snapshot()))
+    }
+}

@@ -1,0 +1,80 @@
+//! Recording events in streams and captures, and waiting for them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Points, Stream};
+use crate::event::Recording;
+use crate::{Capturing, Error, Event, Result, Work, ensure};
+
+impl Event {
+    /// Records the event. In a capture it marks dependencies; submit [`Work::Record`] to get a node instead.
+    pub fn record(self: &Arc<Self>, stream: &Arc<Stream>) -> Result<()> {
+        self.check()?;
+        ensure(Arc::ptr_eq(&self.context, stream.context()), Error::InvalidHandle)?;
+        match stream.capture.position()? {
+            Some(position) => {
+                *self.recording.lock() = Recording::Captured(position.id());
+                position.mark_event(self.id());
+            }
+            None => stream.submit(Work::Record(self.clone()))?,
+        }
+        Ok(())
+    }
+
+    /// Makes the later work of `stream` wait for what the event stands for now.
+    pub fn make_wait(self: &Arc<Self>, stream: &Arc<Stream>) -> Result<()> {
+        self.check()?;
+        stream.check()?;
+        let recording = self.recording.lock().clone();
+        match (recording, stream.capture.position()?) {
+            (Recording::Captured(capture), _) => stream.capture.join(self.position_in(capture)?),
+            (Recording::NeverRecorded, _) => Ok(()),
+            (Recording::Recorded(..), Some(position)) => Err(position.invalidate(Error::StreamCaptureIsolation)),
+            (Recording::Recorded(..), None) => stream.submit(Work::Wait(self.clone())),
+        }
+    }
+
+    /// Fails with [`Error::NotReady`] until the event has happened.
+    pub fn query(&self) -> Result<()> {
+        self.context.query(&self.points()?)
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.context.wait_for(&self.points()?)
+    }
+
+    /// Real milliseconds from `start` to this event.
+    pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
+        let start = start.time();
+        let end = self.time();
+        ensure(![start, end].contains(&Err(Error::InvalidHandle)), Error::InvalidHandle)?;
+        let start = start?;
+        let end = end?;
+        let seconds = end.duration_since(start).as_secs_f64() - start.duration_since(end).as_secs_f64();
+        Ok((seconds * 1e3) as f32)
+    }
+
+    fn time(&self) -> Result<Instant> {
+        self.points()?;
+        let Recording::Recorded(point, Some(time)) = self.recording.lock().clone() else {
+            return Err(Error::InvalidHandle);
+        };
+        self.context.query(&[point].into())?;
+        time.get().copied().ok_or(Error::NotReady)
+    }
+
+    fn points(&self) -> Result<Points> {
+        self.check()?;
+        match &*self.recording.lock() {
+            Recording::NeverRecorded => Ok(Points::new()),
+            Recording::Recorded(point, _) => Ok([point.clone()].into()),
+            Recording::Captured(capture) => Err(self.position_in(*capture)?.invalidate(Error::CapturedEvent)),
+        }
+    }
+
+    /// Fails if that capture has ended.
+    fn position_in(&self, capture: u64) -> Result<Capturing> {
+        Capturing::of_event(capture, self.id()).ok_or(Error::InvalidValue)
+    }
+}
