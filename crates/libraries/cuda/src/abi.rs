@@ -1,7 +1,9 @@
 //! The program's pointers, as types that are safe to use.
 //!
 //! Values of these types come only from C callers, as arguments or as fields of their structures. The API's contract
-//! makes each either null, which is refused here, or valid for what the function documents.
+//! makes each either null, which is refused here, or valid for what the function documents. An array is as long as the
+//! argument that the API gives for its length, and only that may be passed to `slice`, `set_all` and `set_text`. Any
+//! other way to a further element, or to another type, is `unsafe`.
 
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -48,7 +50,10 @@ macro_rules! pointer_basics {
             }
 
             /// The same pointer, where another argument says what it points to.
-            pub fn cast<U>(self) -> $pointer<U> {
+            ///
+            /// # Safety
+            /// The API must require it to be null, or valid for a `U`.
+            pub unsafe fn cast<U>(self) -> $pointer<U> {
                 $pointer(self.0.cast())
             }
 
@@ -66,7 +71,10 @@ macro_rules! pointer_basics {
             }
 
             /// The pointer to an element of the array that starts here.
-            pub fn at(self, index: usize) -> Self {
+            ///
+            /// # Safety
+            /// The API must require it to be null, or to start an array that has this element.
+            pub unsafe fn at(self, index: usize) -> Self {
                 if self.is_null() { self } else { Self(self.0.wrapping_add(index)) }
             }
         }
@@ -138,7 +146,11 @@ impl<T> Out<T> {
 
     /// Writes consecutive elements.
     pub fn set_all(self, values: impl IntoIterator<Item = T>) -> Result<()> {
-        values.into_iter().enumerate().try_for_each(|(index, value)| self.at(index).set(value))
+        for (index, value) in values.into_iter().enumerate() {
+            // SAFETY: the array has room for the values, by the module's contract.
+            unsafe { self.at(index) }.set(value)?;
+        }
+        Ok(())
     }
 }
 
@@ -146,6 +158,6 @@ impl Out<c_char> {
     /// Writes as much of `text` as fits in `capacity` bytes with a NUL after it.
     pub fn set_text(self, text: &str, capacity: usize) -> Result<()> {
         let room = capacity.checked_sub(1).ok_or(Error::InvalidValue)?;
-        self.cast().set_all(text.bytes().take(room).chain([0]))
+        self.set_all(text.bytes().take(room).chain([0]).map(|byte| byte as c_char))
     }
 }

@@ -2,8 +2,18 @@
 
 use std::fmt::Write;
 
-use crate::LIBRARIES;
-use crate::export::Export;
+use crate::export::{Export, Section};
+use crate::{cublas, cudart, curand, driver, lookup, tensors};
+
+/// Every exported function, by library.
+const LIBRARIES: &[(&str, &[Section])] = &[
+    ("Runtime API", cudart::SECTIONS),
+    ("Driver API", driver::SECTIONS),
+    ("Finding the driver's functions", &[("Runtime API", lookup::runtime::EXPORTS), ("Driver API", lookup::EXPORTS)]),
+    ("cuBLAS", cublas::SECTIONS),
+    ("cuRAND", curand::SECTIONS),
+    ("PyTorch layer", tensors::SECTIONS),
+];
 
 const INTRODUCTION: &str = "\
 # Compatibility
@@ -15,21 +25,6 @@ A refused function returns \"not supported\" and names itself on standard error,
 with status 125. On a GPU, NVIDIA's own libraries answer every call.
 
 This page is generated from the code: `SOFTWARP_BLESS=1 cargo test -p softwarp-cuda compatibility` rewrites it.
-
-## NVIDIA's samples
-
-Of the samples for CUDA 13.0 (commit c94ff366), 120 need one device, no graphics, and no library beyond NVRTC, cuBLAS
-and cuRAND. **102 of them run to their end with status 0**, and none of those reports a mismatch. Each was
-[built by its own CMake file](../guide/ecosystems.md#nvidias-samples) and run without arguments. The slowest, `scan`, took 21 s
-of processor time on an AMD EPYC virtual machine.
-
-| The other 18 | Why they are not counted |
-| --- | --- |
-| The five `cdp` samples | They launch kernels from kernels, which is unsupported. |
-| `simpleIPC`, `streamOrderedAllocationIPC`, `graphConditionalNodes` | They call functions that are refused. |
-| `globalToShmemAsyncCopy`, `NV12toBGRandResize` | Too slow at their default sizes. They end with status 0 at smaller ones. |
-| `interval`, `simpleAttributes` | Too slow: stopped after 12 s. |
-| The five `TensorCoreGemm` samples, `UnifiedMemoryPerf` | Too slow: they multiply matrices of 4096 rows or more. |
 ";
 
 const LINE_WIDTH: usize = 120;

@@ -4,7 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use softwarp_device::{Error, Result, report};
 
-use crate::thread::{self, Call};
+use crate::thread::{self, ApiCall, Face};
 use crate::tools;
 
 /// Defines functions of a [`Face`], and a list of them named `EXPORTS`.
@@ -42,10 +42,10 @@ macro_rules! entry {
     ($face:ident, $symbol:ident, $name:ident ($($argument:ident: $type:ty),* $(,)?) -> $outcome:ty) => {{
         #[unsafe(export_name = stringify!($symbol))]
         extern "C" fn entry($($argument: $type),*) -> <$outcome as $crate::export::Outcome>::C {
-            const CALL: $crate::thread::Call = $crate::thread::Call::new($crate::export::Face::$face, stringify!($symbol));
+            const CALL: $crate::thread::ApiCall = $crate::thread::ApiCall::new($crate::thread::Face::$face, stringify!($symbol));
             $crate::export::call(stringify!($name), CALL, || $name($($argument),*))
         }
-        $crate::export::Entry { symbol: stringify!($symbol), address: entry as *const () }
+        $crate::export::EntryPoint { symbol: stringify!($symbol), address: entry as *const () }
     }};
 }
 
@@ -75,9 +75,9 @@ macro_rules! refused {
             entries: &[{
                 #[unsafe(export_name = stringify!($name))]
                 extern "C" fn entry() -> u32 {
-                    $crate::export::call_refused($crate::export::Face::$face, stringify!($name), refuse)
+                    $crate::export::call_refused($crate::thread::Face::$face, stringify!($name), refuse)
                 }
-                $crate::export::Entry { symbol: stringify!($name), address: entry as *const () }
+                $crate::export::EntryPoint { symbol: stringify!($name), address: entry as *const () }
             }],
         }),*]
     };
@@ -91,23 +91,12 @@ pub struct Export {
     pub note: &'static str,
     pub is_supported: bool,
     /// The function's own name comes first.
-    pub entries: &'static [Entry],
+    pub entries: &'static [EntryPoint],
 }
 
-pub struct Entry {
+pub struct EntryPoint {
     pub symbol: &'static str,
     pub address: *const (),
-}
-
-/// The kind of API that a function belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Face {
-    /// Starts the device and its primary context when they are needed, and keeps a last error for each thread.
-    Runtime,
-    /// Does neither.
-    Driver,
-    /// Does the first, and has statuses of its own.
-    Library,
 }
 
 /// What an exported function returns.
@@ -169,7 +158,7 @@ impl<T: Default> Outcome for Plain<T> {
 }
 
 /// The boundary: runs the body of an exported function, and lets no panic out.
-pub fn call<T: Outcome>(name: &'static str, call: Call, body: impl FnOnce() -> T) -> T::C {
+pub fn call<T: Outcome>(name: &'static str, call: ApiCall, body: impl FnOnce() -> T) -> T::C {
     let outer = thread::enter(call);
     let watched = || {
         let tool = if T::IS_WATCHED { tools::get() } else { None };
@@ -191,37 +180,13 @@ pub fn call<T: Outcome>(name: &'static str, call: Call, body: impl FnOnce() -> T
 /// One body for all the refused functions of a library, of which there are hundreds.
 #[inline(never)]
 pub fn call_refused<T: Outcome>(face: Face, name: &'static str, refuse: fn(&str) -> T) -> T::C {
-    call(name, Call::new(face, name), || refuse(name))
+    call(name, ApiCall::new(face, name), || refuse(name))
 }
 
-fn finish(name: &str, call: Call, status: u32) {
+fn finish(name: &str, call: ApiCall, status: u32) {
     if call.face == Face::Runtime && status != 0 && status != Error::NotReady.code() {
         thread::set_last_error(status);
         // The compiler's code for `<<<...>>>` drops the result of the functions that it calls.
         tools::get().inspect(|tool| tool.error_raised(status, !name.starts_with("__")));
     }
-}
-
-/// Why [`find_driver_function`] found nothing, numbered as in both APIs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Missing {
-    NoSuchSymbol = 1,
-    VersionTooLow = 2,
-}
-
-/// The newest form of the driver function `name`, without any `_v2`, that CUDA `version` had.
-pub fn find_driver_function(name: &str, version: u32, per_thread: bool) -> Result<*const (), Missing> {
-    let is_drivers = name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    let is_form = |export: &&Export| {
-        let suffix = export.entries[0].symbol.strip_prefix(name);
-        let is_version = |suffix: &str| suffix.strip_prefix("_v").is_some_and(|number| number.parse::<u32>().is_ok());
-        is_drivers && suffix.is_some_and(|suffix| suffix.is_empty() || is_version(suffix))
-    };
-    let sections = crate::LIBRARIES.iter().flat_map(|(_, sections)| *sections);
-    let mut forms = sections.flat_map(|(_, exports)| *exports).filter(is_form).peekable();
-    forms.peek().ok_or(Missing::NoSuchSymbol)?;
-    let newest = forms.filter(|form| form.since <= version).max_by_key(|form| form.since);
-    let entries = newest.ok_or(Missing::VersionTooLow)?.entries;
-    let for_thread = entries.iter().find(|entry| per_thread && Call::new(Face::Driver, entry.symbol).per_thread);
-    Ok(for_thread.unwrap_or(&entries[0]).address)
 }

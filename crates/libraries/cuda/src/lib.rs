@@ -15,20 +15,10 @@ mod cudart;
 mod curand;
 mod driver;
 mod handle;
+mod lookup;
 mod process;
 mod profile;
 mod tensors;
 mod texture;
 mod thread;
 mod tools;
-
-use export::Section;
-
-/// Every exported function, by library.
-const LIBRARIES: &[(&str, &[Section])] = &[
-    ("Runtime API", cudart::SECTIONS),
-    ("Driver API", driver::SECTIONS),
-    ("cuBLAS", cublas::SECTIONS),
-    ("cuRAND", curand::SECTIONS),
-    ("PyTorch layer", tensors::SECTIONS),
-];

@@ -5,23 +5,15 @@ use std::panic;
 use softwarp_device::{Platform, Result, report};
 
 pub use crate::client::is_cuda_12;
-use crate::{thread, tools};
+use crate::tools;
 
 /// The version of CUDA that is imitated.
 pub const VERSION: i32 = 13000;
+const CUDA_12_VERSION: i32 = 12090;
 
 /// The platform, started if need be.
 pub fn start() -> Result<&'static Platform> {
     Platform::start(|| tools::get().cloned())
-}
-
-/// Runs on the thread that loads the library, which is nearly always the one that will call `exit`.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static INITIALISER: extern "C" fn() = initialise;
-
-extern "C" fn initialise() {
-    thread::watch_for_end();
 }
 
 /// A library's finalisers run after the program's `atexit` handlers and static destructors, which may still use CUDA.
@@ -33,4 +25,8 @@ extern "C" fn finalise() {
     if panic::catch_unwind(|| Platform::get().map(Platform::end)).is_err() {
         report::failure("internal error at the end of the program. Please report it, with the lines above");
     }
+}
+
+pub fn runtime_version() -> i32 {
+    if is_cuda_12() { CUDA_12_VERSION } else { VERSION }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use softwarp_device::{Context, Device, Error, LaunchConfig, Platform, Result, Stream, ensure, in_host_function};
 
-use crate::export::Face;
 use crate::handle::Handle;
 use crate::process;
 
@@ -14,15 +13,26 @@ pub const DEFAULT_STREAM: Handle<Stream> = Handle::from_bits(0);
 const LEGACY_STREAM: u64 = 1;
 const PER_THREAD_STREAM: u64 = 2;
 
+/// The kind of API that a function belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Face {
+    /// Starts the device and its primary context when they are needed, and keeps a last error for each thread.
+    Runtime,
+    /// Does neither.
+    Driver,
+    /// Does the first, and has statuses of its own.
+    Library,
+}
+
 /// The entry point through which the program came in.
 #[derive(Clone, Copy)]
-pub struct Call {
+pub struct ApiCall {
     pub face: Face,
     /// Whether stream 0 is the per-thread stream.
     pub per_thread: bool,
 }
 
-impl Call {
+impl ApiCall {
     pub const fn new(face: Face, symbol: &str) -> Self {
         let per_thread =
             matches!(symbol.as_bytes(), [.., b'_', b'p', b't', b'd', b's'] | [.., b'_', b'p', b't', b's', b'z']);
@@ -31,7 +41,7 @@ impl Call {
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct ThreadState {
     /// The current context is the last.
     pub contexts: Vec<Arc<Context>>,
     /// Of `<<<...>>>` launches whose arguments are being evaluated.
@@ -43,11 +53,11 @@ pub struct State {
 }
 
 thread_local! {
-    static CALL: Cell<Call> = const { Cell::new(Call { face: Face::Runtime, per_thread: false }) };
+    static CALL: Cell<ApiCall> = const { Cell::new(ApiCall { face: Face::Runtime, per_thread: false }) };
     static LAST_ERROR: Cell<u32> = const { Cell::new(0) };
     /// It has no destructor of its own, because the program's destructors may call us after that would have run.
-    static STATE: ManuallyDrop<RefCell<State>> = const {
-        let state = State { contexts: Vec::new(), configurations: Vec::new(), counted_generation: 0, streams: Vec::new() };
+    static STATE: ManuallyDrop<RefCell<ThreadState>> = const {
+        let state = ThreadState { contexts: Vec::new(), configurations: Vec::new(), counted_generation: 0, streams: Vec::new() };
         ManuallyDrop::new(RefCell::new(state))
     };
     static CLEANER: Cleaner = const { Cleaner };
@@ -72,22 +82,31 @@ impl Drop for Cleaner {
 }
 
 /// `change` must not come back into this module.
-pub fn with_state<T>(change: impl FnOnce(&mut State) -> T) -> T {
+pub fn with_state<T>(change: impl FnOnce(&mut ThreadState) -> T) -> T {
     watch_for_end();
     STATE.with(|state| change(&mut state.borrow_mut()))
 }
 
-pub fn watch_for_end() {
+/// Runs on the thread that loads the library, which is nearly always the one that will call `exit`.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static INITIALISER: extern "C" fn() = initialise;
+
+extern "C" fn initialise() {
+    watch_for_end();
+}
+
+fn watch_for_end() {
     // This fails only while the thread is ending, and then a few bytes are lost.
     let _ = CLEANER.try_with(|_| {});
 }
 
 /// Notes the call that is being served, and returns the one before.
-pub fn enter(call: Call) -> Call {
+pub fn enter(call: ApiCall) -> ApiCall {
     CALL.replace(call)
 }
 
-pub fn call() -> Call {
+pub fn call() -> ApiCall {
     CALL.get()
 }
 
@@ -163,7 +182,7 @@ fn per_thread_stream() -> Result<Arc<Stream>> {
     }))
 }
 
-impl State {
+impl ThreadState {
     /// Makes sure that there is a current context, and that the runtime API counts as a user if it is a primary one.
     fn adopt_primary(&mut self, platform: &'static Platform) -> Result<()> {
         let device = match self.contexts.last() {

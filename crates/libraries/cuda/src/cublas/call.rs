@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock};
 use softwarp_blas::{Matrix, Type, parallel};
 use softwarp_device::{LibraryCall, Memory, Stream, Work};
 
-use super::operand::{At, Operand, size};
-use super::routine::Int;
+use super::operand::{At, Int, Operand, size};
 use super::status::{Result, valid};
 use crate::abi::In;
 use crate::tools;

@@ -4,8 +4,7 @@ use softwarp_blas::{Buffer, Matrix, Type, lu};
 
 use super::call::Use::{Read, Update, Write};
 use super::call::{Call, product_operations};
-use super::operand::{At, Operand, is_transposed, size};
-use super::routine::Int;
+use super::operand::{At, Int, Operand, is_transposed, size};
 use super::status::{Result, valid};
 use crate::abi::Out;
 

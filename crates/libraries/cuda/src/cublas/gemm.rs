@@ -4,8 +4,7 @@ use softwarp_blas::Type;
 
 use super::call::Use::Read;
 use super::call::{Call, product_operations};
-use super::operand::{At, Operand, data_type, size};
-use super::routine::Int;
+use super::operand::{At, Int, Operand, data_type, size};
 use super::status::{Result, Status, supported};
 
 /// The type of `alpha` and `beta` for a `cublasComputeType_t`, if that can multiply inputs into outputs of these types.

@@ -140,7 +140,7 @@ library_api!(
 
     #[also(cublasLtGetCudartVersion)]
     fn cublasGetCudartVersion() -> Plain<u64> {
-        Plain(crate::cudart::error::runtime_version() as u64)
+        Plain(process::runtime_version() as u64)
     }
 
     #[also(cublasLtGetStatusName)]

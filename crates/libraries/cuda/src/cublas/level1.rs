@@ -4,8 +4,7 @@ use softwarp_blas::{Matrix, Type, elementwise, rotation};
 
 use super::call::Use::{Read, Update, Write};
 use super::call::{Call, Scalar};
-use super::operand::{Operand, data_type};
-use super::routine::Int;
+use super::operand::{Int, Operand, data_type};
 use super::status::{Result, supported};
 
 fn vector(call: &Call, n: Int, address: u64, step: Int) -> Operand {

@@ -5,8 +5,7 @@ use softwarp_blas::structured::{Rest, Storage, Structure};
 
 use super::call::Use::{Read, ReadPart, Update, Write};
 use super::call::{Call, product_operations};
-use super::operand::{At, Operand, fill, is_transposed, size, triangular};
-use super::routine::Int;
+use super::operand::{At, Int, Operand, fill, is_transposed, size, triangular};
 use super::status::{Result, valid};
 
 /// How the triangle of a symmetric or triangular matrix is given.

@@ -8,8 +8,7 @@ use softwarp_blas::triangular::Triangle;
 
 use super::call::Use::{Read, ReadPart, Write};
 use super::call::{Call, product_operations};
-use super::operand::{At, Operand, fill, is_right, is_transposed, size, triangular};
-use super::routine::Int;
+use super::operand::{At, Int, Operand, fill, is_right, is_transposed, size, triangular};
 use super::status::Result;
 
 /// A matrix's place and leading dimension.

@@ -4,8 +4,10 @@ use softwarp_blas::structured::{Fill, Rest};
 use softwarp_blas::{Layout, Matrix, Type};
 use softwarp_device::{Error, Memory, Region, ensure};
 
-use super::routine::Int;
 use super::status::{Result, Status, unsupported, valid};
+
+/// A size or a step. It is 32 bits wide in the C function, or 64 in the one whose name ends in `_64`.
+pub type Int = i64;
 
 /// The place of an operand, for each member of a batch.
 #[derive(Clone, Copy)]

@@ -5,12 +5,9 @@ use softwarp_blas::Type;
 use super::call::Call;
 use super::handle::Blas;
 use super::status::Result;
-use crate::export::{self, Face};
+use crate::export;
 use crate::handle::Handle;
-use crate::thread;
-
-/// A size or a step. It is 32 bits wide in the C function, or 64 in the one whose name ends in `_64`.
-pub type Int = i64;
+use crate::thread::{self, Face};
 
 /// Like `exports!`, for functions that take a [`Call`] in place of the handle. An attribute names the `forms!`.
 macro_rules! routines {
@@ -58,7 +55,7 @@ macro_rules! form {
             let body = |call| $name(call, $($argument.into()),*);
             super::routine::enter(SYMBOL, handle, softwarp_blas::Type::$type, size_of::<Int>(), &body)
         }
-        $crate::export::Entry { symbol: SYMBOL, address: entry as *const () }
+        $crate::export::EntryPoint { symbol: SYMBOL, address: entry as *const () }
     }};
 }
 
@@ -71,7 +68,7 @@ pub fn enter(
 ) -> u32 {
     // Reports name a routine as programs do.
     let name = symbol.strip_suffix("_v2").unwrap_or(symbol);
-    export::call(name, thread::Call::new(Face::Library, symbol), || {
+    export::call(name, thread::ApiCall::new(Face::Library, symbol), || {
         let mut call = handle.get()?.call(name, ty)?;
         call.index_type = if int_size == size_of::<i32>() { Type::I32 } else { Type::I64 };
         body(call)

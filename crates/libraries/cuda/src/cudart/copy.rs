@@ -3,10 +3,9 @@
 use softwarp_device::texture::Array;
 use softwarp_device::{Attribute, Direction, Error, Fill, Region, Result, Stream, Transfer, ensure, report};
 
-use super::registration;
+use super::registry;
 use crate::abi::In;
 use crate::handle::Handle;
-use crate::texture;
 use crate::thread::{self, DEFAULT_STREAM};
 
 /// `cudaExtent`, with a width in bytes unless an array takes part.
@@ -105,7 +104,7 @@ impl Copy3D {
     pub fn transfer(&self) -> Result<Transfer> {
         let source_texel = self.source.texel_bytes()?;
         let target_texel = self.target.texel_bytes()?;
-        let direction = texture::copy::direction(self.kind, source_texel.is_some(), target_texel.is_some())?;
+        let direction = direction(self.kind, source_texel.is_some(), target_texel.is_some())?;
         ensure(source_texel.zip(target_texel).is_none_or(|(source, target)| source == target), Error::InvalidValue)?;
         let width = self.extent.width.saturating_mul(source_texel.or(target_texel).unwrap_or(1));
         let extent = Extent { width, ..self.extent };
@@ -128,6 +127,13 @@ impl PeerCopy3D {
     }
 }
 
+/// The direction of a copy, which must call every array a device's memory.
+pub fn direction(kind: u32, source_is_array: bool, target_is_array: bool) -> Result<Direction> {
+    let direction = Direction::from_number(kind)?;
+    let agrees = (direction.is_from_device() || !source_is_array) && (direction.is_to_device() || !target_is_array);
+    ensure(agrees || direction == Direction::Inferred, Error::InvalidMemcpyDirection).map(|()| direction)
+}
+
 /// A copy between regions whose addresses the program gave.
 pub fn transfer(target: Region, source: Region, direction: Direction) -> Result<Transfer> {
     // SAFETY: the API requires the host memory of a copy to be valid when the copy uses it.
@@ -147,7 +153,7 @@ pub fn from_symbol(target: u64, symbol: u64, size: u64, offset: u64, kind: u32) 
 }
 
 fn symbol_address(symbol: u64, size: u64, offset: u64, kind: u32, write: bool) -> Result<u64> {
-    let variable = registration::variable(symbol)?;
+    let variable = registry::variable(symbol)?;
     let direction = Direction::from_number(kind)?;
     let is_device = if write { direction.is_to_device() } else { direction.is_from_device() };
     ensure(is_device || direction == Direction::Inferred, Error::InvalidMemcpyDirection)?;
@@ -309,15 +315,13 @@ runtime_api!(
         }
         ensure(!attributes.is_null() && (1..=count).contains(&attribute_count), Error::InvalidValue)?;
         let stream = thread::stream(stream)?;
-        let copy = |index| {
-            linear(
-                targets.at(index).get()?,
-                sources.at(index).get()?,
-                sizes.at(index).get()?,
-                Direction::Inferred as u32,
-            )
-        };
-        (0..count).map(copy).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(|copy| stream.copy_async(copy))
+        let mut copies = Vec::new();
+        for ((&target, &source), &size) in
+            targets.slice(count)?.iter().zip(sources.slice(count)?).zip(sizes.slice(count)?)
+        {
+            copies.push(linear(target, source, size, Direction::Inferred as u32)?);
+        }
+        copies.into_iter().try_for_each(|copy| stream.copy_async(copy))
     }
 
     #[also(cudaMemset_ptds)]

@@ -1,12 +1,11 @@
 //! The attributes of kernels, and their occupancy.
 
 use std::ffi::c_char;
-use std::sync::Arc;
 
-use softwarp_device::{Context, Error, Function, FunctionAttribute, Kernel, Result, ensure, occupancy};
+use softwarp_device::{Error, Function, FunctionAttribute, Kernel, Result, ensure, occupancy};
 
 use super::launch::ExtendedConfig;
-use super::registration;
+use super::registry::{self, resolve};
 use crate::abi::{In, Out};
 use crate::handle::Handle;
 use crate::thread;
@@ -16,19 +15,6 @@ use crate::thread;
 pub struct FunctionAttributes {
     sizes: [u64; 3],
     others: [i32; 13],
-}
-
-/// The function for a kernel's host stub, a `cudaKernel_t` or a `cudaFunction_t`, in the current context.
-pub fn resolve(function: u64) -> Result<Arc<Function>> {
-    resolve_in(&thread::context()?, function)
-}
-
-pub fn resolve_in(context: &Arc<Context>, function: u64) -> Result<Arc<Function>> {
-    ensure(function != 0, Error::InvalidDeviceFunction)?;
-    match Handle::<Kernel>::from_bits(function).get().ok().or_else(|| registration::kernel(function)) {
-        Some(kernel) => context.function(&kernel),
-        None => Handle::from_bits(function).get(),
-    }
 }
 
 fn attributes_of(function: &Function) -> Result<FunctionAttributes> {
@@ -101,12 +87,12 @@ runtime_api!(
     }
 
     fn cudaGetFuncBySymbol(function: Out<Handle<Function>>, stub: u64) -> Result<()> {
-        let kernel = registration::kernel(stub).ok_or(Error::InvalidDeviceFunction)?;
+        let kernel = registry::kernel(stub).ok_or(Error::InvalidDeviceFunction)?;
         function.set(Handle::lend(&thread::context()?.function(&kernel)?))
     }
 
     fn cudaGetKernel(kernel: Out<Handle<Kernel>>, stub: u64) -> Result<()> {
-        kernel.set(Handle::lend(&registration::kernel(stub).ok_or(Error::InvalidDeviceFunction)?))
+        kernel.set(Handle::lend(&registry::kernel(stub).ok_or(Error::InvalidDeviceFunction)?))
     }
 
     fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 pub use softwarp_abi::launch::LaunchAttribute;
 use softwarp_device::{Error, Event, Function, KernelLaunch, LaunchConfig, Result, Stream, ensure};
 
-use super::function;
+use super::registry;
 use crate::abi::{Dim3, In};
 use crate::handle::Handle;
 use crate::thread;
@@ -85,8 +85,9 @@ pub fn prepare(
     extra: In<u64>,
 ) -> Result<KernelLaunch> {
     if extra.is_null() {
+        let count = function.ir().parameters.len();
         return KernelLaunch::new(function, config, |index, _, place| {
-            place.copy_from_slice(arguments.at(index).get()?.slice(place.len())?);
+            place.copy_from_slice(arguments.slice(count)?[index].slice(place.len())?);
             Ok(())
         });
     }
@@ -106,18 +107,21 @@ fn packed_arguments(mut extra: In<u64>) -> Result<(In<u8>, usize)> {
     let mut buffer = In::default();
     let mut size = 0;
     loop {
-        match extra.get()? {
-            0 => return Ok((buffer, size)),
-            BUFFER => buffer = extra.at(1).cast().get()?,
-            SIZE => size = extra.at(1).cast::<In<usize>>().get()?.get()?,
-            _ => return Err(Error::InvalidValue),
+        // SAFETY: a value follows every key but the last, and has the type that its key names.
+        unsafe {
+            match extra.get()? {
+                0 => return Ok((buffer, size)),
+                BUFFER => buffer = extra.at(1).cast().get()?,
+                SIZE => size = extra.at(1).cast::<In<usize>>().get()?.get()?,
+                _ => return Err(Error::InvalidValue),
+            }
+            extra = extra.at(2);
         }
-        extra = extra.at(2);
     }
 }
 
 fn launch(function: u64, config: LaunchConfig, arguments: Arguments, stream: Handle<Stream>) -> Result<()> {
-    let launch = prepare(function::resolve(function)?, config, arguments, In::default())?;
+    let launch = prepare(registry::resolve(function)?, config, arguments, In::default())?;
     thread::stream(stream)?.launch(launch)
 }
 
@@ -149,6 +153,6 @@ runtime_api!(
     /// A programmatic dependent launch starts only when the kernel before it has ended.
     #[also(cudaLaunchKernelExC_ptsz)]
     fn cudaLaunchKernelExC(config: In<ExtendedConfig>, function: u64, arguments: Arguments) -> Result<()> {
-        config.get()?.launch(function::resolve(function)?, arguments, In::default())
+        config.get()?.launch(registry::resolve(function)?, arguments, In::default())
     }
 );

@@ -30,11 +30,14 @@ struct Wrapper {
 /// # Safety
 /// They must not be used after the program has freed them.
 pub unsafe fn images<'a>(start: In<u8>) -> Result<Vec<&'a [u8]>, LoadError> {
-    // The bytes are compared one by one, since a short text may end before the fourth.
-    let is_wrapper = WRAPPER_MAGIC.iter().enumerate().all(|(index, &byte)| start.at(index).get() == Ok(byte));
-    let starts = match is_wrapper.then(|| start.cast::<Wrapper>().get()) {
+    // SAFETY: a byte is read only if those before it are not NUL, so it is within even a short text.
+    let is_wrapper =
+        WRAPPER_MAGIC.iter().enumerate().all(|(index, &byte)| unsafe { start.at(index) }.get() == Ok(byte));
+    // SAFETY: the magic number says that it is a wrapper.
+    let starts = match is_wrapper.then(|| unsafe { start.cast::<Wrapper>() }.get()) {
         Some(Ok(Wrapper { version: LINKED_WRAPPER, parts, .. })) if !parts.is_null() => {
-            (0..).map_while(|index| parts.at(index).get().ok()?.required().ok()).collect()
+            // SAFETY: the list is read up to the null that ends it.
+            (0..).map_while(|index| unsafe { parts.at(index) }.get().ok()?.required().ok()).collect()
         }
         Some(Ok(wrapper)) => vec![wrapper.image],
         _ => vec![start],
@@ -46,7 +49,8 @@ pub unsafe fn images<'a>(start: In<u8>) -> Result<Vec<&'a [u8]>, LoadError> {
         let prefix = |length| unsafe { slice::from_raw_parts(address as *const u8, length) };
         match fatbin::image_len(prefix)? {
             Some(length) => Ok(prefix(length)),
-            None => Ok(prefix(start.cast().c_str().map_err(null)?.count_bytes())),
+            // SAFETY: an image with no header is a text.
+            None => Ok(prefix(unsafe { start.cast() }.c_str().map_err(null)?.count_bytes())),
         }
     };
     starts.into_iter().map(image).collect()
@@ -88,9 +92,11 @@ impl JitOptions {
     /// The key after a buffer's is that of its capacity, which is replaced by the bytes written.
     fn write_log(&self, key: u32, text: &str) -> Result<()> {
         let keys = self.0.slice(self.2 as usize)?;
-        let value = |key| keys.iter().position(|&given| given == key).map(|index| self.1.at(index));
+        // SAFETY: there is a value for each key.
+        let value = |key| keys.iter().position(|&given| given == key).map(|index| unsafe { self.1.at(index) });
         let (Some(buffer), Some(size)) = (value(key), value(key + 1)) else { return Ok(()) };
-        let buffer = buffer.cast::<Out<_>>().get()?;
+        // SAFETY: the value of a log's key is the address of its buffer.
+        let buffer = unsafe { buffer.cast::<Out<_>>() }.get()?;
         let capacity = size.get()? as u32 as usize;
         if buffer.is_null() || capacity == 0 {
             return Ok(());

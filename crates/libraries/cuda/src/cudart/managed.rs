@@ -168,11 +168,10 @@ runtime_api!(
         address: u64,
         size: u64,
     ) -> Result<()> {
-        (0..count).try_for_each(|index| {
-            let data = data.at(index).get()?;
-            let bytes = bytes.at(index).get()?;
-            let attribute = attributes.at(index).get()?;
-            cudaMemRangeGetAttribute(data, bytes, attribute, address, size)
-        })
+        let answers = data.slice(count)?.iter().zip(bytes.slice(count)?);
+        for ((&data, &bytes), &attribute) in answers.zip(attributes.slice(count)?) {
+            cudaMemRangeGetAttribute(data, bytes, attribute, address, size)?;
+        }
+        Ok(())
     }
 );

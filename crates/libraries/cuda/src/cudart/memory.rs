@@ -3,7 +3,7 @@
 use softwarp_device::{Error, MemoryKind, Result, ensure};
 
 use super::copy::{Extent, PitchedPointer};
-use super::registration;
+use super::registry;
 use crate::abi::Out;
 use crate::thread;
 
@@ -124,10 +124,10 @@ runtime_api!(
     }
 
     fn cudaGetSymbolAddress(pointer: Out<u64>, symbol: u64) -> Result<()> {
-        pointer.set(registration::variable(symbol)?.address)
+        pointer.set(registry::variable(symbol)?.address)
     }
 
     fn cudaGetSymbolSize(size: Out<u64>, symbol: u64) -> Result<()> {
-        size.set(registration::variable(symbol)?.size)
+        size.set(registry::variable(symbol)?.size)
     }
 );

@@ -14,7 +14,8 @@ pub mod memory;
 pub mod pool;
 mod properties;
 mod refused;
-pub mod registration;
+mod registration;
+pub mod registry;
 pub mod stream;
 
 use crate::export::Section;

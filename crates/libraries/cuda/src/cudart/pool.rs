@@ -60,6 +60,10 @@ fn device_at(location: MemoryLocation, allocation_type: u32) -> Result<&'static 
     }
 }
 
+fn size_of_attribute(attribute: PoolAttribute) -> usize {
+    if attribute.is_switch() { size_of::<i32>() } else { size_of::<u64>() }
+}
+
 fn allocate(pointer: Out<u64>, size: u64, pool: Option<Arc<Pool>>, stream: Handle<Stream>) -> Result<()> {
     let stream = thread::stream(stream)?;
     pointer.set(0)?;
@@ -132,15 +136,16 @@ runtime_api!(
         Ok(())
     }
 
-    fn cudaMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, value: Out<u64>) -> Result<()> {
+    fn cudaMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, value: Out<u8>) -> Result<()> {
         let attribute = PoolAttribute::from_number(attribute)?;
         let current = pool.get()?.attribute(attribute);
-        if attribute.is_switch() { value.cast().set(current as u32) } else { value.set(current) }
+        value.set_all(current.to_le_bytes().into_iter().take(size_of_attribute(attribute)))
     }
 
-    fn cudaMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: In<u64>) -> Result<()> {
+    fn cudaMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: In<u8>) -> Result<()> {
         let attribute = PoolAttribute::from_number(attribute)?;
-        let value = if attribute.is_switch() { value.cast::<u32>().get()?.into() } else { value.get()? };
+        let value =
+            value.slice(size_of_attribute(attribute))?.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
         pool.get()?.set_attribute(attribute, value)
     }
 

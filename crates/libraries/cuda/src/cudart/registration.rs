@@ -2,70 +2,17 @@
 //!
 //! Registration runs before `main`, and only takes notes. It starts no device, so the program can still `fork`.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
-use softwarp_device::{Allocation, Error, Function, Kernel, Library, MemoryKind, Result, Stream};
+use softwarp_device::{Error, Kernel, Library, Result, Stream};
 
 use super::launch::{self, Arguments};
+use super::registry::{REGISTRY, Registry, Variable};
 use super::{function, library};
 use crate::abi::{Dim3, In, Out, Text};
 use crate::export::Plain;
 use crate::handle::Handle;
 use crate::thread;
-
-static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
-
-/// What the program's host addresses stand for.
-#[derive(Default)]
-struct Registry {
-    kernels: FxHashMap<u64, Arc<Kernel>>,
-    variables: FxHashMap<u64, Variable>,
-    /// By the address of the pointer through which host code reaches each.
-    managed: FxHashMap<u64, Variable>,
-}
-
-#[derive(Clone)]
-struct Variable {
-    library: Arc<Library>,
-    name: String,
-}
-
-impl Variable {
-    fn new(library: Handle<Library>, name: Text) -> Option<Self> {
-        Some(Self { library: library.get().ok()?, name: name.string().ok()? })
-    }
-
-    fn in_current_context(&self) -> Result<Arc<Allocation>> {
-        thread::context()?.module(&self.library)?.variable(&self.name).cloned()
-    }
-}
-
-/// The kernel that a host stub launches.
-pub fn kernel(stub: u64) -> Option<Arc<Kernel>> {
-    REGISTRY.read().kernels.get(&stub).cloned()
-}
-
-/// What the runtime API calls `function`: its host stub if it has one, or else its handle.
-pub fn name_for(function: &Arc<Function>) -> u64 {
-    let registry = REGISTRY.read();
-    let stub = registry.kernels.iter().find(|(_, kernel)| Arc::ptr_eq(kernel, function.kernel()));
-    stub.map_or_else(|| Handle::lend(function).bits(), |(&stub, _)| stub)
-}
-
-/// The memory of the variable that host code knows at `symbol`, in the current context.
-pub fn variable(symbol: u64) -> Result<Arc<Allocation>> {
-    let context = thread::context()?;
-    let registered = REGISTRY.read().variables.get(&symbol).cloned();
-    if let Some(variable) = registered {
-        return variable
-            .in_current_context()
-            .map_err(|error| if error == Error::NotFound { Error::InvalidSymbol } else { error });
-    }
-    let found = context.platform().memory().find(symbol).filter(|found| found.address == symbol);
-    found.filter(|found| found.kind == MemoryKind::Managed && found.variable.is_some()).ok_or(Error::InvalidSymbol)
-}
 
 fn point_at_managed_variables(library: &Arc<Library>) -> Result<()> {
     let mut own = REGISTRY.read().managed.clone();

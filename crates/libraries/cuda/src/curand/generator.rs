@@ -20,11 +20,11 @@ pub struct Generator {
     is_on_host: bool,
     /// Sets apart the sequences of generators that share an algorithm here.
     salt: u64,
-    state: Mutex<State>,
+    state: Mutex<Configuration>,
 }
 
 #[derive(Clone)]
-struct State {
+struct Configuration {
     options: Options,
     stream: Handle<Stream>,
     /// It starts at its first use. A change of options replaces it, and leaves the old one to the work that is queued.
@@ -49,7 +49,7 @@ fn create(handle: Out<Handle<Generator>>, kind: u32, is_on_host: bool) -> Result
         _ => return Err(Status::TypeError),
     };
     let options = Options { algorithm, seed: salt, dimensions: 1, offset: 0 };
-    let state = Mutex::new(State { options, stream: Handle::default(), sequence: Arc::default() });
+    let state = Mutex::new(Configuration { options, stream: Handle::default(), sequence: Arc::default() });
     Ok(handle.set_with(|| Ok(Handle::own(Arc::new(Generator { id: fresh_id(), is_on_host, salt, state }))))?)
 }
 
@@ -81,7 +81,7 @@ fn generate<T>(
     fill: impl Fn(&mut random::Generator, &mut [T]) + Send + Sync + 'static,
 ) -> Result<()> {
     let generator = handle.get()?;
-    let State { options, stream, sequence } = generator.state.lock().clone();
+    let Configuration { options, stream, sequence } = generator.state.lock().clone();
     ensure(count.is_multiple_of(options.dimensions), Status::LengthNotMultiple)?;
     if count == 0 {
         return Ok(());
@@ -153,7 +153,7 @@ library_api!(
     }
 
     fn curandGenerateSeeds(handle: Handle<Generator>) -> Result<()> {
-        let State { options, sequence, .. } = handle.get()?.state.lock().clone();
+        let Configuration { options, sequence, .. } = handle.get()?.state.lock().clone();
         sequence.lock().get_or_insert_with(|| random::Generator::new(options));
         Ok(())
     }

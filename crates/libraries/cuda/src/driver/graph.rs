@@ -12,7 +12,7 @@ use crate::cudart::graph::params::{self, FillParams, KernelParams, NodeParams};
 use crate::cudart::graph::{NodeList, add, exec, topology};
 use crate::cudart::launch::Arguments;
 use crate::handle::Handle;
-use crate::texture::driver_copy::Copy3D;
+use crate::texture::driver_copy::DriverCopy3D;
 use crate::thread;
 
 type NewNode = Out<Handle<Node>>;
@@ -35,18 +35,22 @@ impl NewKernelParams {
 /// `CUDA_MEMCPY_NODE_PARAMS`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct CopyParams {
+struct DriverCopyParams {
     flags: [u32; 2],
     context: Handle<Context>,
-    copy: Copy3D,
+    copy: DriverCopy3D,
 }
 
 /// The work for a `CUgraphNodeParams`, which is the runtime's structure but for kernels and copies.
 fn any_work(params: Out<NodeParams>, previous: Option<&Work>) -> Result<Work> {
-    let body = params.at(1);
-    match NodeType::from_number(params.cast().get()?) {
-        Ok(NodeType::Kernel) => body.cast::<NewKernelParams>().get()?.work(previous),
-        Ok(NodeType::Copy) => Ok(body.cast::<CopyParams>().get()?.copy.transfer()?.into()),
+    match NodeType::from_number(params.get()?.node_type) {
+        // SAFETY: this is the member for kernels.
+        Ok(NodeType::Kernel) => unsafe { NodeParams::member::<NewKernelParams>(params) }.get()?.work(previous),
+        Ok(NodeType::Copy) => {
+            // SAFETY: this is the member for copies.
+            let member = unsafe { NodeParams::member::<DriverCopyParams>(params) };
+            Ok(member.get()?.copy.transfer()?.into())
+        }
         _ => NodeParams::work(params, previous),
     }
 }
@@ -132,7 +136,7 @@ driver_api!(
         graph: Handle<Graph>,
         after: NodeList,
         count: usize,
-        params: In<Copy3D>,
+        params: In<DriverCopy3D>,
         context: Handle<Context>,
     ) -> Result<()> {
         named_or_current(context)?;
@@ -140,13 +144,13 @@ driver_api!(
     }
 
     #[since(10000)]
-    fn cuGraphMemcpyNodeGetParams(node: Handle<Node>, params: Out<Copy3D>) -> Result<()> {
+    fn cuGraphMemcpyNodeGetParams(node: Handle<Node>, params: Out<DriverCopy3D>) -> Result<()> {
         let Work::Copy(transfer) = node.get()?.work() else { return Err(Error::InvalidValue) };
-        params.set(Copy3D::of(&transfer))
+        params.set(DriverCopy3D::of(&transfer))
     }
 
     #[since(10000)]
-    fn cuGraphMemcpyNodeSetParams(node: Handle<Node>, params: In<Copy3D>) -> Result<()> {
+    fn cuGraphMemcpyNodeSetParams(node: Handle<Node>, params: In<DriverCopy3D>) -> Result<()> {
         replace(node, |_| Ok(params.get()?.transfer()?.into()))
     }
 
@@ -154,7 +158,7 @@ driver_api!(
     fn cuGraphExecMemcpyNodeSetParams(
         exec: Handle<GraphExec>,
         node: Handle<Node>,
-        params: In<Copy3D>,
+        params: In<DriverCopy3D>,
         context: Handle<Context>,
     ) -> Result<()> {
         named_or_current(context)?;

@@ -3,8 +3,9 @@
 use softwarp_device::{Error, FunctionAttribute, LaunchConfig, Module, Result, Stream, ensure, occupancy};
 
 use crate::abi::{Dim3, In, Out};
-use crate::cudart::function::{self, resolve};
+use crate::cudart::function;
 use crate::cudart::launch::{self, Arguments, ExtendedConfig, plain_config};
+use crate::cudart::registry::{resolve, resolve_in};
 use crate::handle::Handle;
 use crate::thread;
 
@@ -36,7 +37,7 @@ driver_api!(
     ) -> Result<()> {
         let config = plain_config(Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]), shared.into());
         let stream = thread::stream(stream)?;
-        stream.launch(launch::prepare(function::resolve_in(stream.context(), function)?, config, arguments, extra)?)
+        stream.launch(launch::prepare(resolve_in(stream.context(), function)?, config, arguments, extra)?)
     }
 
     #[also(cuLaunchCooperativeKernel_ptsz)]
@@ -55,7 +56,7 @@ driver_api!(
         let config = plain_config(Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]), shared.into());
         let stream = thread::stream(stream)?;
         let config = LaunchConfig { cooperative: true, ..config };
-        let function = function::resolve_in(stream.context(), function)?;
+        let function = resolve_in(stream.context(), function)?;
         stream.launch(launch::prepare(function, config, arguments, In::default())?)
     }
 
@@ -63,7 +64,7 @@ driver_api!(
     #[also(cuLaunchKernelEx_ptsz)]
     fn cuLaunchKernelEx(config: In<ExtendedConfig>, function: u64, arguments: Arguments, extra: In<u64>) -> Result<()> {
         let config = read_config(config)?;
-        config.launch(function::resolve_in(thread::stream(config.stream)?.context(), function)?, arguments, extra)
+        config.launch(resolve_in(thread::stream(config.stream)?.context(), function)?, arguments, extra)
     }
 
     /// Registers and local bytes come from the report of NVIDIA's assembler.

@@ -90,7 +90,7 @@ driver_api!(
             is_shareable: properties.handle_types & FILE_DESCRIPTOR != 0,
             is_compressible: properties.compression == GENERIC_COMPRESSION && matches!(location, Location::Device(_)),
         };
-        handle.set_with(|| Physical::new(memory, size, location, features).map(retain))
+        handle.set_with(|| memory.create_physical(size, location, features).map(retain))
     }
 
     #[since(10020)]

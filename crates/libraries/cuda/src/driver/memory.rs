@@ -1,6 +1,6 @@
 //! Allocating memory, and asking about pointers.
 
-use softwarp_device::{Allocation, Error, MemoryKind, Result, Stream, ensure};
+use softwarp_device::{Allocation, Context, Error, MemoryKind, Result, Stream, ensure};
 
 use crate::abi::{In, Out};
 use crate::cudart::managed::{self, MemoryLocation};
@@ -33,28 +33,32 @@ mod attribute {
 }
 
 /// Writes an attribute of `address`. Outside every allocation, each has a value that stands for none.
-fn write_attribute(place: Out<u64>, which: u32, address: u64, found: Option<&Allocation>) -> Result<()> {
+fn write_attribute(place: Out<u8>, which: u32, address: u64, found: Option<&Allocation>) -> Result<()> {
     use attribute::*;
     const NO_DEVICE: u32 = -2_i32 as u32;
     const READ_WRITE: u32 = 3;
-    let wide = |value: &dyn Fn(&Allocation) -> u64| place.set(found.map_or(0, value));
-    let narrow = |value: &dyn Fn(&Allocation) -> u32| place.cast().set(found.map_or(0, value));
+    let wide = |value: &dyn Fn(&Allocation) -> u64| place.set_all(found.map_or(0, value).to_ne_bytes());
+    let narrow = |value: &dyn Fn(&Allocation) -> u32| place.set_all(found.map_or(0, value).to_ne_bytes());
     let is_host = |found: &Allocation| matches!(found.kind, MemoryKind::Pinned | MemoryKind::Registered);
     let has_context = |found: &Allocation| found.pool().is_none() && found.kind != MemoryKind::Mapped;
+    let context_of = |found: &Allocation| Context::with_id(found.context_id()).filter(|_| has_context(found));
     match which {
-        CONTEXT => wide(&|found| if has_context(found) { Handle::lend(found.context()).bits() } else { 0 }),
+        CONTEXT => wide(&|found| context_of(found).as_ref().map(Handle::lend).unwrap_or_default().bits()),
         MEMORY_TYPE => narrow(&|found| if is_host(found) { 1 } else { 2 }),
         DEVICE_POINTER => wide(&|_| address),
-        HOST_POINTER => place.set(if found.is_none_or(|found| found.kind.is_host_visible()) { address } else { 0 }),
+        HOST_POINTER => {
+            let is_visible = found.is_none_or(|found| found.kind.is_host_visible());
+            place.set_all(if is_visible { address } else { 0 }.to_ne_bytes())
+        }
         SYNC_MEMOPS | IS_MANAGED => narrow(&|found| (found.kind == MemoryKind::Managed).into()),
         BUFFER_ID | BLOCK_ID => wide(&|found| found.id.0),
-        DEVICE_ORDINAL => place.cast().set(found.map_or(NO_DEVICE, |found| found.device)),
+        DEVICE_ORDINAL => place.set_all(found.map_or(NO_DEVICE, |found| found.device).to_ne_bytes()),
         RANGE_START | MAPPING_START => wide(&|found| found.address),
         RANGE_SIZE | MAPPING_SIZE => wide(&|found| found.size),
         IS_MAPPED => narrow(&|_| 1),
         HANDLE_TYPES => {
             let physical = thread::platform()?.memory().physical_at(address);
-            place.cast().set(u32::from(physical.is_ok_and(|physical| physical.features().is_shareable)))
+            place.set_all(u32::from(physical.is_ok_and(|physical| physical.features().is_shareable)).to_ne_bytes())
         }
         IS_IPC_CAPABLE | IS_RDMA_CAPABLE | CAN_DECOMPRESS => narrow(&|_| 0),
         ACCESS_FLAGS => narrow(&|_| READ_WRITE),
@@ -96,13 +100,13 @@ driver_api!(
         Ok(())
     }
 
-    fn cuPointerGetAttribute(value: Out<u64>, which: u32, address: u64) -> Result<()> {
+    fn cuPointerGetAttribute(value: Out<u8>, which: u32, address: u64) -> Result<()> {
         let found = thread::platform()?.memory().find(address).ok_or(Error::InvalidValue)?;
         ensure(which != attribute::HOST_POINTER || found.kind.is_host_visible(), Error::InvalidValue)?;
         write_attribute(value, which, address, Some(&found))
     }
 
-    fn cuPointerGetAttributes(count: u32, which: In<u32>, values: In<Out<u64>>, address: u64) -> Result<()> {
+    fn cuPointerGetAttributes(count: u32, which: In<u32>, values: In<Out<u8>>, address: u64) -> Result<()> {
         let found = thread::platform()?.memory().find(address);
         let mut queries = which.slice(count as usize)?.iter().zip(values.slice(count as usize)?);
         queries.try_for_each(|(&which, &value)| write_attribute(value, which, address, found.as_deref()))

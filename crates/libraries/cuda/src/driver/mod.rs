@@ -6,7 +6,6 @@ mod device;
 mod graph;
 mod launch;
 mod link;
-pub mod lookup;
 mod mapping;
 mod memory;
 mod module;
@@ -21,7 +20,6 @@ use crate::texture;
 
 pub const SECTIONS: &[Section] = &[
     ("Devices and errors", device::EXPORTS),
-    ("Entry points", lookup::EXPORTS),
     ("Contexts", context::EXPORTS),
     ("Modules and kernels", module::EXPORTS),
     ("Linking", link::EXPORTS),

@@ -88,10 +88,9 @@ driver_api!(
     #[since(12040)]
     fn cuModuleEnumerateFunctions(functions: Out<Handle<Function>>, count: u32, module: Handle<Module>) -> Result<()> {
         let module = get(module)?;
-        for (index, kernel) in module.library().kernels()?.iter().take(count as usize).enumerate() {
-            functions.at(index).set(Handle::lend(&module.function(kernel.name())?))?;
-        }
-        Ok(())
+        let kernels = module.library().kernels()?;
+        let loaded = kernels.iter().take(count as usize).map(|kernel| module.function(kernel.name()));
+        functions.set_all(loaded.collect::<Result<Vec<_>>>()?.iter().map(Handle::lend))
     }
 
     #[since(3020)]

@@ -150,9 +150,9 @@ twins! {
     #[since(11020)]
     cuMemPoolTrimTo(pool: Handle<Pool>, keep: u64) = pool::cudaMemPoolTrimTo;
     #[since(11020)]
-    cuMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, value: Out<u64>) = pool::cudaMemPoolGetAttribute;
+    cuMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, value: Out<u8>) = pool::cudaMemPoolGetAttribute;
     #[since(11020)]
-    cuMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: In<u64>) = pool::cudaMemPoolSetAttribute;
+    cuMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: In<u8>) = pool::cudaMemPoolSetAttribute;
     #[since(11020)]
     cuMemPoolGetAccess(flags: Out<u32>, pool: Handle<Pool>, location: In<MemoryLocation>) = pool::cudaMemPoolGetAccess;
     #[since(11020)]

@@ -5,7 +5,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use softwarp_device::{Error, KernelLaunch, LaunchConfig, Result, Stream, ensure};
 
 use crate::abi::In;
-use crate::cudart::function::resolve;
+use crate::cudart::registry::resolve;
 use crate::handle::Handle;
 use crate::thread::{self, DEFAULT_STREAM};
 

@@ -1,9 +1,9 @@
 //! The runtime API's copies to and from arrays. Positions along x and widths count bytes.
 
 use softwarp_device::texture::Array;
-use softwarp_device::{Direction, Error, Region, Result, Stream, Transfer, ensure};
+use softwarp_device::{Region, Result, Stream, Transfer};
 
-use crate::cudart::copy::{check_pitch, transfer};
+use crate::cudart::copy::{check_pitch, direction, transfer};
 use crate::handle::Handle;
 use crate::thread::{self, DEFAULT_STREAM};
 
@@ -20,13 +20,6 @@ impl Side {
     fn is_array(self) -> bool {
         matches!(self, Self::Array(..))
     }
-}
-
-/// The direction of a copy, which must call every array a device's memory.
-pub fn direction(kind: u32, source_is_array: bool, target_is_array: bool) -> Result<Direction> {
-    let direction = Direction::from_number(kind)?;
-    let agrees = (direction.is_from_device() || !source_is_array) && (direction.is_to_device() || !target_is_array);
-    ensure(agrees || direction == Direction::Inferred, Error::InvalidMemcpyDirection).map(|()| direction)
 }
 
 fn between(target: Side, source: Side, kind: u32, region: impl Fn(Side) -> Result<Region>) -> Result<Transfer> {

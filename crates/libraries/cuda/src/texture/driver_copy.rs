@@ -19,7 +19,7 @@ pub struct Copy2D(Memcpy2D);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Copy3D(Memcpy3D);
+pub struct DriverCopy3D(Memcpy3D);
 
 /// The context of a copy between peers is not needed, since all contexts share their addresses.
 fn region(end: &End3D, extent: Extent) -> Result<Region> {
@@ -39,7 +39,7 @@ fn region(end: &End3D, extent: Extent) -> Result<Region> {
     check_pitch(region).map_err(|_| Error::InvalidValue)
 }
 
-impl Copy3D {
+impl DriverCopy3D {
     pub fn of(transfer: &Transfer) -> Self {
         let end = |region: &Region, is_device: bool| {
             let memory = match is_device {
@@ -66,7 +66,7 @@ impl Copy3D {
 
 impl Copy2D {
     fn transfer(self) -> Result<Transfer> {
-        Copy3D(self.0.into()).transfer()
+        DriverCopy3D(self.0.into()).transfer()
     }
 }
 
@@ -91,23 +91,23 @@ driver_api!(
 
     #[since(3020)]
     #[also(cuMemcpy3D_v2_ptds)]
-    fn cuMemcpy3D_v2(copy: In<Copy3D>) -> Result<()> {
+    fn cuMemcpy3D_v2(copy: In<DriverCopy3D>) -> Result<()> {
         thread::stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
     }
 
     #[since(3020)]
     #[also(cuMemcpy3DAsync_v2_ptsz)]
-    fn cuMemcpy3DAsync_v2(copy: In<Copy3D>, stream: Handle<Stream>) -> Result<()> {
+    fn cuMemcpy3DAsync_v2(copy: In<DriverCopy3D>, stream: Handle<Stream>) -> Result<()> {
         thread::stream(stream)?.copy_async(copy.get()?.transfer()?)
     }
 
     #[also(cuMemcpy3DPeer_ptds)]
-    fn cuMemcpy3DPeer(copy: In<Copy3D>) -> Result<()> {
+    fn cuMemcpy3DPeer(copy: In<DriverCopy3D>) -> Result<()> {
         thread::stream(DEFAULT_STREAM)?.submit_and_wait(copy.get()?.transfer()?.into())
     }
 
     #[also(cuMemcpy3DPeerAsync_ptsz)]
-    fn cuMemcpy3DPeerAsync(copy: In<Copy3D>, stream: Handle<Stream>) -> Result<()> {
+    fn cuMemcpy3DPeerAsync(copy: In<DriverCopy3D>, stream: Handle<Stream>) -> Result<()> {
         cuMemcpy3DAsync_v2(copy, stream)
     }
 

@@ -17,10 +17,10 @@ const ADDRESS_MODES: [AddressMode; 4] =
     [AddressMode::Wrap, AddressMode::Clamp, AddressMode::Mirror, AddressMode::Border];
 
 /// By the handle that kernels take.
-static OBJECTS: Mutex<BTreeMap<u64, Object>> = Mutex::new(BTreeMap::new());
+static OBJECTS: Mutex<BTreeMap<u64, TextureObject>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
-struct Object {
+struct TextureObject {
     context: Arc<Context>,
     resource: Resource,
     /// `None` for a surface.
@@ -131,14 +131,14 @@ pub fn create_texture(resource: Resource, sampling: Sampling, view: In<ViewDescr
     let view = view.get().ok();
     let handle =
         context.create_texture(&resource, sampling.parse()?, view.map(ViewDescription::parse).transpose()?.as_ref())?;
-    OBJECTS.lock().insert(handle, Object { context, resource, sampling: Some(sampling), view });
+    OBJECTS.lock().insert(handle, TextureObject { context, resource, sampling: Some(sampling), view });
     Ok(handle)
 }
 
 pub fn create_surface(resource: Resource) -> Result<u64> {
     let context = thread::context()?;
     let handle = context.create_surface(&resource)?;
-    OBJECTS.lock().insert(handle, Object { context, resource, sampling: None, view: None });
+    OBJECTS.lock().insert(handle, TextureObject { context, resource, sampling: None, view: None });
     Ok(handle)
 }
 
@@ -150,7 +150,7 @@ pub fn sampling_of(handle: u64) -> Result<Sampling> {
     find(handle)?.sampling.ok_or(Error::InvalidValue)
 }
 
-fn find(handle: u64) -> Result<Object> {
+fn find(handle: u64) -> Result<TextureObject> {
     thread::context()?;
     OBJECTS.lock().get(&handle).cloned().ok_or(Error::InvalidValue)
 }

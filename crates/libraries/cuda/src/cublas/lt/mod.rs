@@ -1,7 +1,7 @@
 //! cuBLASLt: products that are described by objects, and that end in an epilogue.
 
 pub mod descriptor;
-mod plan;
+mod product;
 
 use softwarp_blas::Type;
 use softwarp_device::Stream;
@@ -13,7 +13,7 @@ use crate::abi::{In, Out};
 use crate::handle::Handle;
 use crate::thread;
 use descriptor::{Descriptor, Values, preference};
-use plan::Plan;
+use product::Product;
 
 type Described = Handle<Descriptor>;
 
@@ -30,7 +30,7 @@ pub struct Choice {
 
 fn choose(handle: Handle<Blas>, description: Described, layouts: [Described; 4]) -> Result<Choice> {
     handle.get()?;
-    Plan::new(description, layouts.map(|layout| (0, layout))).map(|_| Choice { waves: 1.0, ..Choice::default() })
+    Product::new(description, layouts.map(|layout| (0, layout))).map(|_| Choice { waves: 1.0, ..Choice::default() })
 }
 
 library_api!(
@@ -54,8 +54,8 @@ library_api!(
         stream: Handle<Stream>,
     ) -> Result<()> {
         handle.get()?;
-        let plan = Plan::new(description, [(a, a_layout), (b, b_layout), (c, c_layout), (d, d_layout)])?;
-        plan.submit(Call::new("cublasLtMatmul", thread::stream(stream)?, Type::F32, false), alpha, beta)
+        let product = Product::new(description, [(a, a_layout), (b, b_layout), (c, c_layout), (d, d_layout)])?;
+        product.submit(Call::new("cublasLtMatmul", thread::stream(stream)?, Type::F32, false), alpha, beta)
     }
 
     /// There is one algorithm, which needs no workspace and no alignment.

@@ -29,7 +29,7 @@ const DEVICE_SCALARS: u64 = 1;
 const ALPHAS_WITHOUT_BETA: u64 = 3;
 const ALPHAS_WITH_HOST_BETA: u64 = 4;
 
-pub struct Plan {
+pub struct Product {
     description: Values,
     /// A, B, C and D, after their transposes.
     matrices: [Operand; 4],
@@ -62,7 +62,7 @@ fn check_types(computed: u32, scale: Type, [a, b, c, d]: [Type; 4]) -> Result<()
     })
 }
 
-impl Plan {
+impl Product {
     /// Each matrix comes with its address, which is only remembered.
     pub fn new(description: Handle<Descriptor>, given: [(u64, Handle<Descriptor>); 4]) -> Result<Self> {
         use matmul::*;

@@ -14,8 +14,8 @@ use crate::abi::{Dim3, In, Out};
 use crate::cudart::copy::{self, Copy3D};
 use crate::cudart::launch::{self, Arguments};
 use crate::cudart::pool::{AccessDescription, PoolProperties};
+use crate::cudart::registry;
 use crate::cudart::stream::HostCall;
-use crate::cudart::{function, registration};
 use crate::handle::Handle;
 use crate::thread;
 
@@ -36,7 +36,7 @@ impl KernelParams {
             if let Some(Work::Launch(launch)) = previous { *launch.config() } else { LaunchConfig::default() };
         let KernelNodeParams { function, grid, block, dynamic_shared, arguments, extra } = self.0;
         let config = LaunchConfig { grid: grid.0, block: block.0, dynamic_shared: dynamic_shared.into(), ..attributes };
-        launch::prepare(function::resolve(function)?, config, arguments, extra).map(Work::Launch)
+        launch::prepare(registry::resolve(function)?, config, arguments, extra).map(Work::Launch)
     }
 
     /// `name` gives the function's name in the caller's API. The arguments stay valid until the next query.
@@ -50,7 +50,7 @@ impl KernelParams {
         let pointers = parameters.iter().map(|parameter| start + u64::from(parameter.offset)).collect();
         let lent = Arc::new(LentArguments { _values: values, pointers });
         // SAFETY: the node keeps both arrays until it is destroyed or asked again.
-        let arguments = unsafe { In::lend(lent.pointers.as_ptr()) }.cast();
+        let arguments = unsafe { In::lend(lent.pointers.as_ptr().cast()) };
         node.keep(lent);
         let LaunchConfig { grid, block, dynamic_shared, .. } = *launch.config();
         let function = name(launch.function());
@@ -60,7 +60,7 @@ impl KernelParams {
     }
 
     pub fn for_runtime(node: &Node) -> Result<Self> {
-        Self::of(node, registration::name_for)
+        Self::of(node, registry::name_for)
     }
 }
 
@@ -136,7 +136,7 @@ pub fn free_work(address: u64) -> Result<Work> {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct NodeParams {
-    node_type: u32,
+    pub node_type: u32,
     reserved: [u32; 3],
 }
 
@@ -157,29 +157,38 @@ struct ChildParams {
 }
 
 impl NodeParams {
+    /// # Safety
+    /// `T` must be the member of the union that the node's type names.
+    pub unsafe fn member<T>(params: Out<Self>) -> Out<T> {
+        // SAFETY: the union follows these fields, and the caller vouches for its member.
+        unsafe { params.at(1).cast() }
+    }
+
     pub fn work(params: Out<Self>, previous: Option<&Work>) -> Result<Work> {
         const SEMAPHORE_SIGNAL: u32 = 8;
         const SEMAPHORE_WAIT: u32 = 9;
         const CONDITIONAL: u32 = 13;
         let node_type = params.get()?.node_type;
-        let body = params.at(1);
         if matches!(node_type, SEMAPHORE_SIGNAL | SEMAPHORE_WAIT | CONDITIONAL) {
             return Err(report::unsupported("conditional and semaphore nodes in graphs"));
         }
-        match NodeType::from_number(node_type)? {
-            NodeType::Kernel => body.cast::<KernelParams>().get()?.work(previous),
-            NodeType::Copy => Ok(body.cast::<CopyParams>().get()?.copy.transfer()?.into()),
-            NodeType::Fill => body.cast::<FillParams>().get()?.work(),
-            NodeType::Host => body.cast::<HostCall>().get()?.work(),
-            NodeType::Graph => match body.cast::<ChildParams>().get()? {
-                ChildParams { graph, is_moved: 0 } => graph.get()?.to_child(),
-                ChildParams { .. } => Err(report::unsupported("moving a graph into a child node")),
-            },
-            NodeType::Empty => Ok(Work::Empty),
-            NodeType::Wait => body.cast::<Handle<Event>>().get()?.get().map(Work::Wait),
-            NodeType::Record => body.cast::<Handle<Event>>().get()?.get().map(Work::Record),
-            NodeType::Allocate => AllocationParams::work(body.cast()),
-            NodeType::Free => free_work(body.cast().get()?),
+        // SAFETY: each member is the one that the type names.
+        unsafe {
+            match NodeType::from_number(node_type)? {
+                NodeType::Kernel => Self::member::<KernelParams>(params).get()?.work(previous),
+                NodeType::Copy => Ok(Self::member::<CopyParams>(params).get()?.copy.transfer()?.into()),
+                NodeType::Fill => Self::member::<FillParams>(params).get()?.work(),
+                NodeType::Host => Self::member::<HostCall>(params).get()?.work(),
+                NodeType::Graph => match Self::member::<ChildParams>(params).get()? {
+                    ChildParams { graph, is_moved: 0 } => graph.get()?.to_child(),
+                    ChildParams { .. } => Err(report::unsupported("moving a graph into a child node")),
+                },
+                NodeType::Empty => Ok(Work::Empty),
+                NodeType::Wait => Self::member::<Handle<Event>>(params).get()?.get().map(Work::Wait),
+                NodeType::Record => Self::member::<Handle<Event>>(params).get()?.get().map(Work::Record),
+                NodeType::Allocate => AllocationParams::work(Self::member(params)),
+                NodeType::Free => free_work(Self::member(params).get()?),
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 
 use softwarp_device::{Edge, EdgeData, Error, Graph, Node, Result, Work, ensure, report};
 
-use super::NodeList;
+use super::{NodeList, nodes_at};
 use crate::abi::{In, Out, Text};
 use crate::handle::Handle;
 use crate::{process, thread};
@@ -44,17 +44,16 @@ fn edges_of(node: Handle<Node>, end: impl Fn(&Edge) -> &Node) -> Result<Vec<Edge
 }
 
 fn edges_at(from: NodeList, to: NodeList, data: In<EdgeData>, count: usize) -> Result<Vec<Edge>> {
-    let edge = |index| {
-        let from = from.at(index).get()?.get()?;
-        let to = to.at(index).get()?.get()?;
-        Ok(Edge { from, to, data: data.at(index).get().unwrap_or_default() })
-    };
-    (0..count).map(edge).collect()
+    let data = if data.is_null() { &[] } else { data.slice(count)? };
+    let ends = nodes_at(from, count)?.into_iter().zip(nodes_at(to, count)?);
+    let edge = |(index, (from, to))| Edge { from, to, data: data.get(index).copied().unwrap_or_default() };
+    Ok(ends.enumerate().map(edge).collect())
 }
 
 /// CUDA 13 put a pointer to edge data where CUDA 12 has its last argument.
 fn data_and_count(data: Out<EdgeData>, count: Out<usize>) -> (Out<EdgeData>, Out<usize>) {
-    if process::is_cuda_12() { (Out::default(), data.cast()) } else { (data, count) }
+    // SAFETY: in CUDA 12 that argument points to the count.
+    if process::is_cuda_12() { (Out::default(), unsafe { data.cast() }) } else { (data, count) }
 }
 
 /// The same where the count is given, not asked for.
