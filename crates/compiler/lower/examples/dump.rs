@@ -19,7 +19,8 @@ fn main() -> ExitCode {
 }
 
 fn load(path: &str) -> Result<Program, Box<dyn Error>> {
-    Ok(Program::link(vec![Module::index(fatbin::extract(&std::fs::read(path)?)?)?])?)
+    let text = fatbin::extract_for(&std::fs::read(path)?, softwarp_card::Card::standard().capability())?;
+    Ok(Program::link(vec![Module::index(text)?])?)
 }
 
 /// Gives the errors of the kernels that cannot be lowered.

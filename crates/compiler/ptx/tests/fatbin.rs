@@ -1,7 +1,8 @@
 //! Finding PTX in fat binaries and cubins. `SOFTWARP_FUZZ_CASES` sets how many damaged ones are tried.
 
+use softwarp_card::Architecture;
 use softwarp_ptx::Module;
-use softwarp_ptx::fatbin::{self, Error};
+use softwarp_ptx::fatbin::{self, Code, Error};
 
 const ZSTD: &[u8] = include_bytes!("data/zstd.fatbin");
 const LZ4: &[u8] = include_bytes!("data/lz4.fatbin");
@@ -58,18 +59,30 @@ fn compressed_ptx_is_unpacked() {
 #[test]
 fn the_newest_ptx_that_the_device_runs_is_chosen() {
     let image = container(&[(PTX, 75, b"old"), (PTX, 120, b"new"), (CUBIN, 90, b""), (PTX, 89, b"best\0\0")]);
-    assert_eq!(fatbin::extract(&image).unwrap(), "best");
-    assert_eq!(fatbin::extract_for(&image, 70), Err(Error::TooNew { oldest: 75, device: 70 }));
+    assert_eq!(fatbin::extract_for(&image, 90).unwrap(), "best");
+    let refusal = fatbin::extract_for(&image, 70).unwrap_err().to_string();
+    assert!(refusal.contains("compute_75, compute_120, sm_90 and compute_89, which a device of sm_70"), "{refusal}");
+}
+
+#[test]
+fn a_manifest_says_which_ptx_stands_for_machine_code() {
+    let pairs = [("compute_75", "compute_75"), ("compute_80", "sm_86"), ("compute_89", "sm_89")];
+    let manifest = fatbin::manifest(&pairs.map(|(arch, code)| (arch.to_owned(), code.to_owned())));
+    let manifest = (PTX, fatbin::MANIFEST_ARCHITECTURE, manifest.as_bytes());
+    let image = container(&[manifest, (PTX, 75, b"75"), (PTX, 80, b"80"), (PTX, 89, b"89")]);
+    assert_eq!([80, 86, 89, 90].map(|device| fatbin::extract_for(&image, device).unwrap()), ["75", "80", "89", "75"]);
+    let chosen = Code::chosen(&fatbin::built_for(&image).unwrap(), 120);
+    assert_eq!(chosen, Some(Code::Ptx(Architecture::portable(75))));
 }
 
 #[test]
 fn a_cubin_gives_its_ptx_if_it_kept_any() {
     let kept = cubin(".nv_debug_ptx_txt", b"one\0two\0");
-    assert_eq!(fatbin::extract(&kept).unwrap(), "one\ntwo\n");
-    assert_eq!(fatbin::extract(&container(&[(CUBIN, 90, &kept)])).unwrap(), "one\ntwo\n");
+    assert_eq!(fatbin::extract_for(&kept, 90).unwrap(), "one\ntwo\n");
+    assert_eq!(fatbin::extract_for(&container(&[(CUBIN, 90, &kept)]), 90).unwrap(), "one\ntwo\n");
     let stripped = cubin(".text.k", b"code");
     for image in [container(&[(CUBIN, 90, &stripped)]), container(&[]), stripped] {
-        assert_eq!(fatbin::extract(&image), Err(Error::NoPtx));
+        assert_eq!(fatbin::extract_for(&image, 90), Err(Error::NoPtx { device: 90 }));
     }
 }
 
@@ -84,7 +97,7 @@ fn the_length_comes_from_the_headers() {
 #[test]
 fn sizes_are_not_trusted() {
     for original in [ZSTD, LZ4] {
-        assert!(matches!(fatbin::extract(&original[..original.len() - 1]), Err(Error::Damaged(_))));
+        assert!(matches!(fatbin::extract_for(&original[..original.len() - 1], 90), Err(Error::Damaged(_))));
         let mut image = original.to_vec();
         put(&mut image, 16 + 56, 1 << 40, 8);
         assert_eq!(fatbin::extract_for(&image, 100), Err(Error::TooLarge));
@@ -108,7 +121,7 @@ fn damaged_images_never_panic() {
         }
         let outcome = std::panic::catch_unwind(|| {
             let _ = fatbin::image_len(|length| &image[..length.min(image.len())]);
-            fatbin::extract(&image)
+            fatbin::extract_for(&image, 90)
         });
         refused += u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed} fails")).is_err());
     }

@@ -141,7 +141,7 @@ impl Context {
         Ok(())
     }
 
-    pub fn limits(&self) -> &Limits {
+    pub fn limits(&self) -> &Arc<Limits> {
         &self.limits
     }
 

@@ -1,12 +1,13 @@
-//! One virtual H100: its identity and its pools.
+//! One virtual card: its identity and its pools.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Attribute, Error, Pool, Result, ensure};
+use crate::{Attribute, Error, Pool, Result, card, ensure};
 
-const NAME: &str = "softwarp virtual H100";
+/// The slot of every device on its PCI bus.
+const PCI_SLOT: i32 = 6;
 
 pub struct Device {
     ordinal: u32,
@@ -29,8 +30,8 @@ impl Device {
         self.ordinal
     }
 
-    pub fn name(&self) -> &'static str {
-        NAME
+    pub fn name(&self) -> String {
+        format!("softwarp virtual {}", card().model)
     }
 
     pub fn uuid(&self) -> [u8; 16] {
@@ -42,7 +43,8 @@ impl Device {
     pub fn attribute(&self, attribute: Attribute) -> i32 {
         match attribute {
             Attribute::PciBusId => self.ordinal as i32,
-            _ => attribute.on_h100(),
+            Attribute::PciDeviceId => PCI_SLOT,
+            _ => card().attribute(attribute),
         }
     }
 

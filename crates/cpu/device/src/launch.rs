@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use softwarp_protocol::events::{LaunchInfo, WorkInfo};
 use softwarp_semantics::{Fault, FaultKind, Launch};
 
-use crate::{Context, Error, Function, LaunchConfig, Limit, Result, deadline, fault, settings, shape};
+use crate::{Context, Error, Function, LaunchConfig, Limit, Result, card, deadline, fault, settings, shape};
 
 /// The memory through which the blocks of a cooperative launch synchronise.
 const WORKSPACE_SIZE: u64 = 64;
@@ -92,6 +92,7 @@ impl KernelLaunch {
         };
         let (code, addresses) = self.function.code(choose).clone();
         Launch {
+            card: card(),
             cluster,
             cooperative,
             dynamic_shared: dynamic_shared as u32,

@@ -1,4 +1,4 @@
-//! The CPU device: an H100 as the host sees it, in safe Rust and without C types.
+//! The CPU device: a card as the host sees it, in safe Rust and without C types.
 //!
 //! The [`Platform`] has [`Device`]s, on which [`Context`]s own memory, [`Module`]s and [`Stream`]s. Whatever a stream
 //! runs is one [`Work`] value, which a capture puts into a [`Graph`] instead. A [`Tool`] can watch all of it. Errors
@@ -7,8 +7,8 @@
 //! Files depend one way: memory, code, the platform, a context, work, graphs, capture, streams. An operation that needs
 //! a later layer is written there, in an `impl` block of its own, and an earlier layer knows a later one only by id.
 
-mod attribute;
 mod capture;
+mod card;
 mod code;
 mod context;
 mod deadline;
@@ -24,7 +24,6 @@ mod id;
 mod launch;
 mod limits;
 mod memory;
-pub mod occupancy;
 mod platform;
 pub mod report;
 mod services;
@@ -36,8 +35,8 @@ mod tool;
 mod transfer;
 mod work;
 
-pub use attribute::Attribute;
 pub use capture::{CaptureMode, Capturing, forbid_unsafe_call};
+pub use card::card;
 pub use code::{Function, FunctionAttribute, Kernel, Library, Linker, LoadError, Module, Resources};
 pub use context::Context;
 pub use context::memory::PITCH_ALIGNMENT;
@@ -55,6 +54,7 @@ pub use memory::{
 pub use platform::Platform;
 pub use settings::settings;
 pub use shape::LaunchConfig;
+pub use softwarp_card::Attribute;
 pub use softwarp_protocol::events::{MemoryKind, Region};
 pub use stream::{PRIORITY_RANGE, Stream, StreamKind};
 pub use tool::Tool;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-use crate::{Attribute, Error, Result, ensure};
+use crate::{Attribute, Error, Result, card, ensure};
 
 /// The largest stack that a thread can have.
 const MAX_STACK: u64 = 512 << 10;
@@ -19,32 +19,45 @@ pub enum Limit {
     PersistingL2Size,
 }
 
-/// Each limit with its value in a new context.
-const DEFAULTS: [(Limit, u64); 7] = [
-    (Limit::StackSize, 1024),
-    (Limit::PrintfFifoSize, 8_650_752),
-    (Limit::MallocHeapSize, 8 << 20),
-    (Limit::DeviceSyncDepth, 0),
-    (Limit::PendingLaunchCount, 2048),
-    (Limit::L2FetchGranularity, 64),
-    (Limit::PersistingL2Size, 9_830_400),
-];
-
 impl Limit {
+    const ALL: [Self; 7] = [
+        Self::StackSize,
+        Self::PrintfFifoSize,
+        Self::MallocHeapSize,
+        Self::DeviceSyncDepth,
+        Self::PendingLaunchCount,
+        Self::L2FetchGranularity,
+        Self::PersistingL2Size,
+    ];
+
     pub fn from_number(number: u32) -> Result<Self> {
-        DEFAULTS.get(number as usize).map(|&(limit, _)| limit).ok_or(Error::InvalidValue)
+        Self::ALL.get(number as usize).copied().ok_or(Error::InvalidValue)
+    }
+
+    /// Its value in a new context.
+    fn initial(self) -> u64 {
+        let limits = &card().limits;
+        match self {
+            Self::StackSize => limits.stack_bytes,
+            Self::PrintfFifoSize => limits.printf_fifo_bytes,
+            Self::MallocHeapSize => limits.heap_bytes,
+            Self::DeviceSyncDepth => 0,
+            Self::PendingLaunchCount => limits.pending_launches,
+            Self::L2FetchGranularity => limits.l2_fetch_bytes,
+            Self::PersistingL2Size => limits.persisting_l2_bytes,
+        }
     }
 }
 
 pub struct Limits {
-    values: [AtomicU64; DEFAULTS.len()],
+    values: [AtomicU64; Limit::ALL.len()],
     heap_in_use: AtomicBool,
     cache_preference: AtomicU32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        let values = DEFAULTS.map(|(_, value)| AtomicU64::new(value));
+        let values = Limit::ALL.map(|limit| AtomicU64::new(limit.initial()));
         Self { values, heap_in_use: AtomicBool::new(false), cache_preference: AtomicU32::new(0) }
     }
 }
@@ -61,7 +74,7 @@ impl Limits {
             Limit::StackSize => value <= MAX_STACK,
             Limit::MallocHeapSize => !self.heap_in_use.load(Ordering::Relaxed),
             Limit::L2FetchGranularity => value <= 128,
-            Limit::PersistingL2Size => value <= Attribute::MaxPersistingL2CacheSize.limit().into(),
+            Limit::PersistingL2Size => value <= card().limit(Attribute::MaxPersistingL2CacheSize).into(),
             Limit::PrintfFifoSize | Limit::PendingLaunchCount => true,
         };
         ensure(allowed, Error::InvalidValue)?;
@@ -92,8 +105,8 @@ impl Limits {
     }
 
     pub(crate) fn reset(&self) {
-        for (limit, value) in DEFAULTS {
-            self.values[limit as usize].store(value, Ordering::Relaxed);
+        for limit in Limit::ALL {
+            self.values[limit as usize].store(limit.initial(), Ordering::Relaxed);
         }
         self.heap_in_use.store(false, Ordering::Relaxed);
         self.cache_preference.store(0, Ordering::Relaxed);

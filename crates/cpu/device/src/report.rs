@@ -14,12 +14,17 @@ pub fn note(message: impl Display) {
 
 /// Reports, once, something that softwarp cannot do, and makes the run end with the status of our own failures.
 pub fn failure(message: impl Display) {
+    settings().mark_failed();
+    note_once(message);
+}
+
+/// A note that is not repeated, however often the program asks for the same.
+pub fn note_once(message: impl Display) {
     static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let message = message.to_string();
     let mut said = SAID.lock();
     if !said.contains(&message) {
         note(&message);
-        settings().mark_failed();
         said.push(message);
     }
 }

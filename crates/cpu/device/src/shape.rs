@@ -1,11 +1,15 @@
 //! Which launches the hardware refuses, and why.
 
-use crate::occupancy::{self, MAX_BLOCK_THREADS, MULTIPROCESSORS};
-use crate::{Attribute, Error, Function, Platform, Result};
+use softwarp_card::occupancy::BlockNeeds;
+
+use crate::{Attribute, Error, Function, Platform, Result, card};
 
 const MAX_GRID: [Attribute; 3] = [Attribute::MaxGridDimX, Attribute::MaxGridDimY, Attribute::MaxGridDimZ];
 const MAX_BLOCK: [Attribute; 3] = [Attribute::MaxBlockDimX, Attribute::MaxBlockDimY, Attribute::MaxBlockDimZ];
+
+/// The most that any kernel uses.
 const MAX_REGISTERS: u32 = 255;
+const MAX_BARRIERS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LaunchConfig {
@@ -23,10 +27,11 @@ pub fn check(function: &Function, config: &LaunchConfig) -> Result<Option<[u32; 
     check_size("grid", config.grid, MAX_GRID)?;
     check_size("block", config.block, MAX_BLOCK)?;
     check_block(function, config)?;
+    let cluster = check_cluster(function, config)?;
     if config.cooperative {
-        check_residency(function, config)?;
+        check_residency(function, config, cluster)?;
     }
-    check_cluster(function, config)
+    Ok(cluster)
 }
 
 /// Tells a tool the reason, and fails.
@@ -36,7 +41,8 @@ fn refuse<T>(error: Error, reason: String) -> Result<T> {
 }
 
 fn check_size(what: &str, size: [u32; 3], limits: [Attribute; 3]) -> Result<()> {
-    for ((axis, length), limit) in ["x", "y", "z"].into_iter().zip(size).zip(limits.map(Attribute::limit)) {
+    for ((axis, length), limit) in ["x", "y", "z"].into_iter().zip(size).zip(limits) {
+        let limit = card().limit(limit);
         if !(1..=limit).contains(&length) {
             return refuse(
                 Error::InvalidValue,
@@ -50,7 +56,7 @@ fn check_size(what: &str, size: [u32; 3], limits: [Attribute; 3]) -> Result<()> 
 fn check_block(function: &Function, config: &LaunchConfig) -> Result<()> {
     let threads = config.block.iter().product::<u32>();
     let bounds = &function.ir().bounds;
-    let max_threads = bounds.max_threads.unwrap_or(MAX_BLOCK_THREADS).min(MAX_BLOCK_THREADS);
+    let max_threads = bounds.max_threads.unwrap_or(u32::MAX).min(card().max_block_threads());
     let shared = config.dynamic_shared;
     let max_shared = function.max_dynamic_shared();
     if threads > max_threads {
@@ -64,7 +70,7 @@ fn check_block(function: &Function, config: &LaunchConfig) -> Result<()> {
         )
     } else if !function.has_registers_for(threads) {
         let registers = function.registers();
-        let most = occupancy::max_block_threads(registers);
+        let most = card().max_threads_with(registers);
         let reason = format!("{threads} threads of {registers} registers each; a block has registers for {most}");
         refuse(Error::LaunchOutOfResources, reason)
     } else {
@@ -72,17 +78,23 @@ fn check_block(function: &Function, config: &LaunchConfig) -> Result<()> {
     }
 }
 
-fn check_residency(function: &Function, config: &LaunchConfig) -> Result<()> {
+fn check_residency(function: &Function, config: &LaunchConfig, cluster: Option<[u32; 3]>) -> Result<()> {
     let blocks: u64 = config.grid.into_iter().map(u64::from).product();
     let threads = config.block.iter().product();
-    let shared = u64::from(function.ir().shared_size) + config.dynamic_shared;
-    let resident =
-        |registers| u64::from(MULTIPROCESSORS * occupancy::blocks_per_multiprocessor(registers, threads, shared));
-    // The real count of registers is slow to get, so the worst case is tried first.
-    if blocks <= resident(MAX_REGISTERS) || blocks <= resident(function.registers()) {
+    let resident = |needs: BlockNeeds| match cluster.map(|cluster| cluster.into_iter().product()) {
+        Some(size) => u64::from(size * card().resident_clusters(&needs, size)),
+        None => u64::from(card().resident_blocks(&needs)),
+    };
+    // The real counts of registers and barriers are slow to get, so the worst case is tried first.
+    let declared = function.declared_needs(threads, config.dynamic_shared);
+    if blocks <= resident(BlockNeeds { registers: MAX_REGISTERS, barriers: MAX_BARRIERS, ..declared }) {
         return Ok(());
     }
-    let reason = format!("{blocks} blocks in a cooperative launch; {} fit at once", resident(function.registers()));
+    let fitting = resident(function.needs(threads, config.dynamic_shared));
+    if blocks <= fitting {
+        return Ok(());
+    }
+    let reason = format!("{blocks} blocks in a cooperative launch; {fitting} fit at once");
     refuse(Error::CooperativeLaunchTooLarge, reason)
 }
 
@@ -90,6 +102,7 @@ fn check_cluster(function: &Function, config: &LaunchConfig) -> Result<Option<[u
     let divides =
         |cluster: [u32; 3]| config.grid.into_iter().zip(cluster).all(|(grid, side)| grid.is_multiple_of(side));
     match function.cluster_for(config.cluster) {
+        Err(error) if card().clusters.is_none() => refuse(error, format!("clusters, which the {} lacks", card().model)),
         Err(error) => refuse(error, "a size of cluster that the kernel or the device does not allow".to_owned()),
         Ok(Some(cluster)) if !divides(cluster) => {
             let reason = format!("a grid of {:?}, which clusters of {cluster:?} do not divide", config.grid);

@@ -2,7 +2,7 @@
 //!
 //! The scheduler deals in clusters; without them, each block is a cluster of one. A worker claims runs of
 //! neighbouring clusters and runs each to its end. Only when one spins does the worker keep it resident and start
-//! others beside it, as many as an H100 would hold. So blocks can wait for each other on any number of cores, and
+//! others beside it, as many as the card would hold. So blocks can wait for each other on any number of cores, and
 //! a launch always advances on its own thread, whatever other launches do to the pool.
 
 mod cluster;

@@ -1,6 +1,6 @@
 //! The order in which the clusters of a grid start.
 
-use softwarp_semantics::{Launch, MULTIPROCESSORS, PackedIndex};
+use softwarp_semantics::{Launch, PackedIndex};
 
 /// The numbering of a launch's clusters, x fastest.
 pub struct Order {
@@ -8,6 +8,7 @@ pub struct Order {
     grid: [u32; 3],
     cluster: [u32; 3],
     seed: Option<u64>,
+    multiprocessors: u32,
     pub count: u64,
     pub blocks_per_cluster: u32,
 }
@@ -18,12 +19,13 @@ impl Order {
         let blocks_per_cluster: u32 = cluster.iter().product();
         let count =
             if blocks_per_cluster == 1 { launch.blocks() } else { launch.blocks() / u64::from(blocks_per_cluster) };
-        Self { grid: launch.grid, cluster, seed: launch.seed, count, blocks_per_cluster }
+        let multiprocessors = launch.card.multiprocessors();
+        Self { grid: launch.grid, cluster, seed: launch.seed, multiprocessors, count, blocks_per_cluster }
     }
 
-    /// How many clusters an H100 holds at once, whatever the kernel.
+    /// How many clusters the card holds at once, whatever the kernel.
     pub fn surely_resident(&self) -> u64 {
-        (MULTIPROCESSORS / self.blocks_per_cluster).max(1).into()
+        (self.multiprocessors / self.blocks_per_cluster).max(1).into()
     }
 
     /// The first block of the cluster that starts in this place.

@@ -3,22 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use softwarp_card::Card;
+use softwarp_card::occupancy::BlockNeeds;
 use softwarp_ir::layout::{RESERVED_SHARED, WARP_SIZE};
 use softwarp_ir::{EntityVec, Kernel, Op, Var};
 
 use crate::texture::Texture;
 use crate::{AddressSpace, LaunchObserver};
 
-/// The multiprocessors of an H100.
-pub const MULTIPROCESSORS: u32 = 132;
-
-/// The default of `cudaLimitStackSize`.
-const DEFAULT_STACK_SIZE: u32 = 1024;
-
 /// The runtime has checked the sizes: no dimension is 0, a block has at most 1024 threads, and the cluster divides
 /// the grid.
 pub struct Launch {
     pub kernel: Arc<Kernel>,
+    pub card: &'static Card,
     /// In blocks.
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -66,13 +63,13 @@ pub trait Services: Send + Sync {
 }
 
 pub trait Occupancy: Send + Sync {
-    /// How many blocks of the launch an H100 holds at once. It may be slow: the scheduler asks only when blocks
+    /// How many blocks of the launch the card holds at once. It may be slow: the scheduler asks only when blocks
     /// have been spinning for a while.
     fn resident_blocks(&self, launch: &Launch) -> u32;
 }
 
 impl Launch {
-    /// A plain launch without parameters.
+    /// A plain launch without parameters, on the standard card.
     pub fn new(
         kernel: Arc<Kernel>,
         grid: [u32; 3],
@@ -80,8 +77,10 @@ impl Launch {
         memory: &'static AddressSpace,
         services: Arc<dyn Services>,
     ) -> Self {
+        let card = Card::standard();
         Self {
             kernel,
+            card,
             grid,
             block,
             cluster: None,
@@ -92,7 +91,7 @@ impl Launch {
             env: [0; 32],
             id: 0,
             occupancy: None,
-            stack_size: DEFAULT_STACK_SIZE,
+            stack_size: card.limits.stack_bytes as u32,
             seed: None,
             memory,
             services,
@@ -164,14 +163,13 @@ impl Launch {
         (frames + self.stack_size).next_multiple_of(16)
     }
 
-    /// How many blocks an H100 holds at once.
+    /// How many blocks the card holds at once.
     pub fn resident_blocks(&self) -> u32 {
-        const WARPS: u32 = 64;
-        const BLOCKS: u32 = 32;
-        const SHARED: u32 = 228 * 1024;
-        match &self.occupancy {
-            Some(occupancy) => occupancy.resident_blocks(self),
-            None => MULTIPROCESSORS * (WARPS / self.warps_per_block()).min(SHARED / self.shared_len()).clamp(1, BLOCKS),
+        if let Some(occupancy) = &self.occupancy {
+            return occupancy.resident_blocks(self);
         }
+        let shared_bytes = u64::from(self.kernel.shared_size + self.dynamic_shared);
+        let block = BlockNeeds { threads: self.threads_per_block(), shared_bytes, ..BlockNeeds::default() };
+        self.card.resident_blocks(&block).max(self.card.multiprocessors())
     }
 }

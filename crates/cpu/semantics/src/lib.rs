@@ -26,7 +26,7 @@ pub use engine::{Executable, Progress, Threads};
 pub use execute::{Call, Step};
 pub use fault::{Deadlock, Fault, FaultKind, Position, Wait};
 pub use lanes::{ALL_LANES, LaneMask, Lanes, each_lane, lanes_where};
-pub use launch::{Launch, MULTIPROCESSORS, Occupancy, Services};
+pub use launch::{Launch, Occupancy, Services};
 pub use memory::{AddressSpace, BlockMemory, Place, ReserveError, WINDOW_SLACK, resolve};
 pub use observer::{BarrierRelease, BlockObserver, Completion, LaunchObserver, MbarrierEvent, Transfer};
 pub use transfer::{TensorElement, TensorMap, Traversal};

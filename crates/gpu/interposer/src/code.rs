@@ -162,7 +162,7 @@ impl Image {
         };
         let read = || match fatbin::extract_for(&self.bytes, architecture) {
             Ok(text) => index(text).map(Arc::new).map_err(|error| format!("the PTX cannot be read: {error}")),
-            Err(fatbin::Error::NoPtx | fatbin::Error::TooNew { .. }) => Err(NO_PTX.to_owned()),
+            Err(fatbin::Error::NoPtx { .. } | fatbin::Error::NoImage { .. }) => Err(NO_PTX.to_owned()),
             Err(error) => Err(error.to_string()),
         };
         self.ptx.get_or_init(read).clone()

@@ -52,7 +52,7 @@ fn has_valid_shape(product: &Product, sparse: bool) -> bool {
         (8, _, false) if matches!(product.c, Element::S32 | Element::F64) => &[1],
         _ => &[],
     };
-    product.n == 8 && tiles.iter().any(|tiles| tiles * product.a.tile_depth() == product.k.into())
+    product.n == 8 && tiles.iter().any(|tiles| tiles * product.a.tile_depth() == usize::from(product.k))
 }
 
 fn in_quads(

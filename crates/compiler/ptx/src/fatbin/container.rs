@@ -3,7 +3,12 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use super::{Error, Result, elf, end_of, field, slice};
+use softwarp_card::Architecture;
+
+use super::bytes::{end_of, field, slice};
+use super::code::{Code, MANIFEST_ARCHITECTURE, read_manifest};
+use super::elf;
+use super::error::{Error, Result};
 use crate::limits::MAX_MODULE_BYTES;
 
 pub(super) const MAGIC: &[u8] = &0xba55_ed50u32.to_le_bytes();
@@ -14,15 +19,17 @@ const KIND_CUBIN: usize = 2;
 
 const FLAG_LZ4: usize = 0x2000;
 const FLAG_ZSTD: usize = 0x8000;
-/// The code is for `sm_90a` or the like, and runs on that architecture alone.
+/// The architecture has the suffix `a`.
 const FLAG_SPECIFIC: usize = 0x10_0000;
+/// The architecture has the suffix `f`.
+const FLAG_FAMILY: usize = 0x20_0000;
 
 /// LZ4 cannot expand its input more than this.
 const LZ4_MAX_RATIO: usize = 255;
 
-struct Entry<'a> {
+struct FatbinEntry<'a> {
     kind: usize,
-    architecture: u32,
+    architecture: Architecture,
     flags: usize,
     header: &'a [u8],
     payload: &'a [u8],
@@ -32,42 +39,56 @@ pub(super) fn len(header: &[u8]) -> Result<usize> {
     end_of(field(header, 6, 2)?, field(header, 8, 8)?)
 }
 
-pub(super) fn extract(image: &[u8], device: u32) -> Result<String> {
-    let mut entries = entries(image)?;
-    entries.sort_by_key(|entry| std::cmp::Reverse((entry.architecture, entry.is_specific())));
-    let usable = |kind| entries.iter().filter(move |entry| entry.kind == kind && entry.runs_on(device));
-    if let Some(entry) = usable(KIND_PTX).next() {
-        return Ok(crate::decode(&entry.contents()?));
+pub(super) fn built_for(image: &[u8]) -> Result<Vec<Code>> {
+    let entries = entries(image)?;
+    if let Some(manifest) = entries.iter().find(|entry| entry.architecture.capability == MANIFEST_ARCHITECTURE) {
+        return read_manifest(&crate::decode(&manifest.contents()?))
+            .ok_or(Error::Damaged("its manifest is unreadable"));
     }
-    if let Some(text) = usable(KIND_CUBIN).next().and_then(|entry| elf::extract(&entry.contents().ok()?).ok()) {
-        return Ok(text);
-    }
-    let newer = entries.iter().filter(|entry| entry.kind == KIND_PTX && entry.architecture > device);
-    Err(newer.map(|entry| entry.architecture).min().map_or(Error::NoPtx, |oldest| Error::TooNew { oldest, device }))
+    Ok(entries.iter().filter_map(FatbinEntry::code).collect())
 }
 
-fn entries(image: &[u8]) -> Result<Vec<Entry<'_>>> {
+pub(super) fn extract(image: &[u8], device: u32) -> Result<Option<String>> {
+    let source = Code::chosen(&built_for(image)?, device).and_then(Code::source);
+    let entries = entries(image)?;
+    // The PTX that a cubin kept may serve a device that its machine code does not.
+    let best = |kind| {
+        let usable = entries.iter().filter(|entry| entry.kind == kind && entry.architecture.ptx_runs_on(device));
+        usable.max_by_key(|entry| (Some(entry.architecture) == source, entry.architecture))
+    };
+    match best(KIND_PTX) {
+        Some(entry) => Ok(Some(crate::decode(&entry.contents()?))),
+        None => Ok(best(KIND_CUBIN).and_then(|entry| elf::extract(&entry.contents().ok()?).ok()?)),
+    }
+}
+
+fn entries(image: &[u8]) -> Result<Vec<FatbinEntry<'_>>> {
     let mut rest = slice(image, field(image, 6, 2)?, field(image, 8, 8)?)?;
     let mut entries = Vec::new();
     while !rest.is_empty() {
         let header = slice(rest, 0, field(rest, 4, 4)?)?;
         let payload = slice(rest, header.len(), field(header, 8, 8)?)?;
         let kind = field(header, 0, 2)?;
-        let architecture = field(header, 28, 4)? as u32;
+        let capability = field(header, 28, 4)? as u32;
         let flags = field(header, 40, 8)?;
-        entries.push(Entry { kind, architecture, flags, header, payload });
+        let architecture = match flags & (FLAG_SPECIFIC | FLAG_FAMILY) {
+            0 => Architecture::portable(capability),
+            FLAG_FAMILY => Architecture::family(capability),
+            _ => Architecture::specific(capability),
+        };
+        entries.push(FatbinEntry { kind, architecture, flags, header, payload });
         rest = &rest[header.len() + payload.len()..];
     }
     Ok(entries)
 }
 
-impl<'a> Entry<'a> {
-    fn is_specific(&self) -> bool {
-        self.flags & FLAG_SPECIFIC != 0
-    }
-
-    fn runs_on(&self, device: u32) -> bool {
-        self.architecture == device || self.architecture < device && !self.is_specific()
+impl<'a> FatbinEntry<'a> {
+    fn code(&self) -> Option<Code> {
+        match self.kind {
+            KIND_PTX => Some(Code::Ptx(self.architecture)),
+            KIND_CUBIN => Some(Code::Machine { architecture: self.architecture, source: None }),
+            _ => None,
+        }
     }
 
     fn contents(&self) -> Result<Cow<'a, [u8]>> {

@@ -1,6 +1,10 @@
 //! A cubin is a 64-bit ELF file. One that was built with line information keeps its PTX in a section.
 
-use super::{Error, Result, TRUNCATED, end_of, field, slice};
+use softwarp_card::Architecture;
+
+use super::bytes::{TRUNCATED, end_of, field, slice};
+use super::code::Code;
+use super::error::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 
@@ -24,7 +28,18 @@ pub(super) fn len<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize> {
     Ok(end.max(end_of(field(header, 32, 8)?, field(header, 56, 2)? * PROGRAM_HEADER_SIZE)?))
 }
 
-pub(super) fn extract(image: &[u8]) -> Result<String> {
+/// `None` for a version of the header that is not known.
+pub(super) fn built_for(image: &[u8]) -> Result<Option<Code>> {
+    // The architecture is one byte of `e_flags`, and which one depends on the version of the ABI.
+    let capability = match field(image, 8, 1)? {
+        7 => field(image, 48, 1)?,
+        8 => field(image, 49, 1)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(Code::Machine { architecture: Architecture::portable(capability as u32), source: None }))
+}
+
+pub(super) fn extract(image: &[u8]) -> Result<Option<String>> {
     let (offset, size) = section_table(image)?;
     let sections = slice(image, offset, size)?.chunks(SECTION_HEADER_SIZE);
     let contents = |section| slice(image, field(section, 24, 8)?, field(section, 32, 8)?);
@@ -32,10 +47,10 @@ pub(super) fn extract(image: &[u8]) -> Result<String> {
     for section in sections {
         if names.get(field(section, 0, 4)?..).is_some_and(|name| name.starts_with(PTX_SECTION)) {
             let lines: Vec<u8> = contents(section)?.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
-            return Ok(crate::decode(&lines));
+            return Ok(Some(crate::decode(&lines)));
         }
     }
-    Err(Error::NoPtx)
+    Ok(None)
 }
 
 /// The offset and the size of the section headers.

@@ -68,7 +68,7 @@ impl LaunchChecker {
         let waiting = deadlock.unstarted_blocks;
         finding
             .note(format!(
-                "an H100 holds {resident} of this launch at once, and the other {waiting} start only as those end"
+                "the card holds {resident} of this launch at once, and the other {waiting} start only as those end"
             ))
             .help("split the kernel in two, or launch no more blocks than fit, with `cudaLaunchCooperativeKernel`")
     }

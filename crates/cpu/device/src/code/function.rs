@@ -4,16 +4,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use softwarp_card::occupancy::BlockNeeds;
 use softwarp_ir::{self as ir, EntityVec, Space, Var};
-use softwarp_ptx::fatbin::DEFAULT_ARCHITECTURE;
 use softwarp_semantics::{Launch, Occupancy};
 
-use super::{Kernel, Module};
-use crate::occupancy::{self, DEFAULT_SHARED, MAX_BLOCK_THREADS, MAX_SHARED, MULTIPROCESSORS};
-use crate::{Error, Result, ensure, fresh_id, settings};
+use super::{Kernel, Module, Resources};
+use crate::{Error, Limits, Result, card, ensure, fresh_id, settings};
 
 const PORTABLE_CLUSTER: u32 = 8;
-const MAX_CLUSTER: u32 = 16;
 
 /// Blocks of up to this many threads fit whatever their registers.
 const ALWAYS_FITS: u32 = 256;
@@ -23,6 +21,8 @@ pub struct Function {
     kernel: Arc<Kernel>,
     ir: Arc<ir::Kernel>,
     module: Arc<Module>,
+    /// Of the context.
+    limits: Arc<Limits>,
     /// Of the context, when the function was loaded.
     generation: u64,
     code: OnceLock<(Arc<ir::Kernel>, EntityVec<Var, u64>)>,
@@ -34,6 +34,8 @@ pub struct Function {
 #[derive(Clone, Copy)]
 struct Preferences {
     carveout: i32,
+    /// A `cudaFuncCache`.
+    cache: u32,
     cluster: [u32; 3],
     non_portable_cluster: bool,
     cluster_policy: i32,
@@ -78,13 +80,20 @@ impl FunctionAttribute {
 }
 
 impl Function {
-    pub(crate) fn new(kernel: Arc<Kernel>, ir: Arc<ir::Kernel>, module: Arc<Module>, generation: u64) -> Arc<Self> {
+    pub(crate) fn new(
+        kernel: Arc<Kernel>,
+        ir: Arc<ir::Kernel>,
+        module: Arc<Module>,
+        limits: Arc<Limits>,
+        generation: u64,
+    ) -> Arc<Self> {
         let cluster = ir.bounds.required_cluster.unwrap_or_default();
         Arc::new(Self {
             id: fresh_id(),
-            max_dynamic_shared: AtomicU32::new(DEFAULT_SHARED.saturating_sub(ir.shared_size)),
+            max_dynamic_shared: AtomicU32::new(card().default_shared_bytes().saturating_sub(ir.shared_size)),
             preferences: Mutex::new(Preferences {
                 carveout: -1,
+                cache: 0,
                 cluster,
                 non_portable_cluster: false,
                 cluster_policy: 0,
@@ -92,6 +101,7 @@ impl Function {
             kernel,
             ir,
             module,
+            limits,
             generation,
             code: OnceLock::new(),
             may_lack_registers: OnceLock::new(),
@@ -140,7 +150,7 @@ impl Function {
     pub(crate) fn has_registers_for(&self, threads: u32) -> bool {
         threads <= ALWAYS_FITS
             || !*self.may_lack_registers.get_or_init(|| self.is_worth_assembling())
-            || threads <= occupancy::max_block_threads(self.registers())
+            || threads <= card().max_threads_with(self.registers())
     }
 
     /// Whether the assembler should be asked before a large block is launched.
@@ -159,7 +169,7 @@ impl Function {
     fn max_threads(&self) -> u32 {
         let bounds = &self.ir.bounds;
         let declared = bounds.max_threads.or(bounds.required_block.map(|block| block.iter().product()));
-        declared.unwrap_or(MAX_BLOCK_THREADS).min(occupancy::max_block_threads(self.registers()))
+        declared.unwrap_or(u32::MAX).min(card().max_threads_with(self.registers()))
     }
 
     pub fn attribute(&self, attribute: FunctionAttribute) -> Result<i32> {
@@ -177,7 +187,7 @@ impl Function {
             LocalSize => self.kernel.resources().stack_bytes,
             Registers => self.registers(),
             PtxVersion => self.kernel.ptx()?.architecture(),
-            BinaryVersion => DEFAULT_ARCHITECTURE,
+            BinaryVersion => card().capability(),
             CacheModeCa => 0,
             MaxDynamicShared => self.max_dynamic_shared(),
             ClusterMustBeSet => self.ir.bounds.explicit_cluster.into(),
@@ -191,7 +201,7 @@ impl Function {
         use FunctionAttribute::*;
         let mut preferences = self.preferences.lock();
         match (attribute, u32::try_from(value)) {
-            (MaxDynamicShared, Ok(bytes)) if bytes <= MAX_SHARED.saturating_sub(self.ir.shared_size) => {
+            (MaxDynamicShared, Ok(bytes)) if bytes <= card().max_shared_bytes().saturating_sub(self.ir.shared_size) => {
                 self.max_dynamic_shared.store(bytes, Ordering::Relaxed);
             }
             (SharedCarveout, _) if (-1..=100).contains(&value) => preferences.carveout = value,
@@ -208,7 +218,8 @@ impl Function {
 
     /// The most blocks that a cluster of this function may have.
     pub fn max_cluster_blocks(&self) -> u32 {
-        let allowed = if self.preferences.lock().non_portable_cluster { MAX_CLUSTER } else { PORTABLE_CLUSTER };
+        let most = card().clusters.as_ref().map_or(0, |clusters| clusters.max_blocks);
+        let allowed = if self.preferences.lock().non_portable_cluster { most } else { most.min(PORTABLE_CLUSTER) };
         self.ir.bounds.max_cluster_blocks.map_or(allowed, |declared| declared.min(allowed))
     }
 
@@ -220,9 +231,39 @@ impl Function {
             return ensure(!self.ir.bounds.explicit_cluster, Error::InvalidClusterSize).map(|()| None);
         };
         let blocks = cluster.into_iter().fold(1, u32::saturating_mul);
+        if blocks == 1 && card().clusters.is_none() {
+            return Ok(None);
+        }
         let is_allowed = (1..=self.max_cluster_blocks()).contains(&blocks);
         ensure(is_allowed && required.is_none_or(|required| required == cluster), Error::InvalidClusterSize)?;
         Ok(Some(cluster))
+    }
+
+    pub fn set_cache_preference(&self, preference: u32) -> Result<()> {
+        ensure(preference <= 3, Error::InvalidValue)?;
+        self.preferences.lock().cache = preference;
+        Ok(())
+    }
+
+    /// In percent. The attribute comes first, then the function's cache preference, then its context's.
+    pub fn carveout(&self) -> Option<u32> {
+        // For no preference, shared memory, L1 and equal parts.
+        const PERCENTS: [Option<u32>; 4] = [None, Some(100), Some(0), Some(50)];
+        let Preferences { carveout, cache, .. } = *self.preferences.lock();
+        let of_context = || PERCENTS[self.limits.cache_preference() as usize];
+        u32::try_from(carveout).ok().or(PERCENTS[cache as usize]).or_else(of_context)
+    }
+
+    /// What a block needs, but for what only the assembler knows.
+    pub(crate) fn declared_needs(&self, threads: u32, dynamic_shared: u64) -> BlockNeeds {
+        let shared_bytes = dynamic_shared.saturating_add(self.ir.shared_size.into());
+        BlockNeeds { threads, shared_bytes, carveout: self.carveout(), ..BlockNeeds::default() }
+    }
+
+    /// What a block needs. The first call may run NVIDIA's assembler.
+    pub fn needs(&self, threads: u32, dynamic_shared: u64) -> BlockNeeds {
+        let Resources { registers, barriers, .. } = self.kernel.resources();
+        BlockNeeds { registers, barriers, ..self.declared_needs(threads, dynamic_shared) }
     }
 
     /// How many blocks of this size a multiprocessor holds at once.
@@ -230,21 +271,20 @@ impl Function {
         if dynamic_shared > self.max_dynamic_shared().into() {
             return 0;
         }
-        occupancy::blocks_per_multiprocessor(self.registers(), threads, u64::from(self.ir.shared_size) + dynamic_shared)
+        card().occupancy(&self.needs(threads, dynamic_shared)).blocks_per_multiprocessor
     }
 
     /// The dynamic shared bytes that each block can have, if a multiprocessor is to hold `blocks` of them.
     pub fn available_dynamic_shared(&self, threads: u32, blocks: u32) -> Result<u64> {
         ensure((1..=self.blocks_per_multiprocessor(threads, 0)).contains(&blocks), Error::InvalidValue)?;
-        let room = occupancy::shared_per_block(blocks).saturating_sub(self.ir.shared_size.into());
+        let room = card().shared_bytes_for_each(blocks, self.carveout()).saturating_sub(self.ir.shared_size.into());
         Ok(room.min(self.max_dynamic_shared().into()))
     }
 }
 
 impl Occupancy for Function {
     fn resident_blocks(&self, launch: &Launch) -> u32 {
-        let shared = u64::from(self.ir.shared_size + launch.dynamic_shared);
-        MULTIPROCESSORS
-            * occupancy::blocks_per_multiprocessor(self.registers(), launch.threads_per_block(), shared).max(1)
+        let needs = self.needs(launch.threads_per_block(), launch.dynamic_shared.into());
+        card().resident_blocks(&needs).max(card().multiprocessors())
     }
 }

@@ -63,9 +63,8 @@ impl Kernel {
 
     /// Fails, and says why, if the kernel cannot run here.
     pub fn ir(&self) -> Result<&Arc<ir::Kernel>> {
-        self.lowered().as_ref().map_err(|LoadError { error, message }| {
-            report::failure(format_args!("cannot run kernel `{}`: {message}", report::kernel_name(&self.name)));
-            *error
+        self.lowered().as_ref().map_err(|error| {
+            error.report_as(format_args!("cannot run kernel `{}`: {}", report::kernel_name(&self.name), error.message))
         })
     }
 
@@ -78,7 +77,7 @@ impl Kernel {
         self.library.program()?.module_of(&self.name).ok_or(Error::NotFound)
     }
 
-    /// What the kernel needs on an H100. The first call may run NVIDIA's assembler.
+    /// What the kernel needs on the card. The first call may run NVIDIA's assembler.
     pub fn resources(&self) -> Resources {
         *self.resources.get_or_init(|| resources::of(self.ptx(), &self.name))
     }

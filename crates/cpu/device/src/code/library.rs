@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use softwarp_lower::{self as lower, ErrorKind, Program};
 use softwarp_ptx::{self as ptx, fatbin};
 
-use super::joined;
-use crate::{Allocation, Error, Result, fresh_id, report};
+use super::{image, joined};
+use crate::{Allocation, Error, Result, card, fresh_id, report};
 
 /// The newest PTX that is accepted. Minor versions add little, so this is a few ahead of CUDA 13.0's.
 const NEWEST_VERSION: (u32, u32) = (9, 5);
@@ -37,11 +37,16 @@ struct Linked {
 pub struct LoadError {
     pub error: Error,
     pub message: String,
+    /// The user named a card, and that card has no code to run.
+    is_wrong_card: bool,
 }
 
 impl Library {
     /// The fat binaries of a program, of which nothing is read until it is needed.
     pub fn deferred(images: Vec<&'static [u8]>) -> Arc<Self> {
+        for image in &images {
+            card::consider(image);
+        }
         Self::new(images, OnceLock::new())
     }
 
@@ -85,9 +90,9 @@ fn link(images: &[&[u8]]) -> Result<Linked, LoadError> {
     let mut modules = Vec::new();
     let mut omission = None;
     for image in images {
-        match fatbin::extract(image) {
+        match image::extract(image) {
             Ok(text) => modules.extend(joined::split(text).into_iter().map(index).collect::<Result<Vec<_>, _>>()?),
-            Err(error @ (fatbin::Error::NoPtx | fatbin::Error::TooNew { .. })) => omission = Some(error.into()),
+            Err(error @ (fatbin::Error::NoPtx { .. } | fatbin::Error::NoImage { .. })) => omission = Some(error.into()),
             Err(error) => return Err(error.into()),
         }
     }
@@ -113,26 +118,32 @@ pub(super) fn index(text: String) -> Result<ptx::Module, LoadError> {
             format!("the PTX has version {major}.{minor}, and the newest known is {newest_major}.{newest_minor}");
         return Err(LoadError::new(Error::UnsupportedPtxVersion, message));
     }
-    if module.architecture() > fatbin::DEFAULT_ARCHITECTURE {
-        let too_new = fatbin::Error::TooNew { oldest: module.architecture(), device: fatbin::DEFAULT_ARCHITECTURE };
-        return Err(LoadError::new(Error::InvalidPtx, too_new));
-    }
+    image::check_target(&module).map_err(|reason| LoadError::new(Error::InvalidPtx, reason))?;
     Ok(module)
 }
 
 impl LoadError {
     pub fn new(error: Error, message: impl ToString) -> Self {
-        Self { error, message: message.to_string() }
+        Self { error, message: message.to_string(), is_wrong_card: false }
     }
 
     /// Whether a GPU might have loaded the code, so that the failure is softwarp's and not the program's.
     pub fn is_unsupported(&self) -> bool {
-        matches!(self.error, Error::NoBinary | Error::NotSupported)
+        matches!(self.error, Error::NoBinary | Error::NotSupported) && !self.is_wrong_card
     }
 
     /// Reports this as a failure of the run, and gives its status.
     pub fn report(&self) -> Error {
-        report::failure(&self.message);
+        self.report_as(&self.message)
+    }
+
+    /// The same in other words. What the named card refuses is no failure of softwarp's.
+    pub(super) fn report_as(&self, message: impl std::fmt::Display) -> Error {
+        if self.is_wrong_card {
+            report::note_once(message);
+        } else {
+            report::failure(message);
+        }
         self.error
     }
 }
@@ -140,7 +151,13 @@ impl LoadError {
 impl From<fatbin::Error> for LoadError {
     fn from(error: fatbin::Error) -> Self {
         let status = match error {
-            fatbin::Error::NoPtx | fatbin::Error::TooNew { .. } => Error::NoBinary,
+            fatbin::Error::NoImage { built_for, .. } => {
+                return Self {
+                    is_wrong_card: card::is_named(),
+                    ..Self::new(Error::NoBinary, image::refusal(&built_for))
+                };
+            }
+            fatbin::Error::NoPtx { .. } => Error::NoBinary,
             fatbin::Error::Damaged(_) => Error::InvalidImage,
             fatbin::Error::TooLarge => Error::NotSupported,
         };

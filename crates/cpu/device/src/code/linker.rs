@@ -1,7 +1,5 @@
 //! Gathers PTX modules into an image, to be linked when it is loaded.
 
-use softwarp_ptx::fatbin;
-
 use super::joined::{join, split};
 use super::{Library, LoadError};
 
@@ -13,7 +11,7 @@ pub struct Linker {
 impl Linker {
     /// Adds the PTX of a fat binary, a cubin or a text.
     pub fn add(&mut self, image: &[u8]) -> Result<(), LoadError> {
-        for text in split(fatbin::extract(image)?) {
+        for text in split(super::image::extract(image)?) {
             let module = super::library::index(text)?;
             self.modules.push(module.text().to_owned());
         }

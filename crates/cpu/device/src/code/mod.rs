@@ -4,6 +4,7 @@
 //! into a context, with variables and attributes of their own, they are a [`Module`] and its [`Function`]s.
 
 mod function;
+mod image;
 mod joined;
 mod kernel;
 mod library;

@@ -1,14 +1,15 @@
-//! The registers and stack of a kernel on an H100, from the report of NVIDIA's assembler.
+//! The registers and stack of a kernel on the card, from the report of NVIDIA's assembler.
 
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 use std::sync::Once;
 
 use softwarp_cache::Key;
+use softwarp_card::Architecture;
 use softwarp_ptx as ptx;
 
 use crate::settings::cache;
-use crate::{Result, report, settings};
+use crate::{Result, card, report, settings};
 
 const CACHE_SECTION: &str = "resources";
 
@@ -19,6 +20,8 @@ const ASSUMED_REGISTERS: u32 = 32;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Resources {
     pub registers: u32,
+    /// For the whole block.
+    pub barriers: u32,
     pub stack_bytes: u32,
     pub spill_store_bytes: u32,
     pub spill_load_bytes: u32,
@@ -42,7 +45,7 @@ pub fn of(module: Result<&ptx::Module>, name: &str) -> Resources {
 
 fn cached_report(module: &ptx::Module, name: &str) -> io::Result<String> {
     let cache = cache();
-    let key = Key::new().with(&settings().ptxas).with(module.original_text()).with(name);
+    let key = Key::new().with(&settings().ptxas).with(card().capability()).with(module.original_text()).with(name);
     if let Some(report) = cache.and_then(|cache| cache.get(CACHE_SECTION, &key)) {
         return Ok(String::from_utf8_lossy(&report).into_owned());
     }
@@ -58,7 +61,9 @@ fn assemble(module: &ptx::Module, name: &str) -> io::Result<String> {
     let ptxas = settings().ptxas.as_ref().ok_or_else(|| io::Error::other("there is no ptxas; run `softwarp setup`"))?;
     let mut source = tempfile::Builder::new().suffix(".ptx").tempfile()?;
     source.write_all(module.original_text().as_bytes())?;
-    let architecture = if module.target() == "sm_90a" { "sm_90a" } else { "sm_90" };
+    // PTX for one architecture or one family assembles only for that.
+    let is_portable = Architecture::parse(module.target()).is_none_or(Architecture::is_portable);
+    let architecture = if is_portable { &format!("sm_{}", card().capability()) } else { module.target() };
     let run = |extra: &[&str]| {
         let mut command = Command::new(ptxas);
         command.args(["--verbose", "--gpu-name", architecture, "--entry", name, "--output-file", "/dev/null"]);
@@ -81,6 +86,8 @@ fn parse(report: &str, name: &str) -> Option<Resources> {
     let number_before = |label: &str| section.split_once(label)?.0.split_whitespace().next_back()?.parse().ok();
     Some(Resources {
         registers: number_before(" registers")?,
+        // Older assemblers do not say.
+        barriers: number_before(" barriers").unwrap_or(1),
         stack_bytes: number_before(" bytes stack frame")?,
         spill_store_bytes: number_before(" bytes spill stores")?,
         spill_load_bytes: number_before(" bytes spill loads")?,
@@ -102,8 +109,14 @@ ptxas info    : Function properties for scan
     96 bytes stack frame, 40 bytes spill stores, 44 bytes spill loads
 ptxas info    : Used 64 registers, used 1 barriers, 4096 bytes smem
 ";
-        let expected =
-            Resources { registers: 64, stack_bytes: 96, spill_store_bytes: 40, spill_load_bytes: 44, reported: true };
+        let expected = Resources {
+            registers: 64,
+            barriers: 1,
+            stack_bytes: 96,
+            spill_store_bytes: 40,
+            spill_load_bytes: 44,
+            reported: true,
+        };
         assert_eq!(parse(report, "scan"), Some(expected));
         assert_eq!(parse(report, "sort"), None);
     }

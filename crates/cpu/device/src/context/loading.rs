@@ -24,7 +24,8 @@ impl Context {
             return Ok(function.clone());
         }
         let ir = kernel.ir()?.clone();
-        let function = Function::new(kernel.clone(), ir, self.module(kernel.library())?, self.generation());
+        let module = self.module(kernel.library())?;
+        let function = Function::new(kernel.clone(), ir, module, self.limits().clone(), self.generation());
         Ok(self.loaded.functions.write().entry(kernel.id()).or_insert(function).clone())
     }
 

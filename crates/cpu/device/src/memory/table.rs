@@ -10,7 +10,7 @@ use softwarp_semantics::{AddressSpace, trap};
 use super::allocation::{Allocation, Block, Owner, Request};
 use super::heap::{CHUNK, Class, Heap};
 use super::reserved::Reserved;
-use crate::{Error, Result, host, report};
+use crate::{Error, Result, card, host, report};
 
 /// How a tool wants allocations laid out. The default is the hardware's layout.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,7 +40,7 @@ enum Slot {
 }
 
 impl Memory {
-    /// Each device gets `per_device` bytes, or else an equal part of `spare`.
+    /// Each device gets `per_device` bytes, or else an equal part of `spare`, up to what the card has.
     pub(crate) fn new(
         devices: u32,
         per_device: Option<u64>,
@@ -54,7 +54,7 @@ impl Memory {
         })?;
         trap::install();
         let spare = spare.min(space.size() / 2);
-        let capacity = per_device.unwrap_or(spare / u64::from(devices) / CHUNK * CHUNK);
+        let capacity = per_device.unwrap_or((spare / u64::from(devices)).min(card().memory_bytes) / CHUNK * CHUNK);
         let mut capacities: Vec<_> = (0..devices).map(|device| (Class::Device(device), capacity)).collect();
         capacities.push((Class::HostVisible, spare));
         let heap = Mutex::new(Heap::new(space, &capacities, policy.quarantine));

@@ -6,7 +6,7 @@ use softwarp_ir::intrinsic::texture::Geometry;
 use softwarp_protocol::events::Region;
 use softwarp_semantics::texture::{FACES, Format, Image};
 
-use crate::{Allocation, Attribute, Context, Error, Result, capture, ensure, fresh_id, report};
+use crate::{Allocation, Attribute, Context, Error, Result, capture, card, ensure, fresh_id, report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArrayFormat {
@@ -78,7 +78,7 @@ impl ArrayShape {
         use Attribute::*;
         let [width, height, depth] = self.extent;
         let within = |sizes: &[u64], limits: &[Attribute]| {
-            sizes.iter().zip(limits).all(|(&size, limit)| size <= limit.limit().into())
+            sizes.iter().zip(limits).all(|(&size, limit)| size <= card().limit(*limit).into())
         };
         match geometry {
             Geometry::Line => {

@@ -7,7 +7,7 @@ use softwarp_ir::intrinsic::texture::Geometry;
 use softwarp_semantics::texture::{ChannelKind, FACES, Format, Image, Sampler, Texture};
 
 use super::{Array, ArrayFormat, MipmappedArray};
-use crate::{Attribute, Context, Error, Result, ensure};
+use crate::{Attribute, Context, Error, Result, card, ensure};
 
 /// The memory of a texture.
 #[derive(Clone)]
@@ -36,9 +36,9 @@ impl Resource {
     }
 
     fn texture(&self, sampler: Sampler) -> Result<Texture> {
-        let within = |size: u64, limit: Attribute| size <= limit.limit().into();
+        let within = |size: u64, limit: Attribute| size <= card().limit(limit).into();
         let is_aligned =
-            |address: u64| address != 0 && address.is_multiple_of(Attribute::TextureAlignment.limit().into());
+            |address: u64| address != 0 && address.is_multiple_of(card().limit(Attribute::TextureAlignment).into());
         let (geometry, levels) = match *self {
             Self::Array(ref array) => (array.geometry(), vec![array.image()]),
             Self::Mipmapped(ref array) => {
@@ -53,7 +53,7 @@ impl Resource {
                 let fits = within(width, Attribute::MaxTexture2DLinearWidth)
                     && within(height, Attribute::MaxTexture2DLinearHeight)
                     && within(pitch, Attribute::MaxTexture2DLinearPitch)
-                    && pitch.is_multiple_of(Attribute::TexturePitchAlignment.limit().into());
+                    && pitch.is_multiple_of(card().limit(Attribute::TexturePitchAlignment).into());
                 ensure(is_aligned(address) && fits, Error::InvalidValue)?;
                 (Geometry::Plane, vec![Image { address, size: [width as u32, height as u32, 1], pitch }])
             }

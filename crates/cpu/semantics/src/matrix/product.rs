@@ -284,7 +284,7 @@ mod tests {
     #[test]
     fn tf32_ignores_low_bits_and_nans_are_canonical() {
         let product = m16n8(4, Element::Tf32, Element::F32, Arithmetic::Plain);
-        assert_eq!(uniform(product, 0x3f80_1fff, 0x3f80_1fff, 0), 4f32.to_bits().into());
+        assert_eq!(uniform(product, 0x3f80_1fff, 0x3f80_1fff, 0), u64::from(4f32.to_bits()));
         assert_eq!(uniform(product, 0x7f80_0000, 0, 0), 0x7fff_ffff);
     }
 }

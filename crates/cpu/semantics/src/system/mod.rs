@@ -5,14 +5,12 @@ mod printf;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
+use softwarp_card::Attribute;
 use softwarp_ir::Space;
 use softwarp_ir::intrinsic::{SystemOp, SystemRegister};
 
 use crate::lanes::fill_lanes;
-use crate::{BlockState, Call, Fault, FaultKind, Lanes, MULTIPROCESSORS, Place, Step};
-
-/// The clock rate of an H100, in cycles for each microsecond.
-const CYCLES_PER_MICROSECOND: u128 = 1980;
+use crate::{BlockState, Call, Fault, FaultKind, Lanes, Place, Step};
 
 /// The longest string that `printf` and `assert` read; the rest is left out.
 const MAX_STRING_LEN: usize = 1 << 20;
@@ -59,13 +57,17 @@ impl BlockState {
             // A loop that watches a clock will end.
             self.note_activity();
         }
+        let card = self.launch().card;
         match register {
-            SystemRegister::Clock => (EPOCH.0.elapsed().as_nanos() * CYCLES_PER_MICROSECOND / 1000) as u64,
+            SystemRegister::Clock => {
+                let kilohertz = u128::from(card.limit(Attribute::ClockRate));
+                (EPOCH.0.elapsed().as_nanos() * kilohertz / 1_000_000) as u64
+            }
             SystemRegister::GlobalTimer => (EPOCH.1 + EPOCH.0.elapsed()).as_nanos() as u64,
             SystemRegister::Multiprocessor => {
-                self.launch().linear_block_index(self.index()) % u64::from(MULTIPROCESSORS)
+                self.launch().linear_block_index(self.index()) % u64::from(card.multiprocessors())
             }
-            SystemRegister::MultiprocessorCount => MULTIPROCESSORS.into(),
+            SystemRegister::MultiprocessorCount => card.multiprocessors().into(),
             SystemRegister::GridId => self.launch().id,
         }
     }

@@ -169,7 +169,7 @@ fn pitched(target: [u64; 2], source: [u64; 2], width: u64, height: u64, kind: u3
 
 pub fn check_pitch(region: Region) -> Result<Region> {
     let is_one_row = region.height <= 1 && region.depth <= 1;
-    let is_valid = (region.width..=Attribute::MaxPitch.limit().into()).contains(&region.pitch);
+    let is_valid = (region.width..=softwarp_device::card().limit(Attribute::MaxPitch).into()).contains(&region.pitch);
     ensure(is_valid || is_one_row || region.is_empty(), Error::InvalidPitchValue).map(|()| region)
 }
 

@@ -55,7 +55,7 @@ runtime_api!(
         }
     }
 
-    /// The name and the size of memory are softwarp's own; all else is an H100's.
+    /// The name is softwarp's own, and the host's memory bounds the device's; all else is the card's.
     fn cudaGetDeviceProperties(properties: Out<u8>, ordinal: i32) -> Result<()> {
         write_properties(properties, ordinal, Layout::Cuda13)
     }

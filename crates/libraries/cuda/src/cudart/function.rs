@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use softwarp_device::{Error, Function, FunctionAttribute, Kernel, Result, ensure, occupancy};
+use softwarp_device::{Error, Function, FunctionAttribute, Kernel, Result, card, ensure};
 
 use super::launch::ExtendedConfig;
 use super::registry::{self, resolve};
@@ -45,8 +45,11 @@ fn threads_of(config: &ExtendedConfig) -> u32 {
 pub fn max_active_clusters(function: &Function, extended: &ExtendedConfig) -> Result<u32> {
     let (config, _) = extended.resolve()?;
     let cluster = function.cluster_for(config.cluster)?.ok_or(Error::InvalidClusterSize)?;
-    let blocks = function.blocks_per_multiprocessor(threads_of(extended), config.dynamic_shared);
-    Ok(occupancy::resident_clusters(blocks, cluster.into_iter().product()))
+    if config.dynamic_shared > function.max_dynamic_shared().into() {
+        return Ok(0);
+    }
+    let needs = function.needs(threads_of(extended), config.dynamic_shared);
+    Ok(card().resident_clusters(&needs, cluster.into_iter().product()))
 }
 
 pub fn max_cluster_size(function: &Function, config: &ExtendedConfig) -> u32 {
@@ -66,8 +69,7 @@ runtime_api!(
     }
 
     fn cudaFuncSetCacheConfig(function: u64, preference: u32) -> Result<()> {
-        resolve(function)?;
-        ensure(preference <= 3, Error::InvalidValue)
+        resolve(function)?.set_cache_preference(preference)
     }
 
     fn cudaFuncSetSharedMemConfig(function: u64, banks: u32) -> Result<()> {
@@ -124,7 +126,7 @@ runtime_api!(
         shared.set(resolve(function)?.available_dynamic_shared(positive(threads)?, positive(blocks)?)?)
     }
 
-    /// For processing groups of 16 and 18 multiprocessors. Each H100 has its own mix.
+    /// For the card's mix of GPC sizes. Each real specimen has its own.
     fn cudaOccupancyMaxActiveClusters(clusters: Out<u32>, function: u64, config: In<ExtendedConfig>) -> Result<()> {
         clusters.set(max_active_clusters(&*resolve(function)?, &config.get()?)?)
     }

@@ -114,7 +114,7 @@ pub fn bytes(device: &Device, memory: u64, layout: Layout) -> Vec<u8> {
     add_size(&mut bytes, memory);
     for fields in FIELDS {
         match *fields {
-            Fields::Size(attribute) => add_size(&mut bytes, attribute.limit().into()),
+            Fields::Size(attribute) => add_size(&mut bytes, device.attribute(attribute).unsigned_abs().into()),
             Fields::Only(only, _) if only != layout => {}
             Fields::Ints(attributes) | Fields::Only(_, attributes) => {
                 bytes.extend(attributes.iter().flat_map(|&attribute| device.attribute(attribute).to_ne_bytes()));

@@ -63,7 +63,7 @@ driver_api!(
 
     /// The name is softwarp's own.
     fn cuDeviceGetName(name: Out<c_char>, capacity: i32, ordinal: i32) -> Result<()> {
-        name.set_text(thread::device(ordinal)?.name(), capacity.max(0) as usize)
+        name.set_text(&thread::device(ordinal)?.name(), capacity.max(0) as usize)
     }
 
     #[also(cuDeviceGetUuid)]

@@ -1,6 +1,6 @@
 //! Functions: their attributes, their occupancy and launching them.
 
-use softwarp_device::{Error, FunctionAttribute, LaunchConfig, Module, Result, Stream, ensure, occupancy};
+use softwarp_device::{Error, FunctionAttribute, LaunchConfig, Module, Result, Stream, card, ensure};
 
 use crate::abi::{Dim3, In, Out};
 use crate::cudart::function;
@@ -110,7 +110,7 @@ driver_api!(
         // Of the sizes that keep the most threads resident, this takes the last, which is the largest.
         let best = (1..=limit.div_ceil(WARP)).map(candidate).max_by_key(|(blocks, threads)| blocks * threads);
         let (blocks, threads) = best.filter(|&(blocks, _)| blocks > 0).unwrap_or_default();
-        grid.set(blocks * occupancy::MULTIPROCESSORS).and(block.set(threads))
+        grid.set(blocks * card().multiprocessors()).and(block.set(threads))
     }
 
     fn cuOccupancyMaxPotentialBlockSizeWithFlags(

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use softwarp_device::{Error, Function, FunctionAttribute, Kernel, Library, LoadError, Module, Result, ensure};
+use softwarp_device::{Error, Function, FunctionAttribute, Kernel, Library, LoadError, Module, Result};
 
 use crate::abi::{In, Out, Text};
 use crate::cudart::library::{self, JitOptions};
@@ -139,8 +139,6 @@ driver_api!(
 
     #[since(12000)]
     fn cuKernelSetCacheConfig(kernel: Handle<Kernel>, preference: u32, ordinal: i32) -> Result<()> {
-        thread::device(ordinal)?;
-        kernel.get()?;
-        ensure(preference <= 3, Error::InvalidValue)
+        on_device(kernel, ordinal)?.set_cache_preference(preference)
     }
 );

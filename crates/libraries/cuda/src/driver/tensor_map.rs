@@ -1,6 +1,6 @@
 //! The driver API's tensor maps.
 
-use softwarp_device::{Error, Result, ensure};
+use softwarp_device::{Attribute, Error, Result, card, ensure};
 use softwarp_ir::intrinsic::transfer::tensor_map::{ALIGNMENT, SIZE};
 use softwarp_semantics::{TensorElement, TensorMap, Traversal};
 
@@ -35,6 +35,7 @@ struct Tensor {
 
 impl Tensor {
     fn encode(&self, traversal: Traversal, bytes: Out<Bytes>) -> Result<()> {
+        ensure(card().has(Attribute::TensorMapAccessSupported), Error::NotSupported)?;
         ensure(self.promotion <= MAX_PROMOTION && self.fill <= 1, Error::InvalidValue)?;
         let map = TensorMap {
             address: self.address,

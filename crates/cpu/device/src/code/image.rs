@@ -1,0 +1,47 @@
+//! Which code of an image the card takes, and what the user is told when it takes none.
+
+use softwarp_card::Architecture;
+use softwarp_ptx as ptx;
+use softwarp_ptx::fatbin::{self, Code};
+
+use crate::card::{self, card};
+use crate::report;
+
+/// The PTX that stands for the code which the card would take.
+pub(super) fn extract(image: &[u8]) -> Result<String, fatbin::Error> {
+    let device = card().capability();
+    let built_for = fatbin::built_for(image)?;
+    if built_for.is_empty() || Code::chosen(&built_for, device).is_some() {
+        return fatbin::extract_for(image, device);
+    }
+    if card::is_named() {
+        return Err(fatbin::Error::NoImage { built_for, device });
+    }
+    // The code came too late to choose the card, or suits none. Nobody asked for this card, so its PTX will do.
+    let text = fatbin::extract_for(image, device)?;
+    report::note_once(format_args!("running code that a real card would refuse: {}", refusal(&built_for)));
+    Ok(text)
+}
+
+/// Fails, with the reason, if the card cannot compile PTX for the module's `.target`.
+pub(super) fn check_target(module: &ptx::Module) -> Result<(), String> {
+    match Architecture::parse(module.target()) {
+        Some(target) if !target.ptx_runs_on(card().capability()) => Err(refusal(&[Code::Ptx(target)])),
+        _ => Ok(()),
+    }
+}
+
+/// Says that the card does not run this code, and what would.
+pub(super) fn refusal(built_for: &[Code]) -> String {
+    let card = card();
+    let capability = card.capability();
+    let way_out = match card::nearest_running(built_for) {
+        Some(other) => format!("Use `--card {}`, or build with `-arch=sm_{capability}`", other.name),
+        None => format!("Nor can any other card of `softwarp devices`. Build with `-arch=sm_{capability}`"),
+    };
+    format!(
+        "the code is built for {}, which {} (sm_{capability}) cannot run. {way_out}",
+        Code::list(built_for),
+        card.name
+    )
+}
