@@ -3,6 +3,8 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use softwarp_findings::Ending;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(i32),
@@ -13,7 +15,7 @@ impl Exit {
     pub const SUCCESS: Self = Self::Code(0);
     pub const FAILURE: Self = Self::Code(softwarp_protocol::settings::FAILURE_STATUS);
     /// As `timeout` has it.
-    pub const TIMED_OUT: Self = Self::Code(124);
+    const TIMED_OUT: Self = Self::Code(124);
 
     pub fn now(self) -> ! {
         match self {
@@ -31,8 +33,16 @@ impl Exit {
     }
 }
 
-impl From<ExitStatus> for Exit {
-    fn from(status: ExitStatus) -> Self {
-        status.code().map(Self::Code).or(status.signal().map(Self::Signal)).unwrap_or(Self::FAILURE)
+impl From<Ending> for Exit {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Status(status) => Self::Code(status),
+            Ending::Signal(signal) => Self::Signal(signal),
+            Ending::TimedOut => Self::TIMED_OUT,
+        }
     }
+}
+
+pub fn ending_of(status: ExitStatus) -> Ending {
+    status.signal().map_or(Ending::Status(status.code().unwrap_or_default()), Ending::Signal)
 }

@@ -21,6 +21,11 @@ pub struct Library {
 
 include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 
+/// Whether a running process has loaded the CPU device or the GPU's interposer.
+pub fn are_loaded_in(pid: u32) -> bool {
+    [CUDA.file, INTERPOSER.file].into_iter().any(|name| softwarp_os::procfs::has_mapped(pid, name))
+}
+
 impl Library {
     /// The folder that holds the library under all its names.
     pub fn unpack(&self, cache: &Cache) -> Result<PathBuf, softwarp_cache::Error> {

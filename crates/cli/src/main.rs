@@ -2,6 +2,7 @@
 
 mod device;
 mod driver;
+mod enclosing;
 mod environment;
 mod exit;
 mod host_lines;
@@ -15,10 +16,12 @@ mod size;
 mod storage;
 mod supervise;
 mod verbs;
+mod words;
 
 use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use softwarp_findings::words::printable_lines;
 
 use exit::Exit;
 use options::{MachineOptions, RunOptions};
@@ -34,8 +37,8 @@ struct Arguments {
 const EXAMPLES: &str = "\
 Examples:
   softwarp run saxpy.cu                   compile a file and run it
-  softwarp run ./app -- --size 1024       run an executable, with arguments
-  softwarp run make -- test               give a build and its tests a CUDA installation
+  softwarp run ./app --size 1024          run an executable, with arguments
+  softwarp run make -j4 test              give a build and its tests a CUDA installation
   softwarp nvcc -O2 main.cu -o app        build an executable that softwarp can run";
 
 #[derive(Subcommand)]
@@ -73,19 +76,28 @@ enum Verb {
 }
 
 fn main() {
-    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
-        let _ = error.print();
-        if error.use_stderr() { Exit::FAILURE } else { Exit::SUCCESS }.now()
-    });
-    let exit = perform(arguments.verb).unwrap_or_else(|error| {
+    let exit = parse().and_then(perform).unwrap_or_else(|error| {
         // A reader such as `head` may stop before the end.
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
             return Exit::Signal(libc::SIGPIPE);
         }
-        eprintln!("softwarp: {error:#}");
+        eprintln!("softwarp: {}", printable_lines(&format!("{error:#}")));
         Exit::FAILURE
     });
     exit.now()
+}
+
+fn parse() -> anyhow::Result<Verb> {
+    let words = words::arrange(&Arguments::command(), std::env::args_os().collect())?;
+    match Arguments::try_parse_from(words) {
+        Ok(arguments) => Ok(arguments.verb),
+        Err(error) if error.use_stderr() => {
+            // It quotes the user's words.
+            eprint!("{}", printable_lines(&error.to_string()));
+            Exit::FAILURE.now()
+        }
+        Err(help) => help.exit(),
+    }
 }
 
 fn perform(verb: Verb) -> anyhow::Result<Exit> {

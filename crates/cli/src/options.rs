@@ -3,10 +3,14 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{Args, ValueEnum, ValueHint, value_parser};
 use softwarp_protocol::settings::MAX_DEVICES;
 
 use crate::size;
+
+/// The hidden option by which [`words`](crate::words) marks a word as the compiler's.
+pub const COMPILER_WORD: &str = "compiler-word";
 
 /// What the program runs on.
 #[derive(Args, Clone, Debug, Default)]
@@ -17,7 +21,7 @@ pub struct MachineOptions {
     /// CPU device: jit compiles every kernel, however small; auto interprets small launches
     #[arg(long, value_enum)]
     pub engine: Option<Engine>,
-    /// CPU device: another schedule of warps and blocks, and the same one again
+    /// CPU device: randomise the schedule of warps and blocks; the same seed repeats it
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// CPU device: imitate a card with this much memory, as in 8G
@@ -49,18 +53,34 @@ pub struct RunOptions {
     /// For FILE.cu: more flags for the compiler, quoted as in a shell
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     pub nvcc_flags: Vec<String>,
+    #[arg(long = COMPILER_WORD, hide = true)]
+    pub compiler_words: Vec<OsString>,
     /// For FILE.cu: the compiler; with clang none of NVIDIA's programs runs
     #[arg(long, value_enum, default_value_t)]
     pub compiler: Compiler,
-    /// Stop the program after this long, and exit with status 124
+    /// Stop the program and its descendants after this long, and exit with status 124
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,
-    /// FILE.cu (compiled and cached), an executable, or a command on PATH
+    /// FILE.cu (compiled and cached), FILE.py, an executable, or a command on PATH
     #[arg(value_hint = ValueHint::FilePath)]
     pub program: OsString,
-    /// The program's arguments; put -- before them if any begins with a dash
+    /// The program's arguments. After FILE.cu, flags, sources and objects up to a -- are the compiler's
     #[arg(value_name = "ARGS")]
     pub arguments: Vec<OsString>,
+}
+
+impl RunOptions {
+    /// All that goes to the compiler besides the source file.
+    pub fn flags(&self) -> anyhow::Result<Vec<OsString>> {
+        let quoted =
+            shlex::split(&self.nvcc_flags.join(" ")).context("--nvcc-flags has a quote that is never closed")?;
+        Ok(self.compiler_words.iter().cloned().chain(quoted.into_iter().map(OsString::from)).collect())
+    }
+
+    /// The words that may name a file which the run reads.
+    pub fn inputs(&self) -> Vec<OsString> {
+        [vec![self.program.clone()], self.arguments.clone(), self.flags().unwrap_or_default()].concat()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]

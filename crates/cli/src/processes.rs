@@ -1,33 +1,63 @@
-//! Finds and signals the processes of a run.
+//! The processes of a run: the program and all its descendants, even those whose parents have ended.
 
-use std::fs;
+use std::collections::HashSet;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use libc::{c_int, pid_t};
+use softwarp_os::procfs;
 
-pub fn send(process: pid_t, signal: c_int) {
+pub struct Descendants {
+    /// Children that we had before the run, such as the `tee` of `softwarp check ./app 2> >(tee log)`.
+    inherited: HashSet<u32>,
+}
+
+impl Descendants {
+    /// From now on, an orphan among our descendants becomes our child, and not that of `init`.
+    pub fn adopt() -> Self {
+        // SAFETY: this request takes a plain value.
+        unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+        Self { inherited: procfs::descendants(&HashSet::new()).into_iter().collect() }
+    }
+
+    /// Those that are running, parents first.
+    pub fn list(&self) -> Vec<u32> {
+        procfs::descendants(&self.inherited)
+    }
+
+    pub fn signal(&self, signal: c_int) {
+        for pid in self.list() {
+            send(pid, signal);
+        }
+    }
+
+    /// Each is stopped before any is killed, so that none starts another or reacts to a death.
+    pub fn kill(&self) {
+        let mut stopped = HashSet::new();
+        loop {
+            let new: Vec<u32> = self.list().into_iter().filter(|&pid| stopped.insert(pid)).collect();
+            if new.is_empty() {
+                break;
+            }
+            for pid in new {
+                send(pid, libc::SIGSTOP);
+            }
+        }
+        for pid in stopped {
+            send(pid, libc::SIGKILL);
+        }
+    }
+}
+
+/// A child that has ended, if there is one, and its status.
+pub fn reap() -> Option<(u32, ExitStatus)> {
+    let mut status = 0;
+    // SAFETY: the pointer is to a live integer.
+    let pid = unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) };
+    (pid > 0).then(|| (pid as u32, ExitStatus::from_raw(status)))
+}
+
+pub fn send(pid: u32, signal: c_int) {
     // SAFETY: `kill` takes plain values.
-    unsafe { libc::kill(process, signal) };
-}
-
-/// Kills a process and its descendants. Each is stopped first, so that it starts no more.
-pub fn kill_tree(process: pid_t) {
-    send(process, libc::SIGSTOP);
-    processes().filter(|&other| parent(other) == Some(process)).for_each(kill_tree);
-    send(process, libc::SIGKILL);
-}
-
-/// Whether some running process was started with this text among its variables.
-pub fn is_in_any_environment(text: &[u8]) -> bool {
-    let mut environments = processes().filter_map(|process| fs::read(format!("/proc/{process}/environ")).ok());
-    environments.any(|environment| environment.windows(text.len()).any(|window| window == text))
-}
-
-fn processes() -> impl Iterator<Item = pid_t> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-fn parent(process: pid_t) -> Option<pid_t> {
-    let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    unsafe { libc::kill(pid as pid_t, signal) };
 }

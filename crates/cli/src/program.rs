@@ -1,20 +1,27 @@
 //! Turns the PROGRAM argument into an executable, and reads how that executable uses CUDA.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use object::read::elf::{Dyn, ElfFile64};
 use object::{Object, ObjectSymbol, ReadCache, elf};
 use softwarp_cache::Cache;
+use softwarp_findings::words::printable;
 use softwarp_toolchain::{find_program, is_executable};
 
 use crate::device::Device;
 use crate::options::{Compiler, RunOptions};
+use crate::output::is_same_file;
+use crate::words::{has_extension, is_source};
 
 pub struct Program {
     pub path: PathBuf,
+    /// The Python script that `path` interprets.
+    script: Option<PathBuf>,
     pub linkage: Linkage,
 }
 
@@ -33,55 +40,96 @@ pub struct Linkage {
 impl Program {
     pub fn resolve(cache: &Cache, options: &RunOptions, device: Device) -> Result<Self> {
         let name = Path::new(&options.program);
-        let path = if name.extension().is_some_and(|extension| extension == "cu") {
-            softwarp_toolchain::build(cache, options.compiler.into(), name, &flags(options)?, device.target()?)?
+        let mut script = None;
+        let path = if is_source(name) {
+            build(cache, options, device)?
         } else {
             ensure!(
                 options.nvcc_flags.is_empty() && options.compiler == Compiler::Nvcc,
-                "--nvcc-flags and --compiler are for a .cu file, which {} is not",
+                "--nvcc-flags and --compiler are for a source file, which {} is not",
                 name.display()
             );
-            find(name)?
+            if needs_python(name) {
+                script = Some(as_path(name));
+                find_python()?
+            } else {
+                find(name)?
+            }
         };
         let linkage = Linkage::read(&path).unwrap_or_default();
         ensure!(
             !(linkage.static_cudart && device == Device::Cpu),
-            "{} has the CUDA runtime linked in statically, which works only with NVIDIA's driver. \
-             Rebuild it with `softwarp nvcc`, inside `softwarp run make`, or with `nvcc -cudart shared`",
+            "{} has the CUDA runtime linked in statically, which works only with NVIDIA's driver. If you have its \
+             source, build it with `softwarp nvcc`, inside `softwarp run make`, or with `nvcc -cudart shared`; \
+             otherwise it needs a GPU",
             name.display()
         );
-        Ok(Self { path, linkage })
+        Ok(Self { path, script, linkage })
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(&self.script);
+        command
     }
 }
 
-fn flags(options: &RunOptions) -> Result<Vec<OsString>> {
-    let words = shlex::split(&options.nvcc_flags.join(" ")).context("--nvcc-flags has a quote that is never closed")?;
-    Ok(words.into_iter().map(OsString::from).collect())
+fn build(cache: &Cache, options: &RunOptions, device: Device) -> Result<PathBuf> {
+    let source = Path::new(&options.program);
+    let built = softwarp_toolchain::build(cache, options.compiler.into(), source, &options.flags()?, device.target()?);
+    built.map_err(|error| match error {
+        softwarp_toolchain::Error::Compile(_) if !options.compiler_words.is_empty() => anyhow!(
+            "{error}. The compiler was given `{}`; if that was meant for the program, put `--` before it",
+            options.compiler_words.join(OsStr::new(" ")).display()
+        ),
+        error => error.into(),
+    })
+}
+
+/// Whether this is a Python script that the system cannot start by itself.
+fn needs_python(file: &Path) -> bool {
+    let first_line = || BufReader::new(File::open(file).ok()?).split(b'\n').next()?.ok();
+    let names_interpreter = || first_line().is_some_and(|line| line.starts_with(b"#!") && !line.ends_with(b"\r"));
+    has_extension(file, &["py"]) && file.is_file() && !(is_executable(file) && names_interpreter())
+}
+
+fn find_python() -> Result<PathBuf> {
+    let found = ["python3", "python"].into_iter().find_map(|name| find_program(Path::new(name)));
+    found.context("there is no python3 on PATH. Name the interpreter, as in `softwarp run venv/bin/python train.py`")
 }
 
 /// As a shell finds a command, but a file in the current folder needs no `./`.
 fn find(name: &Path) -> Result<PathBuf> {
     let on_path = if name.components().count() == 1 { find_program(name) } else { None };
     match on_path {
-        Some(path) => Ok(path),
-        None if is_executable(name) => Ok(Path::new(".").join(name)),
+        Some(path) => {
+            if is_executable(name) && !is_same_file(name, &path) {
+                let (path, name) = (path.display(), name.display());
+                let choice = format!("running {path}, which is on PATH. For the file in this folder, write ./{name}");
+                eprintln!("softwarp: {}", printable(&choice));
+            }
+            Ok(path)
+        }
+        None if is_executable(name) => Ok(as_path(name)),
         None if name.is_file() => bail!("{} is not executable. {}", name.display(), way_to_run(name)),
         None if name.is_dir() => bail!("{} is a folder. Name a .cu file, an executable or a command", name.display()),
         None => bail!("{} is neither a file nor a command on PATH", name.display()),
     }
 }
 
+/// A file's name in a form that nobody takes for a command or an option.
+fn as_path(file: &Path) -> PathBuf {
+    if file.components().count() == 1 { Path::new(".").join(file) } else { file.to_owned() }
+}
+
 fn way_to_run(file: &Path) -> String {
     let name = file.display();
     match file.extension().and_then(OsStr::to_str) {
-        Some("c" | "cc" | "cpp" | "cxx" | "o") => {
-            format!("Only .cu files are built here. Build it with `softwarp nvcc {name} -o app`, and run that")
-        }
+        Some("o" | "a") => format!("Name a source file first, or link it with `softwarp nvcc {name} -o app`"),
         Some("cuh" | "h" | "hpp") => "Name the .cu file that includes it".to_owned(),
         Some("ptx" | "cubin" | "fatbin") => {
             "It holds kernels and no `main`. Run a program that loads it, with `cuModuleLoad` for one".to_owned()
         }
-        Some("py") => format!("Name its interpreter, as in `softwarp run python -- {name}`"),
         _ => "Name a .cu file, an executable or a command, or give the file `chmod +x`".to_owned(),
     }
 }

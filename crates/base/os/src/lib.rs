@@ -11,5 +11,6 @@ pub mod fault;
 pub mod loader;
 pub mod memory;
 pub mod process;
+pub mod procfs;
 
 pub use arch::DefaultFloatMode;

@@ -1,4 +1,5 @@
 //! The plain data that softwarp's parts exchange: the settings of a run, and the events of a device.
 
+pub mod alarm;
 pub mod events;
 pub mod settings;

@@ -6,20 +6,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use softwarp_findings::{Colour, Kind, Kinds, LEAKS_AFTER_FAILURE, Report, Suppressions, render, to_json, to_sarif};
+use softwarp_findings::{Colour, Ending, Kind, Kinds, Process, Report, Suppressions, render, to_json, to_sarif};
+use softwarp_protocol::alarm::Alarms;
 use softwarp_protocol::settings::Verb;
 
 use crate::exit::Exit;
 use crate::host_lines::HostLines;
 use crate::options::RunOptions;
-use crate::output::Output;
-use crate::session::Session;
+use crate::session::{Outcome, Session};
+use crate::words::is_source;
+use crate::{enclosing, libraries, output};
 
 pub const EXAMPLES: &str = "\
 Examples:
   softwarp check scan.cu
   softwarp check --ignore leak --kernel 'attention*' ./app
-  softwarp check --sarif findings.sarif --suppressions third_party.txt ctest";
+  softwarp check --sarif findings.sarif --suppressions third_party.txt ctest -j4";
 
 /// The exit status when there is a finding.
 const FOUND: Exit = Exit::Code(1);
@@ -50,36 +52,87 @@ fn kinds() -> PossibleValuesParser {
 }
 
 pub fn run(options: &Options) -> Result<Exit> {
+    let mut inputs = options.run.inputs();
+    inputs.extend(options.suppressions.clone().map(PathBuf::into_os_string));
+    let [json, sarif] =
+        output::claim([("--json", options.json.as_deref()), ("--sarif", options.sarif.as_deref())], &inputs)?;
     let suppressions = options.suppressions.as_deref().map(read_suppressions).transpose()?.unwrap_or_default();
+    let checked = Kinds::all_but(&options.ignore);
+
     let mut session = Session::prepare(&options.run, Verb::Check)?;
-    let json = Output::create(options.json.as_deref())?;
-    let sarif = Output::create(options.sarif.as_deref())?;
     session.environment.settings.ignore.clone_from(&options.ignore);
     session.environment.settings.kernels.clone_from(&options.kernel);
+    let executable = session.program.path.clone();
+    let alarms = Alarms::listen().context("cannot open the socket that tells of unchecked processes")?;
     let outcome = session.run()?;
 
-    let mut report = Report::gather(outcome.results.path()).context("cannot read the findings")?;
-    let checked = Kinds::all_but(&options.ignore);
-    // A program that gives up leaves its memory behind, which is not the bug.
-    if outcome.exit() != Exit::SUCCESS && checked.contains(Kind::Leak) && report.coverage.processes == 1 {
-        report.findings.retain(|finding| finding.kind != Kind::Leak);
-        report.coverage.gaps.insert(LEAKS_AFTER_FAILURE.to_owned());
+    let mut report = gather(&outcome, &alarms)?;
+    // An inner check has its own options.
+    report.findings.retain(|finding| checked.contains(finding.kind));
+    if is_source(&options.run.program) {
+        name_by_source(&mut report, &executable, options.run.program.as_ref());
     }
-    if outcome.has_stragglers() {
-        report.coverage.gaps.insert("processes that were still running when the program ended".to_owned());
+    report.select(&suppressions);
+    let enclosing = enclosing::tool().filter(|tool| tool.verb == Verb::Check).and_then(|tool| tool.results);
+    let handed_over = enclosing.map_or(Ok(()), |folder| report.hand_over(&folder));
+    report.coverage.demand_work(&options.kernel);
+
+    // Each is written even if another cannot be.
+    let folder = std::env::current_dir().unwrap_or_default();
+    let shown = io::stderr().write_all(render(&report, checked, &folder, colour()).as_bytes());
+    let json = json.fill(|out| writeln!(out, "{:#}", to_json(&report, checked)));
+    let sarif = sarif.fill(|out| writeln!(out, "{:#}", to_sarif(&report, &repository(&folder, &options.run))));
+    json.and(sarif)?;
+    handed_over.context("cannot give the findings to the enclosing check")?;
+    shown?;
+    Ok(exit(&report, &outcome))
+}
+
+/// The findings of all processes at their source lines, with all that went unchecked.
+fn gather(outcome: &Outcome, alarms: &Alarms) -> Result<Report> {
+    let mut report = Report::gather(&outcome.results).context("cannot read the findings")?;
+    report.ending = outcome.ending;
+    let coverage = &mut report.coverage;
+    coverage.failures.extend(alarms.take());
+    if outcome.failed {
+        coverage.failures.insert("what softwarp could not run; see the message above".to_owned());
     }
-    if !options.kernel.is_empty() && report.coverage.launches == 0 {
-        report.coverage.gaps.insert("any kernel: no launch matches `--kernel`".to_owned());
+    for &pid in &outcome.survivors {
+        let what = format!("{}, which was still running when the program had ended", Process::with_id(pid));
+        // A server that a build has started, such as sccache, must not fail the check.
+        let list = if libraries::are_loaded_in(pid) { &mut coverage.failures } else { &mut coverage.gaps };
+        list.insert(what);
     }
     let lines = HostLines::for_report(&report);
     report.resolve(|addresses| lines.frames(addresses));
-    report.suppress(&suppressions);
+    Ok(report)
+}
 
-    let root = std::env::current_dir().unwrap_or_default();
-    json.map(|file| file.fill(|out| writeln!(out, "{:#}", to_json(&report, checked)))).transpose()?;
-    sarif.map(|file| file.fill(|out| writeln!(out, "{:#}", to_sarif(&report, &root)))).transpose()?;
-    io::stderr().write_all(render(&report, checked, &root, colour()).as_bytes())?;
-    Ok(if report.findings.is_empty() || outcome.failed() { outcome.exit() } else { FOUND })
+/// The user knows a program that softwarp built by its source file, not by its place in the cache.
+fn name_by_source(report: &mut Report, executable: &Path, source: &Path) {
+    let processes = report.findings.iter_mut().flat_map(|finding| &mut finding.processes);
+    for program in processes.filter_map(|process| process.command.first_mut()) {
+        if Path::new(program) == executable {
+            *program = source.display().to_string();
+        }
+    }
+}
+
+fn exit(report: &Report, outcome: &Outcome) -> Exit {
+    match report.ending {
+        _ if outcome.failed => Exit::FAILURE,
+        _ if !report.findings.is_empty() => FOUND,
+        // A signal or the time limit is the better explanation of a check that is incomplete.
+        Ending::Status(_) if !report.coverage.failures.is_empty() => Exit::FAILURE,
+        ending => ending.into(),
+    }
+}
+
+/// The root of the repository that holds the working folder, or else the program; without one, that folder.
+fn repository(folder: &Path, run: &RunOptions) -> PathBuf {
+    let program = Path::new(&run.program).canonicalize().unwrap_or_default();
+    let root = folder.ancestors().chain(program.ancestors()).find(|candidate| candidate.join(".git").exists());
+    root.unwrap_or(folder).to_owned()
 }
 
 fn read_suppressions(path: &Path) -> Result<Suppressions> {

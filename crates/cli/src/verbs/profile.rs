@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use softwarp_findings::Ending;
+use softwarp_findings::words::printable;
 use softwarp_profile::report::Timing;
 use softwarp_profile::{Report, nvtx, render};
 use softwarp_protocol::settings::{GAPS_FILE, Verb};
@@ -15,14 +17,14 @@ use crate::driver::{self, DRIVER};
 use crate::exit::Exit;
 use crate::host_lines::HostLines;
 use crate::options::RunOptions;
-use crate::output::Output;
-use crate::session::Session;
+use crate::output;
+use crate::session::{Outcome, Session};
 
 pub const EXAMPLES: &str = "\
 Examples:
   softwarp profile transpose.cu
   softwarp profile --html profile.html --trace timeline.json ./app
-  softwarp profile --kernel 'gemm*' --skip 10 --count 1 python -- train.py";
+  softwarp profile --kernel 'gemm*' --skip 10 --count 1 python train.py";
 
 #[derive(Args)]
 pub struct Options {
@@ -49,29 +51,33 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<Exit> {
+    let paths = [("--json", &options.json), ("--html", &options.html), ("--trace", &options.trace)];
+    let [json, html, trace] =
+        output::claim(paths.map(|(option, path)| (option, path.as_deref())), &options.run.inputs())?;
     let mut session = Session::prepare(&options.run, Verb::Profile)?;
     let settings = &mut session.environment.settings;
     (settings.kernels, settings.skip, settings.count) = (options.kernels.clone(), options.skip, options.count);
     session.environment.set(nvtx::VARIABLE, DRIVER);
-    let json = Output::create(options.json.as_deref())?;
-    let html = Output::create(options.html.as_deref())?;
-    let trace = Output::create(options.trace.as_deref())?;
 
     let timing = measured_timing(session.device)?;
     let outcome = session.run()?;
     let program = options.run.program.to_string_lossy();
-    let mut report =
-        Report::read(outcome.results.path(), &program, |stack| HostLines::for_addresses(stack).frames(stack))
-            .context("cannot read the profile")?;
+    let mut report = Report::read(&outcome.results, &program, |stack| HostLines::for_addresses(stack).frames(stack))
+        .context("cannot read the profile")?;
     report.timing = timing.unwrap_or(report.timing);
-    report.abnormal_end = abnormal_end(outcome.exit());
-    json.map(|file| file.fill(|out| render::json(&report, out))).transpose()?;
-    html.map(|file| file.fill(|out| write!(out, "{}", render::html(&report)))).transpose()?;
-    trace.map(|file| file.fill(|out| render::trace(&report, out))).transpose()?;
-    io::stderr().write_all(render::terminal(&report).to_string().as_bytes())?;
-    for gap in fs::read_to_string(outcome.results.path().join(GAPS_FILE)).unwrap_or_default().lines() {
-        writeln!(io::stderr(), "note: {gap}")?;
+    report.abnormal_end = abnormal_end(&outcome);
+
+    let mut text = render::terminal(&report).to_string();
+    for gap in fs::read_to_string(outcome.results.join(GAPS_FILE)).unwrap_or_default().lines() {
+        text += &format!("note: {}\n", printable(gap));
     }
+    // Each is written even if another cannot be.
+    let shown = io::stderr().write_all(text.as_bytes());
+    let json = json.fill(|out| render::json(&report, out));
+    let html = html.fill(|out| write!(out, "{}", render::html(&report)));
+    let trace = trace.fill(|out| render::trace(&report, out));
+    json.and(html).and(trace)?;
+    shown?;
     Ok(outcome.exit())
 }
 
@@ -86,11 +92,12 @@ fn measured_timing(device: Device) -> Result<Option<Timing>> {
     Ok(Some(Timing::Measured { device, method }))
 }
 
-fn abnormal_end(exit: Exit) -> Option<String> {
-    match exit {
-        Exit::SUCCESS => None,
-        Exit::TIMED_OUT => Some("ran out of time".to_owned()),
-        Exit::Code(status) => Some(format!("exited with status {status}")),
-        Exit::Signal(signal) => Some(format!("was ended by signal {signal}, so this is the profile up to then")),
+fn abnormal_end(outcome: &Outcome) -> Option<String> {
+    match outcome.ending {
+        _ if outcome.failed => Some("met something that softwarp cannot run".to_owned()),
+        Ending::Status(0) => None,
+        Ending::Status(status) => Some(format!("exited with status {status}")),
+        Ending::Signal(signal) => Some(format!("was ended by signal {signal}, so this is the profile up to then")),
+        Ending::TimedOut => Some("ran out of time".to_owned()),
     }
 }

@@ -69,7 +69,7 @@ pub fn options() -> Vec<Trial> {
             assert_eq!(findings(check().args(leaving_out), &[])?.1, []);
         }
         stdout_of(check().args(["--kernel", "transpose", "--sarif"]).arg(&sarif), 1)?;
-        assert!(fs::read_to_string(&sarif)?.contains(r#""uri": "shared_race_missing_barrier.cu""#));
+        assert!(fs::read_to_string(&sarif)?.contains(r#"shared_race_missing_barrier.cu""#));
 
         fs::write(&rules, "race everywhere\n")?;
         stdout_of(check().arg("--suppressions").arg(&rules), 125)?;

@@ -31,7 +31,7 @@ fn suppressions() {
         let place = Trace::Source(vec![Frame::new("/lib/a.cu", 120)]);
         let finding = Finding::new(Kind::Leak, "").label(Role::Fault, place, "").in_kernel("vendor::scan<int>");
         let mut report = Report { findings: vec![finding], ..Report::default() };
-        text.parse::<Suppressions>().map(|rules| report.suppress(&rules)).is_ok()
+        text.parse::<Suppressions>().map(|rules| report.select(&rules)).is_ok()
     });
 }
 

@@ -7,4 +7,7 @@ mod damaged_files;
 mod fetching;
 mod processes;
 mod queries;
+mod reports;
 mod support;
+mod verdict;
+mod words;

@@ -31,11 +31,6 @@ fn only_children_that_succeed_have_leaks() {
 }
 
 #[test]
-fn the_summary_owns_up_to_processes_that_outlive_the_program() {
-    softwarp(["check", "sh", "--", "-c", "sleep 5 >/dev/null 2>&1 &"]).expect(0).says(&["still running"]);
-}
-
-#[test]
 fn a_signal_stops_an_endless_kernel() {
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
         let (mut child, line) = behave("run").arg("spin").start();
@@ -70,9 +65,26 @@ fn the_time_limit_says_where_the_threads_were() {
 }
 
 #[test]
-fn the_time_limit_stops_grandchildren() {
-    // Reading the output ends only when `sleep` has gone.
-    softwarp(["run", "--timeout", "0.1", "sh", "--", "-c", "sleep 1000; true"]).expect(124).says(&["time limit"]);
+fn the_time_limit_stops_orphans() {
+    let script = "(setsid sleep 100 >/dev/null 2>&1 & echo $!); sleep 1000; true";
+    let printed = softwarp(["run", "--timeout", "1", "sh", "-c", script]).expect(124).says(&["time limit"]);
+    assert!(!std::path::Path::new("/proc").join(printed.stdout.trim_end()).exists());
+}
+
+#[test]
+fn a_signal_stops_orphans_even_if_they_ignore_it() {
+    let script = "(trap '' TERM; setsid sleep 1000 &); echo started; sleep 1000; true";
+    let (mut child, _) = softwarp(["run", "sh", "-c", script]).start();
+    send(&child, libc::SIGTERM);
+    child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+}
+
+#[test]
+fn a_child_from_before_the_run_is_left_alone() {
+    let script = r#"exec "$0" run --device cpu --timeout 0.1 sleep 1000 2> >(sed s/softwarp/piped/)"#;
+    let printed = std::process::Command::new("bash").args(["-c", script, env!("CARGO_BIN_EXE_softwarp")]).expect(124);
+    assert!(printed.stdout.starts_with("piped: stopped"), "{}", printed.stdout);
 }
 
 #[test]

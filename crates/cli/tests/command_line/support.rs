@@ -12,14 +12,41 @@ use std::sync::LazyLock;
 pub const SUM: &str = "sum 523776\n";
 
 /// `behaviours.cu`, built by `softwarp nvcc`.
-pub static BEHAVIOURS: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static BEHAVIOURS: LazyLock<PathBuf> = LazyLock::new(|| build("behaviours"));
+/// `verdict.cu`, likewise.
+pub static VERDICT: LazyLock<PathBuf> = LazyLock::new(|| build("verdict"));
+
+fn build(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     // Tests may run in several processes at once, so the executable is renamed into place.
     let built = tempfile::tempdir_in(folder).unwrap();
-    softwarp(["nvcc", "-o", "program"]).current_dir(&built).arg(fixture("behaviours.cu")).expect(0);
-    fs::rename(built.path().join("program"), folder.join("behaviours")).unwrap();
-    folder.join("behaviours")
-});
+    softwarp(["nvcc", "-o", "program"]).current_dir(&built).arg(fixture(&format!("{name}.cu"))).expect(0);
+    fs::rename(built.path().join("program"), folder.join(name)).unwrap();
+    folder.join(name)
+}
+
+/// A temporary folder, in which `app` is the built `verdict.cu`.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        // A file that this process wrote could not be started while another test's fork still holds it open.
+        Command::new("cp").arg(&*VERDICT).arg(folder.file("app")).expect(0);
+        folder
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// `softwarp WORDS...` in this folder.
+    pub fn softwarp(&self, words: &str) -> Command {
+        let mut command = softwarp(words.split(' '));
+        command.current_dir(&self.0);
+        command
+    }
+}
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/programs").join(name)

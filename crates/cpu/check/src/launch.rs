@@ -153,7 +153,6 @@ impl LaunchChecker {
                 self.host.findings.reword(&finding);
             }
             self.host.findings.add(finding.times(uncounted));
-            self.host.findings.save();
         }
         let footprints = self.global.finish(&self.host.buffers, &(self.code.clone() as Arc<dyn Sites>));
         if self.scopes.launches_dependents {

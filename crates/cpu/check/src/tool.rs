@@ -8,7 +8,7 @@ use softwarp_api_check::{HostAccesses, HostChecker};
 use softwarp_device::{Function, MemoryPolicy, Tool};
 use softwarp_findings::words::demangled;
 use softwarp_findings::{Collector, Kinds, selects};
-use softwarp_protocol::events::{Allocation, Listener, Region, WorkId, WorkInfo};
+use softwarp_protocol::events::{Allocation, Listener, Region, WorkId, WorkInfo, WorkKind};
 use softwarp_protocol::settings::Settings;
 use softwarp_semantics::{Fault, Launch, trap};
 
@@ -81,6 +81,10 @@ impl Tool for Checker {
         self.running.lock().insert(info.id, checker);
     }
 
+    fn work_cancelled(&self) {
+        self.host.findings.work_cancelled();
+    }
+
     fn faulted(&self, work: &WorkInfo<'_>, _launch: &Launch, fault: &Fault) -> bool {
         let checker = self.running.lock().get(&work.id).cloned();
         checker.is_some_and(|checker| checker.report_fault(fault))
@@ -117,6 +121,9 @@ impl Listener for Checker {
     fn submitted(&self, work: &WorkInfo<'_>, after: &[WorkId]) {
         // The work may guard pages from now on, and the program may have replaced our handler since the last launch.
         trap::install();
+        if let WorkKind::Launch(_) = work.kind {
+            self.host.findings.pending_launches(|count| count + 1);
+        }
         self.host.submitted(work, after);
     }
 
@@ -124,5 +131,8 @@ impl Listener for Checker {
         let launch = self.running.lock().remove(&work.id);
         launch.inspect(|launch| launch.finish());
         self.host.finished(work, succeeded);
+        if let WorkKind::Launch(_) = work.kind {
+            self.host.findings.pending_launches(|count| count.saturating_sub(1));
+        }
     }
 }

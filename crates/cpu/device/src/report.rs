@@ -4,12 +4,13 @@ use std::fmt::Display;
 
 use parking_lot::Mutex;
 pub use softwarp_findings::words::demangled as kernel_name;
+use softwarp_findings::words::printable_lines;
 
 use crate::{Error, host, settings};
 
 /// Tells the user something about their program.
 pub fn note(message: impl Display) {
-    host::print_error(&format!("softwarp: {message}\n"));
+    host::print_error(&printable_lines(&format!("softwarp: {message}\n")));
 }
 
 /// Reports, once, something that softwarp cannot do, and makes the run end with the status of our own failures.

@@ -30,6 +30,9 @@ pub trait Tool: Listener {
     /// kernel. What an engine makes of a replacement is kept, by its address, for as long as the original is.
     fn observe(&self, work: &WorkInfo<'_>, function: &Function, launch: &mut Launch) {}
 
+    /// The process is ending, and has stopped waiting for work that the program left running.
+    fn work_cancelled(&self) {}
+
     /// A launch ended in a fault. Returns whether the tool reports it, in which case the runtime prints nothing.
     fn faulted(&self, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> bool {
         false

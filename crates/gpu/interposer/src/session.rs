@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
-use softwarp_protocol::events::{Allocation, Listener, MemoryKind, WorkId, WorkInfo, WorkKind};
+use softwarp_findings::Unchecked;
+use softwarp_protocol::events::{Allocation, EXIT_GRACE, Listener, MemoryKind, WorkId, WorkInfo, WorkKind};
 use softwarp_protocol::settings::{Settings, Verb};
 
 use crate::allocations::Allocations;
@@ -55,6 +56,9 @@ pub struct State {
 impl Session {
     pub fn get() -> &'static Self {
         SESSION.get_or_init(|| {
+            if let Some(unchecked) = Unchecked::detect(settings()) {
+                unchecked.raise();
+            }
             let tool: Box<dyn Tool> = match settings().verb {
                 Verb::Profile => Box::new(Profiler::default()),
                 Verb::Check | Verb::Run => Box::new(Checker::new(settings())),
@@ -187,6 +191,9 @@ impl State {
         self.listener.synchronized(work);
         self.streams.awaited(work);
         self.collect();
+        if self.streams.are_all_awaited() {
+            self.tool.idle();
+        }
     }
 
     /// The host has waited for all the work of its context.
@@ -205,8 +212,10 @@ impl State {
 
     /// Gives the current context's work some time to end, and reads its results.
     pub fn wind_down(&mut self) {
-        if let Ok(context) = self.context() {
-            crate::device::wait_for(&self.streams.busy(context), PATIENCE);
+        if let Ok(context) = self.context()
+            && !crate::device::wait_for(&self.streams.busy(context), EXIT_GRACE)
+        {
+            self.tool.work_cancelled();
         }
         self.collect();
     }

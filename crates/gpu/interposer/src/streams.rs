@@ -85,6 +85,10 @@ impl Streams {
         open.map(|(key, _)| key.handle).filter(|&handle| !driver::is_capturing(handle)).collect()
     }
 
+    pub fn are_all_awaited(&self) -> bool {
+        self.streams.values().all(|stream| stream.is_awaited)
+    }
+
     pub fn awaited(&mut self, work: &[WorkId]) {
         for stream in self.streams.values_mut() {
             stream.is_awaited |= work.contains(&stream.latest);

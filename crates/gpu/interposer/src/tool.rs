@@ -51,6 +51,12 @@ pub trait Tool: Send {
     /// Reads the results of work that has ended. `device` is the calling thread's.
     fn collect(&mut self, device: Option<&mut Device>);
 
+    /// All work has ended, and its results have been read.
+    fn idle(&mut self) {}
+
+    /// The process or its context is ending, and we have stopped waiting for its work.
+    fn work_cancelled(&mut self) {}
+
     /// Work was submitted that we cannot see into, and which may write any memory. `what` names it for the summary.
     fn unseen(&mut self, what: Option<&str>);
 

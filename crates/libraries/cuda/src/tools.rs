@@ -4,6 +4,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use softwarp_check::Checker;
 use softwarp_device::{Tool, settings};
+use softwarp_findings::Unchecked;
+use softwarp_protocol::events::{Allocation, Listener, WorkId, WorkInfo};
 use softwarp_protocol::settings::{Settings, Verb};
 
 static TOOL: LazyLock<Option<Arc<dyn Tool>>> = LazyLock::new(|| create(settings()));
@@ -12,9 +14,27 @@ static CHECKER: OnceLock<Arc<Checker>> = OnceLock::new();
 fn create(settings: &'static Settings) -> Option<Arc<dyn Tool>> {
     match settings.verb {
         _ if settings.driver.is_some() => None,
-        Verb::Run => None,
-        Verb::Profile => Some(crate::profile::PROFILER.clone()),
+        Verb::Run => Unchecked::detect(settings).map(|unchecked| Arc::new(Bystander(unchecked)) as Arc<dyn Tool>),
+        Verb::Profile => {
+            Unchecked::detect(settings).inspect(Unchecked::raise);
+            Some(crate::profile::PROFILER.clone())
+        }
         Verb::Check => Some(CHECKER.get_or_init(|| Arc::new(Checker::new(settings))).clone()),
+    }
+}
+
+/// Tells an enclosing check of work that it does not see. Merely asking about the device, as `nvidia-smi` does, is none.
+struct Bystander(Unchecked);
+
+impl Tool for Bystander {}
+
+impl Listener for Bystander {
+    fn allocated(&self, _allocation: &Allocation) {
+        self.0.raise();
+    }
+
+    fn submitted(&self, _work: &WorkInfo<'_>, _after: &[WorkId]) {
+        self.0.raise();
     }
 }
 

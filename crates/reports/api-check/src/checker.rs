@@ -226,7 +226,7 @@ impl Listener for HostChecker {
         match (&allocation.variable, allocation.kind) {
             (Some(_), MemoryKind::Managed) => self.managed_variables.lock().push(allocation.address),
             (Some(_), _) | (None, MemoryKind::Internal) => {}
-            (None, _) => self.findings.cover(|coverage| coverage.allocations += 1),
+            (None, _) => self.findings.allocated(),
         }
         let track_writes = self.findings.wants(Kind::UninitializedRead);
         self.buffers.insert(Buffer::new(allocation.clone(), CallSite::here(), track_writes));
@@ -290,7 +290,7 @@ impl Listener for HostChecker {
         }
         match info.kind {
             WorkKind::Copy(copy) => {
-                self.findings.cover(|coverage| coverage.copies += 1);
+                self.findings.copied();
                 self.report(copies::copy(&self.buffers, &copy, &work.site));
             }
             WorkKind::Fill(region) => copies::mark_written(&self.buffers, &region),
@@ -351,6 +351,6 @@ impl Listener for HostChecker {
                 self.report(live.iter().map(|buffer| copies::leak(buffer)));
             }
         }
-        self.findings.save();
+        self.findings.close();
     }
 }

@@ -1,49 +1,54 @@
-//! Gathers the findings of one process, and keeps them in a file that outlives a crash.
+//! Gathers the findings of one process, and keeps its journal up to date.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
-use std::{fs, io};
+use std::io;
+use std::path::Path;
 
 use parking_lot::Mutex;
+use softwarp_protocol::alarm::Alarm;
+use softwarp_protocol::events::EXIT_GRACE;
 
 use crate::finding::Identity;
-use crate::report::EXTENSION;
-use crate::{Coverage, Finding, Kind, Kinds, Report};
+use crate::journal::{Journal, Record, Tally};
+use crate::{Finding, Kind, Kinds, Process, Report};
 
 /// The most distinct findings that one process records.
-const MAX_FINDINGS: usize = 1000;
+const MAX_FINDINGS: usize = 100_000;
 
-/// A launch updates the file, which is all that a killed process leaves, unless one has done so this recently.
-const MAX_LAG: Duration = Duration::from_millis(100);
+/// The place of [`Record::Process`].
+const PROCESS_RECORD: usize = 0;
 
 pub struct Collector {
     kinds: Kinds,
-    file: Option<PathBuf>,
-    /// A child that was forked holds a copy of the findings, which it must leave alone.
-    process: u32,
-    state: Mutex<State>,
+    ledger: Mutex<Ledger>,
 }
 
-#[derive(Default)]
-struct State {
-    report: Report,
-    positions: HashMap<Identity, usize>,
-    /// When a launch was last written to the file.
-    launch_saved: Option<Instant>,
+/// The journal's records in memory, and where to find each.
+struct Ledger {
+    records: Vec<(u64, Record)>,
+    /// One line in two kernels is two findings until suppressions, which may name either kernel, have been applied.
+    findings: HashMap<(Identity, Option<String>), usize>,
+    tallies: HashMap<Tally, usize>,
+    journal: Option<Journal>,
+    process: Process,
 }
 
 impl Collector {
-    /// Collects findings of these kinds, in a new file in `folder` if there is one.
+    /// Collects findings of these kinds, in a new journal in `folder` if there is one.
     pub fn new(kinds: Kinds, folder: Option<&Path>) -> Self {
-        let process = std::process::id();
-        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let file = folder.map(|folder| folder.join(format!("{started:020}-{process}.{EXTENSION}")));
-        let collector = Self { kinds, file, process, state: Mutex::default() };
-        collector.cover(|coverage| coverage.processes = 1);
-        collector.save();
-        collector
+        let mut ledger = Ledger {
+            records: Vec::new(),
+            findings: HashMap::new(),
+            tallies: HashMap::new(),
+            journal: None,
+            process: Process::current(),
+        };
+        match folder.map(Journal::create).transpose() {
+            Ok(journal) => ledger.journal = journal,
+            Err(error) => ledger.give_up(&error),
+        }
+        ledger.append(1, Record::Process(ledger.process.clone()));
+        Self { kinds, ledger: Mutex::new(ledger) }
     }
 
     pub fn kinds(&self) -> Kinds {
@@ -54,113 +59,162 @@ impl Collector {
         self.kinds.contains(kind)
     }
 
-    /// Records a finding, or adds its count to an earlier one of the same kind at the same places. Returns
+    /// Records a finding, or adds its count to an earlier one of the same kind and kernel at the same places. Returns
     /// whether it is new.
     pub fn add(&self, finding: Finding) -> bool {
         if !self.wants(finding.kind) {
             return false;
         }
-        let State { report, positions, .. } = &mut *self.state.lock();
-        match positions.entry(finding.identity()) {
-            Entry::Occupied(known) => report.findings[*known.get()].count += finding.count,
-            Entry::Vacant(_) if report.findings.len() >= MAX_FINDINGS => {
-                report.coverage.gaps.insert(format!("findings after the first {MAX_FINDINGS} of a process"));
-            }
-            Entry::Vacant(new) => {
-                new.insert(report.findings.len());
-                report.findings.push(finding);
-                self.write(report);
-                return true;
-            }
+        let ledger = &mut *self.ledger.lock();
+        let key = (finding.identity(), finding.kernel.clone());
+        if let Some(&index) = ledger.findings.get(&key) {
+            ledger.update(index, |count| count + finding.count);
+            return false;
         }
-        false
+        if ledger.findings.len() >= MAX_FINDINGS {
+            ledger.note(Tally::Failure(format!("findings after the first {MAX_FINDINGS} of a process")));
+            return false;
+        }
+        let index = ledger.append(finding.count, Record::Finding(finding));
+        ledger.findings.insert(key, index);
+        true
     }
 
     /// Describes a recorded finding by a better example. Its count stays.
     pub fn reword(&self, finding: &Finding) {
-        let State { report, positions, .. } = &mut *self.state.lock();
-        if let Some(&position) = positions.get(&finding.identity()) {
-            report.findings[position] = finding.clone().times(report.findings[position].count);
+        let ledger = &mut *self.ledger.lock();
+        if let Some(&index) = ledger.findings.get(&(finding.identity(), finding.kernel.clone())) {
+            ledger.append(0, Record::Rewording(index, finding.clone()));
         }
-    }
-
-    /// Updates the account of what was checked. It reaches the file with the next finding or [`save`](Self::save).
-    pub fn cover(&self, update: impl FnOnce(&mut Coverage)) {
-        update(&mut self.state.lock().report.coverage);
     }
 
     /// Counts a checked launch.
     pub fn launched(&self, kernel: &str) {
-        let State { report, launch_saved, .. } = &mut *self.state.lock();
-        report.coverage.launches += 1;
-        let is_new = !report.coverage.kernels.contains(kernel) && report.coverage.kernels.insert(kernel.to_owned());
-        if is_new || launch_saved.is_none_or(|saved| saved.elapsed() > MAX_LAG) {
-            self.write(report);
-            *launch_saved = Some(Instant::now());
-        }
+        self.ledger.lock().tally(Tally::Launches { kernel: kernel.to_owned() }, |count| count + 1);
     }
 
-    /// Notes something that could not be checked, in words that follow "not checked:".
+    /// Counts a launch that ran without being checked.
+    pub fn skipped_launch(&self) {
+        self.ledger.lock().tally(Tally::SkippedLaunches, |count| count + 1);
+    }
+
+    pub fn copied(&self) {
+        self.ledger.lock().tally(Tally::Copies, |count| count + 1);
+    }
+
+    pub fn allocated(&self) {
+        self.ledger.lock().tally(Tally::Allocations, |count| count + 1);
+    }
+
+    /// Changes the number of launches whose findings are still to come. If the process vanishes while there are any,
+    /// the check cannot pass.
+    pub fn pending_launches(&self, update: impl FnOnce(u64) -> u64) {
+        self.ledger.lock().tally(Tally::PendingLaunches, update);
+    }
+
+    /// Notes something that could not be checked, in words that follow "not checked:". The check can still pass.
     pub fn gap(&self, what: impl Into<String>) {
-        let report = &mut self.state.lock().report;
-        if report.coverage.gaps.insert(what.into()) {
-            self.write(report);
-        }
+        self.ledger.lock().note(Tally::Gap(what.into()));
     }
 
-    /// Brings the counts in the file up to date.
-    pub fn save(&self) {
-        self.write(&self.state.lock().report);
+    /// Notes that the process is ending, and gives up work that has not finished. The check then cannot pass.
+    pub fn work_cancelled(&self) {
+        let ledger = &mut *self.ledger.lock();
+        let what = format!(
+            "a kernel of {}, which was cancelled {} s after the program had left it running. Wait for it with \
+             `cudaDeviceSynchronize()`",
+            ledger.process,
+            EXIT_GRACE.as_secs()
+        );
+        ledger.note(Tally::Failure(what));
     }
 
+    /// Notes that the process has made its last checks.
+    pub fn close(&self) {
+        self.ledger.lock().update(PROCESS_RECORD, |_| 0);
+    }
+
+    /// What has been recorded so far.
     pub fn report(&self) -> Report {
-        self.state.lock().report.clone()
-    }
-
-    fn write(&self, report: &Report) {
-        let Some(file) = self.file.as_ref().filter(|_| self.process == std::process::id()) else { return };
-        // A process that outlives the command line has nobody left to report to.
-        if let Err(error) = replace(file, report)
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            eprintln!("softwarp: cannot record findings in {}: {error}", file.display());
-        }
+        let mut report = Report::default();
+        report.add_records(self.ledger.lock().records.clone());
+        report
     }
 }
 
-fn replace(file: &Path, report: &Report) -> io::Result<()> {
-    let draft = file.with_extension("draft");
-    fs::write(&draft, serde_json::to_vec(report)?)?;
-    fs::rename(draft, file)
+impl Ledger {
+    fn note(&mut self, tally: Tally) {
+        self.tally(tally, |_| 1);
+    }
+
+    fn tally(&mut self, tally: Tally, update: impl FnOnce(u64) -> u64) {
+        match self.tallies.get(&tally) {
+            Some(&index) => self.update(index, update),
+            None => {
+                let index = self.append(update(0), Record::Tally(tally.clone()));
+                self.tallies.insert(tally, index);
+            }
+        }
+    }
+
+    fn append(&mut self, count: u64, record: Record) -> usize {
+        self.write(|journal| journal.append(count, &record));
+        self.records.push((count, record));
+        self.records.len() - 1
+    }
+
+    fn update(&mut self, index: usize, update: impl FnOnce(u64) -> u64) {
+        let old = self.records[index].0;
+        let new = update(old);
+        if new != old {
+            self.records[index].0 = new;
+            self.write(|journal| journal.set_count(index, new));
+        }
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut Journal) -> io::Result<()>) {
+        // A forked child holds a copy of its parent's journal, which it must leave alone.
+        let Some(journal) = self.journal.as_mut().filter(|_| self.process.pid == std::process::id()) else { return };
+        if let Err(error) = write(journal) {
+            self.give_up(&error);
+        }
+    }
+
+    fn give_up(&mut self, error: &io::Error) {
+        self.journal = None;
+        if let Some(alarm) = Alarm::find() {
+            let process = &self.process;
+            alarm.raise(&format!(
+                "{process}, which cannot record its findings: {error}. Set TMPDIR to a writable folder with room"
+            ));
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Frame, Role, Trace};
 
     #[test]
-    fn a_process_that_is_killed_has_left_its_count_of_launches() {
+    fn a_process_that_is_killed_has_left_its_counts() {
         let folder = tempfile::tempdir().unwrap();
-        let collector = Collector::new(Kinds::all_but(&[]), Some(folder.path()));
-        collector.launched("step");
-        std::thread::sleep(2 * MAX_LAG);
-        collector.launched("step");
-        assert_eq!(Report::gather(folder.path()).unwrap().coverage.launches, 2);
+        let collector = Collector::new(Kinds::ALL, Some(folder.path()));
+        for _ in 0..3 {
+            collector.launched("step");
+            collector.add(Finding::new(Kind::Leak, "").times(2));
+        }
+        let report = Report::gather(folder.path()).unwrap();
+        assert_eq!((report.coverage.launches, report.findings[0].count), (3, 6));
     }
 
     #[test]
-    fn findings_past_the_limit_are_left_out_and_that_is_said() {
-        let collector = Collector::new(Kinds::all_but(&[]), None);
-        for line in 0..=MAX_FINDINGS as u32 {
-            collector.add(Finding::new(Kind::Leak, "").label(
-                Role::Fault,
-                Trace::Source(vec![Frame::new("a.cu", line + 1)]),
-                "",
-            ));
+    fn findings_past_the_limit_are_left_out_and_that_is_a_failure() {
+        let collector = Collector::new(Kinds::ALL, None);
+        for number in 0..=MAX_FINDINGS {
+            collector.add(Finding::new(Kind::Leak, number.to_string()));
         }
         let report = collector.report();
         assert_eq!(report.findings.len(), MAX_FINDINGS);
-        assert!(report.coverage.gaps.contains("findings after the first 1000 of a process"));
+        assert!(report.coverage.failures.contains("findings after the first 100000 of a process"));
     }
 }

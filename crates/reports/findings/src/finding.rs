@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Kind;
+use crate::{Kind, Process};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -19,6 +19,8 @@ pub struct Finding {
     pub kernel: Option<String>,
     /// How often the mistake was made. The labels describe one of those times.
     pub count: u64,
+    /// The processes that made it. A [`Report`](crate::Report) fills them in.
+    pub processes: Vec<Process>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +73,7 @@ impl Finding {
             help: None,
             kernel: None,
             count: 1,
+            processes: Vec::new(),
         }
     }
 

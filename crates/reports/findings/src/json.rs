@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::{Finding, Kinds, Label, Report, Role};
+use crate::{Ending, Finding, Kinds, Label, Report, Role};
 
 pub fn to_json(report: &Report, checked: Kinds) -> Value {
     let coverage = &report.coverage;
     json!({
         "version": 1,
+        "verdict": report.verdict(),
+        "run": ending(report.ending),
         "findings": report.findings.iter().map(finding).collect::<Vec<_>>(),
         "suppressed": report.suppressed,
         "unused_suppressions": report.unused_suppressions,
@@ -19,8 +21,18 @@ pub fn to_json(report: &Report, checked: Kinds) -> Value {
             "copies": coverage.copies,
             "allocations": coverage.allocations,
         },
-        "not_checked": coverage.gaps,
+        "not_checked": coverage.failures.iter().chain(&coverage.gaps).collect::<Vec<_>>(),
+        "inconclusive": coverage.failures,
     })
+}
+
+pub(crate) fn ending(ending: Ending) -> Value {
+    let (status, signal) = match ending {
+        Ending::Status(status) => (Some(status), None),
+        Ending::Signal(signal) => (None, Some(signal)),
+        Ending::TimedOut => (None, None),
+    };
+    json!({"status": status, "signal": signal, "timed_out": ending == Ending::TimedOut})
 }
 
 fn finding(finding: &Finding) -> Value {
@@ -33,6 +45,7 @@ fn finding(finding: &Finding) -> Value {
         "locations": places(true),
         "related": places(false),
         "kernel": finding.kernel,
+        "processes": finding.processes,
         "count": finding.count,
         "notes": finding.notes,
         "help": finding.help,

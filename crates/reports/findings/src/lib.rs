@@ -1,20 +1,26 @@
 //! What a check found, as data, and its reports for people and for CI.
 //!
-//! Each checked process hands its [`Finding`]s to a [`Collector`], which keeps them in a file. The command line reads
+//! Each checked process hands its [`Finding`]s to a [`Collector`], which keeps them in a journal. The command line reads
 //! those files into one [`Report`], turns host addresses into source lines, and renders it. Nothing here knows how a
 //! finding was made, or on which device.
+
+#![forbid(unsafe_code)]
 
 mod call_site;
 mod collector;
 mod finding;
+mod journal;
 mod json;
 mod kind;
 mod library;
 mod pattern;
+mod process;
 mod render;
 mod report;
 mod sarif;
+mod summary;
 mod suppress;
+mod unchecked;
 pub mod words;
 
 pub use call_site::{CallSite, Sites};
@@ -24,7 +30,9 @@ pub use json::to_json;
 pub use kind::{Kind, Kinds, UnknownKind};
 pub use library::Libraries;
 pub use pattern::{matches, selects};
+pub use process::Process;
 pub use render::{Colour, render};
-pub use report::{Coverage, LEAKS_AFTER_FAILURE, Report};
+pub use report::{Coverage, Ending, LEAKS_AFTER_FAILURE, Report};
 pub use sarif::to_sarif;
 pub use suppress::{SuppressionError, Suppressions};
+pub use unchecked::Unchecked;

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::words::{brief, counted, printable};
-use crate::{Finding, Frame, Kinds, Label, Report, Role};
+use crate::summary::summary;
+use crate::words::{brief, counted, printable, printable_lines};
+use crate::{Finding, Frame, Kinds, Label, Process, Report, Role};
 
 /// Source files past this size are named but not shown.
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
@@ -15,8 +16,11 @@ const MAX_SOURCE_BYTES: u64 = 64 << 20;
 /// Callers shown for one place.
 const MAX_CALLERS: usize = 3;
 
-/// Unused suppressions that the summary lists.
-const MAX_UNUSED: usize = 10;
+/// Findings shown in full.
+const MAX_SHOWN: usize = 1000;
+
+/// Processes named for one finding.
+const MAX_PROCESSES: usize = 3;
 
 const NO_LINES: &str = "for source lines, build with `-lineinfo -g`, as `softwarp nvcc` does";
 
@@ -29,48 +33,17 @@ pub enum Colour {
 /// Every finding, then the summary. Files under `root` are named relative to it.
 pub fn render(report: &Report, checked: Kinds, root: &Path, colour: Colour) -> String {
     let renderer = if colour == Colour::On { Renderer::styled() } else { Renderer::plain() };
-    let sources = Sources::read(report, root);
+    let (shown, rest) = report.findings.split_at(report.findings.len().min(MAX_SHOWN));
+    let sources = Sources::read(shown, root);
     let mut text = String::new();
-    for finding in &report.findings {
+    for finding in shown {
         text += &renderer.render(&[sources.explain(finding)]);
         text += "\n\n";
     }
+    if !rest.is_empty() {
+        text += &format!("and {}, which `--json` lists\n\n", counted(rest.len() as u64, "more finding"));
+    }
     text + &summary(report, checked)
-}
-
-fn summary(report: &Report, checked: Kinds) -> String {
-    let coverage = &report.coverage;
-    let mut verdict = match report.findings.len() {
-        0 => "no findings".to_owned(),
-        count => counted(count as u64, "finding"),
-    };
-    if report.suppressed > 0 {
-        verdict += &format!(" ({} suppressed)", report.suppressed);
-    }
-    let mut text = match coverage.processes {
-        0 => format!("softwarp check: {verdict}; the program did not use CUDA through softwarp\n"),
-        processes => format!(
-            "softwarp check: {verdict} in {} of {}, {} and {}{}\n",
-            counted(coverage.launches, "launch"),
-            counted(coverage.kernels.len() as u64, "kernel"),
-            counted(coverage.copies, "copy"),
-            counted(coverage.allocations, "allocation"),
-            if processes > 1 { format!(", in {processes} processes") } else { String::new() },
-        ),
-    };
-    if checked != Kinds::ALL {
-        text += &format!("  ignored: {}\n", checked.complement());
-    }
-    for gap in &coverage.gaps {
-        text += &format!("  not checked: {}\n", printable(gap));
-    }
-    for rule in report.unused_suppressions.iter().take(MAX_UNUSED) {
-        text += &format!("  unused suppression, {}\n", printable(rule));
-    }
-    if let more @ 1.. = report.unused_suppressions.len().saturating_sub(MAX_UNUSED) {
-        text += &format!("  and {}\n", counted(more as u64, "more unused suppression"));
-    }
-    text
 }
 
 struct Sources<'a> {
@@ -79,17 +52,17 @@ struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    fn read(report: &'a Report, root: &'a Path) -> Self {
+    fn read(findings: &'a [Finding], root: &'a Path) -> Self {
         let mut texts = HashMap::new();
-        for place in report.findings.iter().flat_map(|finding| &finding.labels).filter_map(|label| label.trace.place())
-        {
+        for place in findings.iter().flat_map(|finding| &finding.labels).filter_map(|label| label.trace.place()) {
             texts.entry(place.file.as_str()).or_insert_with(|| read_source(&root.join(&place.file)));
         }
         Self { root, texts }
     }
 
     fn explain(&'a self, finding: &'a Finding) -> Group<'a> {
-        let mut group = Group::with_title(Level::ERROR.primary_title(finding.headline()).id(finding.kind.name()));
+        let title = Level::ERROR.primary_title(printable(&finding.headline())).id(finding.kind.name());
+        let mut group = Group::with_title(title);
         let mut files: Vec<(&Frame, &str, Vec<_>)> = Vec::new();
         let mut notes = Vec::new();
         for label in &finding.labels {
@@ -103,7 +76,7 @@ impl<'a> Sources<'a> {
                 continue;
             };
             let kind = if label.role == Role::Fault { AnnotationKind::Primary } else { AnnotationKind::Context };
-            let annotation = kind.span(span).label(label.text.as_str());
+            let annotation = kind.span(span).label(printable(&label.text));
             match files.iter_mut().find(|(first, ..)| first.file == place.file) {
                 Some((.., annotations)) => annotations.push(annotation),
                 None => files.push((place, source, vec![annotation])),
@@ -111,7 +84,7 @@ impl<'a> Sources<'a> {
             notes.extend(callers(label));
         }
         for (place, source, annotations) in files {
-            group = group.element(Snippet::source(source).path(self.name(place)).annotations(annotations));
+            group = group.element(Snippet::source(source).path(printable(self.name(place))).annotations(annotations));
         }
         notes.dedup();
         notes.extend(finding.notes.iter().cloned());
@@ -121,6 +94,7 @@ impl<'a> Sources<'a> {
             (None, 1) => {}
             (None, count) => notes.push(format!("{count} times")),
         }
+        notes.extend(processes(finding));
         let lacks_lines = finding.labels.iter().any(|label| label.role == Role::Fault && label.trace.place().is_none());
         let helps = finding.help.as_deref().into_iter().chain(lacks_lines.then_some(NO_LINES));
         group
@@ -145,11 +119,19 @@ fn callers(label: &Label) -> Option<String> {
     (!callers.is_empty()).then(|| format!("{place} is called from {}", callers.join(", from ")))
 }
 
+fn processes(finding: &Finding) -> Option<String> {
+    let mut names: Vec<String> = finding.processes.iter().take(MAX_PROCESSES).map(Process::to_string).collect();
+    if let more @ 1.. = finding.processes.len() - names.len() {
+        names.push(format!("and {more} more"));
+    }
+    (!names.is_empty()).then(|| format!("in {}", names.join(", ")))
+}
+
 fn read_source(file: &Path) -> Option<String> {
     file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_SOURCE_BYTES)?;
     let text = String::from_utf8(std::fs::read(file).ok()?)
         .unwrap_or_else(|latin1| latin1.into_bytes().into_iter().map(char::from).collect());
-    Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Some(printable_lines(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
 }
 
 /// The bytes of a line, without its indentation or a closing comment.

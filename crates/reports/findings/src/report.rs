@@ -7,19 +7,24 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::journal::{self, Record, Tally};
 use crate::library::Libraries;
-use crate::{CodeAddress, Finding, Frame, Kind, Role, Suppressions, Trace};
-
-/// How the name of a process's file of findings ends.
-pub(crate) const EXTENSION: &str = "findings";
+use crate::{CodeAddress, Finding, Frame, Kind, Role, Suppressions, Trace, selects};
 
 /// The gap of a process that ended with an error status.
 pub const LEAKS_AFTER_FAILURE: &str = "leaks, because the program failed";
+
+const UNFINISHED_PROCESS: &str = "leaks and unread errors of a process that ended without its exit handlers";
+const DAMAGED_JOURNAL: &str = "a process whose findings are cut short. Set TMPDIR to a folder with room";
+
+/// How the name ends of the file in which an inner `softwarp check` leaves its report.
+const INNER_EXTENSION: &str = "report";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub findings: Vec<Finding>,
     pub coverage: Coverage,
+    pub ending: Ending,
     /// How many findings a suppression file took out.
     pub suppressed: usize,
     /// The rules of that file that took out nothing.
@@ -31,11 +36,29 @@ pub struct Report {
 pub struct Coverage {
     pub processes: u64,
     pub launches: u64,
+    /// Launches that ran without being checked.
+    pub skipped_launches: u64,
     pub kernels: BTreeSet<String>,
     pub copies: u64,
     pub allocations: u64,
-    /// Each in words that follow "not checked:".
+    /// Limits of a check that still counts, each in words that follow "not checked:".
     pub gaps: BTreeSet<String>,
+    /// Gaps that keep the check from passing.
+    pub failures: BTreeSet<String>,
+}
+
+/// How the program ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Status(i32),
+    Signal(i32),
+    TimedOut,
+}
+
+impl Default for Ending {
+    fn default() -> Self {
+        Self::Status(0)
+    }
 }
 
 impl Report {
@@ -43,19 +66,81 @@ impl Report {
     pub fn gather(folder: &Path) -> io::Result<Self> {
         let mut files: Vec<PathBuf> =
             fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
-        files.retain(|file| file.extension().is_some_and(|extension| extension == EXTENSION));
         files.sort();
         let mut whole = Self::default();
         for file in files {
-            let part: Self = serde_json::from_slice(&fs::read(file)?)?;
-            whole.findings.extend(part.findings);
-            whole.coverage.add(part.coverage);
+            match file.extension().and_then(|extension| extension.to_str()) {
+                Some(journal::EXTENSION) => whole.add_journal(&fs::read(file)?),
+                Some(INNER_EXTENSION) => whole.add_inner(&fs::read(file)?),
+                _ => {}
+            }
         }
         Ok(whole)
     }
 
-    /// Turns host addresses into source lines with `look_up`, tells the user's files from the libraries', and merges
-    /// the findings that turn out to be at the same lines.
+    /// Leaves this report in the folder of an enclosing check, for which it then counts too.
+    pub fn hand_over(&self, folder: &Path) -> io::Result<()> {
+        fs::write(journal::new_name(folder, INNER_EXTENSION), serde_json::to_vec(self)?)
+    }
+
+    fn add_inner(&mut self, bytes: &[u8]) {
+        let Ok(inner) = serde_json::from_slice::<Self>(bytes) else {
+            self.coverage.failures.insert(DAMAGED_JOURNAL.to_owned());
+            return;
+        };
+        self.findings.extend(inner.findings);
+        self.suppressed += inner.suppressed;
+        self.coverage.add(inner.coverage);
+    }
+
+    fn add_journal(&mut self, bytes: &[u8]) {
+        let (records, is_whole) = journal::parse(bytes);
+        if !is_whole {
+            self.coverage.failures.insert(DAMAGED_JOURNAL.to_owned());
+        }
+        self.add_records(records);
+    }
+
+    /// Adds the records of one process.
+    pub(crate) fn add_records(&mut self, records: Vec<(u64, Record)>) {
+        let Some((unfinished, Record::Process(process))) = records.first().cloned() else { return };
+        let coverage = &mut self.coverage;
+        // The place in `self.findings` of each record that is a finding.
+        let mut places = HashMap::new();
+        for (index, (count, record)) in records.into_iter().enumerate() {
+            match record {
+                Record::Process(_) => coverage.processes += 1,
+                Record::Finding(finding) => {
+                    places.insert(index, self.findings.len());
+                    self.findings.push(Finding { count, processes: vec![process.clone()], ..finding });
+                }
+                Record::Rewording(index, better) => {
+                    if let Some(&place) = places.get(&index) {
+                        let old = &mut self.findings[place];
+                        *old = Finding { count: old.count, processes: vec![process.clone()], ..better };
+                    }
+                }
+                Record::Tally(Tally::Launches { kernel }) => {
+                    coverage.launches += count;
+                    coverage.kernels.insert(kernel);
+                }
+                Record::Tally(Tally::PendingLaunches) if count > 0 && unfinished > 0 => {
+                    coverage.failures.insert(format!("the kernels that were still running when {process} ended"));
+                }
+                Record::Tally(Tally::PendingLaunches) => {}
+                Record::Tally(Tally::SkippedLaunches) => coverage.skipped_launches += count,
+                Record::Tally(Tally::Copies) => coverage.copies += count,
+                Record::Tally(Tally::Allocations) => coverage.allocations += count,
+                Record::Tally(Tally::Gap(what)) => _ = coverage.gaps.insert(what),
+                Record::Tally(Tally::Failure(what)) => _ = coverage.failures.insert(what),
+            }
+        }
+        if unfinished > 0 {
+            coverage.gaps.insert(UNFINISHED_PROCESS.to_owned());
+        }
+    }
+
+    /// Turns host addresses into source lines with `look_up`, and tells the user's files from the libraries'.
     pub fn resolve(&mut self, mut look_up: impl FnMut(&[CodeAddress]) -> Vec<Frame>) {
         let mut libraries = Libraries::default();
         for label in self.findings.iter_mut().flat_map(|finding| &mut finding.labels) {
@@ -69,15 +154,17 @@ impl Report {
             }
             label.trace = Trace::Source(frames);
         }
-        self.merge();
-        self.drop_consequences();
     }
 
-    pub fn suppress(&mut self, suppressions: &Suppressions) {
+    /// Takes out the findings that `suppressions` name, and makes one finding of each mistake among the rest. In that
+    /// order, a suppressed finding cannot take another with it.
+    pub fn select(&mut self, suppressions: &Suppressions) {
         self.unused_suppressions = suppressions.unused(&self.findings);
-        let before = self.findings.len();
-        self.findings.retain(|finding| !suppressions.cover(finding));
-        self.suppressed += before - self.findings.len();
+        let all = std::mem::take(&mut self.findings);
+        let (suppressed, kept) = all.into_iter().partition(|finding| suppressions.cover(finding));
+        self.suppressed += merged(suppressed).len();
+        self.findings = merged(kept);
+        self.drop_consequences();
     }
 
     /// A read that races may come before the write on one run and after it on the next. That it found no value is
@@ -95,27 +182,69 @@ impl Report {
         });
     }
 
-    fn merge(&mut self) {
-        let mut positions: HashMap<_, usize> = HashMap::new();
-        for finding in std::mem::take(&mut self.findings) {
-            match positions.entry(finding.identity()) {
-                Entry::Occupied(known) => self.findings[*known.get()].count += finding.count,
-                Entry::Vacant(new) => {
-                    new.insert(self.findings.len());
-                    self.findings.push(finding);
-                }
-            }
+    /// One word for the result. A check passes only if it is `clean`.
+    pub fn verdict(&self) -> &'static str {
+        if !self.findings.is_empty() {
+            "findings"
+        } else if self.coverage.failures.is_empty() {
+            "clean"
+        } else {
+            "inconclusive"
         }
     }
 }
 
+/// Joins the findings of one kind at the same lines, whatever their kernels and processes.
+fn merged(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut distinct: Vec<Finding> = Vec::new();
+    let mut positions: HashMap<_, usize> = HashMap::new();
+    for finding in findings {
+        match positions.entry(finding.identity()) {
+            Entry::Occupied(known) => {
+                let first = &mut distinct[*known.get()];
+                first.count += finding.count;
+                first.processes.extend(finding.processes);
+                // The findings of one process come together.
+                first.processes.dedup();
+            }
+            Entry::Vacant(new) => {
+                new.insert(distinct.len());
+                distinct.push(finding);
+            }
+        }
+    }
+    distinct
+}
+
 impl Coverage {
+    /// Makes it a failure that nothing was checked, or nothing that one of the `--kernel` patterns names.
+    pub fn demand_work(&mut self, patterns: &[String]) {
+        if self.processes == 0 {
+            // Any other failure explains it better.
+            if self.failures.is_empty() {
+                self.failures.insert("anything, because no process used CUDA through softwarp".to_owned());
+            }
+            return;
+        }
+        for pattern in patterns {
+            if !self.kernels.iter().any(|kernel| selects(std::slice::from_ref(pattern), kernel)) {
+                self.failures
+                    .insert(format!("`--kernel {pattern}`, which matches no kernel that ran and could be checked"));
+            }
+        }
+        if patterns.is_empty() && self.launches == 0 && self.skipped_launches > 0 {
+            self.failures.insert("any kernel: kernels ran, and none could be checked".to_owned());
+        }
+    }
+
     fn add(&mut self, other: Self) {
         self.processes += other.processes;
         self.launches += other.launches;
+        self.skipped_launches += other.skipped_launches;
         self.kernels.extend(other.kernels);
         self.copies += other.copies;
         self.allocations += other.allocations;
         self.gaps.extend(other.gaps);
+        self.failures.extend(other.failures);
     }
 }

@@ -28,6 +28,11 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
+/// The same for text of several lines, which keeps its line ends and tabs.
+pub fn printable_lines(text: &str) -> String {
+    text.replace(|character: char| character.is_control() && !matches!(character, '\n' | '\t'), "\u{fffd}")
+}
+
 /// "1 launch", "3 launches".
 pub fn counted(count: u64, noun: &str) -> String {
     match noun.strip_suffix('y') {

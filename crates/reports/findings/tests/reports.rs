@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::json;
 use softwarp_findings::{
-    CodeAddress, Collector, Colour, Finding, Frame, Kind, Kinds, Report, Role, Suppressions, Trace, render, to_json,
-    to_sarif,
+    CodeAddress, Collector, Colour, Finding, Frame, Kind, Kinds, Process, Report, Role, Suppressions, Trace, render,
+    to_json, to_sarif,
 };
 
 const SOURCE: &[u8] =
@@ -33,11 +33,17 @@ fn gathered(root: &Path) -> Report {
         for _ in 0..times {
             collector.add(overrun(&file));
         }
-        collector.save();
+        collector.close();
     }
     let mut report = Report::gather(root).unwrap();
     report.resolve(|addresses| vec![Frame::new(file.to_str().unwrap(), addresses[0].offset as u32)]);
+    report.select(&Suppressions::default());
+    report.findings[0].processes = vec![process(root)];
     report
+}
+
+fn process(folder: &Path) -> Process {
+    Process { pid: 7, command: vec!["./app".into(), "a b".into()], folder: folder.display().to_string() }
 }
 
 #[test]
@@ -55,6 +61,7 @@ error[out-of-bounds]: write to element 8 of an 8-element buffer allocated at fil
   | -------------------- 32 bytes are allocated here
   |
   = note: 3 times, first in kernel `fill`
+  = note: in process 7 (`./app 'a b'`)
   = help: test the index
 
 softwarp check: 1 finding in 2 launches of 1 kernel, 0 copies and 0 allocations, in 2 processes
@@ -107,8 +114,44 @@ fn suppressions_match_kinds_kernels_and_files() {
 #[test]
 fn a_suppression_that_matches_nothing_is_named() {
     let mut report = Report { findings: vec![overrun(Path::new("a.cu"))], ..Report::default() };
-    report.suppress(&"* kernel:fill\nleak file:a.cu  # old\n* file:a.cu".parse().unwrap());
+    report.select(&"* kernel:fill\nleak file:a.cu  # old\n* file:a.cu".parse().unwrap());
     let text = render(&report, Kinds::ALL, Path::new("/"), Colour::Off);
-    assert!(text.ends_with("softwarp\n  unused suppression, line 2: leak file:a.cu\n"), "{text}");
+    assert!(text.ends_with("(1 suppressed)\n  unused suppression, line 2: leak file:a.cu\n"), "{text}");
     assert_eq!(to_json(&report, Kinds::ALL)["unused_suppressions"], json!(["line 2: leak file:a.cu"]));
+}
+
+#[test]
+fn a_sarif_result_without_lines_is_at_its_program() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("app"), "").unwrap();
+    let finding = Finding { processes: vec![process(root.path())], ..Finding::new(Kind::Leak, "lost") };
+    let sarif = to_sarif(&Report { findings: vec![finding], ..Report::default() }, root.path());
+    assert_eq!(sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "app");
+}
+
+#[test]
+fn kernels_that_all_ran_unchecked_are_inconclusive() {
+    let collector = Collector::new(Kinds::ALL, None);
+    let verdict = || {
+        let mut report = collector.report();
+        report.coverage.demand_work(&[]);
+        report.verdict()
+    };
+    collector.skipped_launch();
+    assert_eq!(verdict(), "inconclusive");
+    collector.launched("fill");
+    assert_eq!(verdict(), "clean");
+}
+
+#[test]
+fn a_journal_that_is_cut_short_keeps_its_findings_and_cannot_pass() {
+    let root = tempfile::tempdir().unwrap();
+    let collector = Collector::new(Kinds::ALL, Some(root.path()));
+    collector.add(Finding::new(Kind::Leak, "first"));
+    collector.add(Finding::new(Kind::Leak, "second"));
+    let journal = fs::read_dir(root.path()).unwrap().next().unwrap().unwrap().path();
+    let bytes = fs::read(&journal).unwrap();
+    fs::write(&journal, &bytes[..bytes.len() - 10]).unwrap();
+    let report = Report::gather(root.path()).unwrap();
+    assert_eq!((report.findings.len(), report.coverage.failures.len()), (1, 1));
 }

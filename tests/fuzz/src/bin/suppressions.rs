@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let finding = Finding::new(Kind::Leak, "").label(Role::Fault, place, "").in_kernel("vendor::scan<int>");
     let covered = rules.cover(&finding);
     let mut report = Report { findings: vec![finding], ..Report::default() };
-    report.suppress(&rules);
+    report.select(&rules);
     assert_eq!(report.findings.is_empty(), covered);
     assert!(!render(&report, Kinds::all_but(&[]), Path::new("/"), Colour::Off).contains('\x1b'));
 });

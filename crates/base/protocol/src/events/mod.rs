@@ -9,6 +9,9 @@ mod work;
 pub use memory::{Allocation, AllocationId, MemoryKind, Region};
 pub use work::{CopyInfo, LaunchInfo, LibraryInfo, StreamId, WorkId, WorkInfo, WorkKind};
 
+/// How long work that the program never waited for may go on after its end, so that a tool sees it.
+pub const EXIT_GRACE: std::time::Duration = std::time::Duration::from_secs(10);
+
 /// Watches one process. Every method has an empty default.
 ///
 /// Unless a method says otherwise, it runs on the program's thread inside the API call that caused it, so it may

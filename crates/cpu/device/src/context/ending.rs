@@ -4,13 +4,12 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::Context;
+use softwarp_protocol::events::EXIT_GRACE;
+
 use crate::{Error, Platform, Result, capture, report};
 
 /// How long cancelled work is given to stop when the process ends.
 const STOP_TIME: Duration = Duration::from_secs(1);
-
-/// How long work that the program never waited for may go on after its end, so that a tool sees it.
-const TOOL_GRACE: Duration = Duration::from_secs(10);
 
 impl Context {
     /// Waits for all the work of the context.
@@ -50,6 +49,9 @@ impl Context {
             ends.iter().all(|point| point.wait_until(deadline))
         };
         if !wait(grace) {
+            if let Some(tool) = self.platform().tool() {
+                tool.work_cancelled();
+            }
             self.fail(Error::Deinitialized);
             wait(STOP_TIME);
         }
@@ -63,7 +65,7 @@ impl Platform {
     /// Stops all work, because the process is ending. Later calls fail with [`Error::Deinitialized`].
     pub fn end(&self) {
         self.refuse_calls();
-        let grace = if self.tool().is_some() { TOOL_GRACE } else { Duration::ZERO };
+        let grace = if self.tool().is_some() { EXIT_GRACE } else { Duration::ZERO };
         for context in self.contexts() {
             context.abandon(grace);
         }

@@ -127,6 +127,7 @@ impl Checker {
             shared: launch.shared,
         });
         self.host.findings.launched(&kernel.name);
+        self.host.findings.pending_launches(|_| 1);
         for dropped in &planner.dropped {
             self.host.findings.gap(format!("{} in `{}`, {}", dropped.0, kernel.name, dropped.1));
         }
@@ -211,7 +212,6 @@ impl Checker {
             let count = driver::download(tally.code.counts + 8 * u64::from(tally.slot), 1, device.own_stream()?)?[0];
             if count > tally.counted {
                 self.host.findings.add(tally.finding.clone().times(count - tally.counted));
-                self.host.findings.save();
                 tally.counted = count;
             }
         }
@@ -269,6 +269,7 @@ impl Tool for Checker {
         let subject = kernel.ptx.as_ref().map(|ptx| Subject { kernel, ptx, launch, arguments, work: &work });
         subject.map_err(Reason::clone).and_then(|subject| self.check(device, subject)).or_else(|reason| {
             launch.run()?;
+            self.host.findings.skipped_launch();
             self.unseen(Some(&format!("`{}`, because {reason}", kernel.name)));
             Ok(())
         })
@@ -278,6 +279,14 @@ impl Tool for Checker {
         self.read_logs();
         // A context that has failed keeps the counts that it had.
         _ = device.map(|device| self.update_counts(device));
+    }
+
+    fn idle(&mut self) {
+        self.host.findings.pending_launches(|_| 0);
+    }
+
+    fn work_cancelled(&mut self) {
+        self.host.findings.work_cancelled();
     }
 
     fn unseen(&mut self, what: Option<&str>) {

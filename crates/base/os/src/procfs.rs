@@ -1,0 +1,62 @@
+//! What `/proc` tells of processes. One may end at any moment, so none of these is an error.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+/// Places among the fields of `/proc/PID/stat` that follow the name.
+const STATE: usize = 0;
+const PARENT: usize = 1;
+const START_TIME: usize = 19;
+
+/// This process's parent, and so on upwards.
+pub fn ancestors() -> impl Iterator<Item = u32> {
+    std::iter::successors(parent(std::process::id()), |&pid| parent(pid))
+}
+
+/// This process's running descendants, parents first, without the `excluded` and theirs.
+pub fn descendants(excluded: &HashSet<u32>) -> Vec<u32> {
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        if let Some(parent) = parent(pid).filter(|_| !excluded.contains(&pid)) {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let mut found = children.remove(&std::process::id()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(pid) = found.get(next) {
+        found.extend(children.remove(pid).unwrap_or_default());
+        next += 1;
+    }
+    found.retain(|&pid| stat_field(pid, STATE).is_some_and(|state: char| state != 'Z'));
+    found
+}
+
+/// In clock ticks since the machine started.
+pub fn start_time(pid: u32) -> Option<u64> {
+    stat_field(pid, START_TIME)
+}
+
+pub fn command_line(pid: u32) -> Vec<OsString> {
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let words = bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0);
+    words.map(|word| OsStr::from_bytes(word).to_owned()).collect()
+}
+
+/// Whether the process has mapped a file with this name, in any folder.
+pub fn has_mapped(pid: u32, name: &str) -> bool {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    String::from_utf8_lossy(&maps).contains(&format!("/{name}"))
+}
+
+fn parent(pid: u32) -> Option<u32> {
+    stat_field(pid, PARENT).filter(|&parent| parent != 0)
+}
+
+fn stat_field<T: std::str::FromStr>(pid: u32, place: usize) -> Option<T> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name is in parentheses, and may itself hold any character.
+    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(place)?.parse().ok()
+}
