@@ -1,12 +1,14 @@
 //! The state of one resident block, apart from its registers.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use softwarp_ir::Loc;
+use softwarp_ir::{Kernel, Loc};
 
-use crate::sync::{Barriers, ClusterBarrier, Warps};
-use crate::texture::TextureCache;
-use crate::transfer::Transfers;
+use crate::memory::Extents;
+use crate::state::barriers::{Barriers, ClusterBarrier};
+use crate::state::copies::Transfers;
+use crate::state::warps::Warps;
+use crate::texture::Texture;
 use crate::{BlockMemory, BlockObserver, Fault, FaultKind, LaneMask, Lanes, Launch, Position};
 
 /// A block's index in one word, which the limits of a grid allow.
@@ -33,6 +35,9 @@ impl From<PackedIndex> for [u32; 3] {
 /// One resident block. It goes on to the next block, and to the next launch, without allocating.
 #[derive(Default)]
 pub struct BlockState {
+    launch: Option<Arc<Launch>>,
+    /// The kernel and stack size for which the size of local memory was last worked out, which walks the kernel.
+    sized_for: (Weak<Kernel>, u32),
     index: PackedIndex,
     pub(crate) memory: BlockMemory,
     pub(crate) observer: Option<Box<dyn BlockObserver>>,
@@ -43,7 +48,8 @@ pub struct BlockState {
     pub(crate) barriers: Barriers,
     pub(crate) cluster_barrier: ClusterBarrier,
     pub(crate) transfers: Transfers,
-    pub(crate) textures: TextureCache,
+    /// The objects that the block has used in this launch, so that workers do not contend for the runtime's table.
+    pub(crate) textures: Vec<(u64, Arc<Texture>)>,
     activity: u64,
 }
 
@@ -56,7 +62,14 @@ impl BlockState {
 
     /// Prepares for the blocks of another launch.
     pub fn bind(&mut self, launch: &Arc<Launch>) {
-        self.memory.bind(launch);
+        let mut local_size = self.memory.local_size();
+        if (self.sized_for.0.as_ptr(), self.sized_for.1) != (Arc::as_ptr(&launch.kernel), launch.stack_size) {
+            self.sized_for = (Arc::downgrade(&launch.kernel), launch.stack_size);
+            local_size = launch.local_size();
+        }
+        let extents = Extents { shared_len: launch.shared_len(), warps: launch.warps_per_block(), local_size };
+        self.memory.bind(launch.memory, &launch.params, extents);
+        self.launch = Some(Arc::clone(launch));
         self.textures.clear();
         self.observer = launch.observer.as_ref().map(|observer| observer.block_observer());
         self.counters.resize(launch.kernel.counters as usize, 0);
@@ -67,6 +80,7 @@ impl BlockState {
     /// Lets go of the launch and its observer. Only [`bind`](Self::bind) may follow.
     pub fn unbind(&mut self) {
         self.observer = None;
+        self.launch = None;
         self.memory.unbind();
     }
 
@@ -110,7 +124,7 @@ impl BlockState {
 
     #[inline]
     pub fn launch(&self) -> &Launch {
-        self.memory.launch()
+        self.launch.as_deref().expect("the block is bound to a launch")
     }
 
     /// `blockIdx`

@@ -5,6 +5,7 @@
 //! [`BlockState::execute`] gives every instruction with an effect its meaning, once for both engines.
 
 mod block;
+mod call;
 mod engine;
 mod execute;
 mod fault;
@@ -15,6 +16,7 @@ mod matrix;
 mod memory;
 mod observer;
 mod scalar;
+mod state;
 mod sync;
 mod system;
 pub mod texture;
@@ -22,8 +24,8 @@ mod transfer;
 pub mod trap;
 
 pub use block::{BlockState, PackedIndex};
+pub use call::{Call, Step};
 pub use engine::{Executable, Progress, Threads};
-pub use execute::{Call, Step};
 pub use fault::{Deadlock, Fault, FaultKind, Position, Wait};
 pub use lanes::{ALL_LANES, LaneMask, Lanes, each_lane, lanes_where};
 pub use launch::{Launch, Occupancy, Services};

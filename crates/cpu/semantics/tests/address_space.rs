@@ -50,7 +50,8 @@ fn device_load(address: u64) -> Result<u64, trap::FaultAddress> {
 
 #[test]
 fn only_mapped_ranges_translate() {
-    let (memory, start) = (memory(), memory().usable().end - 8 * MIB);
+    let memory = memory();
+    let start = memory.usable().end - 8 * MIB;
     memory.map_device(start, MIB).unwrap();
     assert!(memory.translate(start, MIB).is_some());
     for (address, len) in [(start - 1, 2), (start + MIB - 1, 2), (start, u64::MAX), (0, 1), (u64::MAX, 2)] {
@@ -63,7 +64,8 @@ fn only_mapped_ranges_translate() {
 
 #[test]
 fn aliases_and_the_hosts_view_share_their_pages() {
-    let (memory, start) = (memory(), memory().usable().end - 4 * MIB);
+    let memory = memory();
+    let start = memory.usable().end - 4 * MIB;
     let backing = AddressSpace::create_backing(MIB).unwrap();
     memory.map_alias(start, MIB, backing.as_fd(), 0, true).unwrap();
     memory.map_alias(start + MIB, MIB, backing.as_fd(), 0, false).unwrap();
@@ -120,7 +122,8 @@ fn a_later_handler_that_chains_gets_the_programs_faults_once() {
         // SAFETY: all zeros is a valid action, and the handler has the signature that the flag asks for.
         unsafe {
             let (mut action, mut found): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
-            (action.sa_sigaction, action.sa_flags) = (handler as Handler as usize, libc::SA_SIGINFO);
+            action.sa_sigaction = handler as Handler as usize;
+            action.sa_flags = libc::SA_SIGINFO;
             libc::sigaction(libc::SIGSEGV, &action, &mut found);
             FOUND.store(found.sa_sigaction, Ordering::Relaxed);
         }

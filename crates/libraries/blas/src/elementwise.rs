@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::Matrix;
 use crate::parallel::{self, piece, pieces};
+use crate::sharing::{Shared, can_share};
 
 /// The elements of a column that are converted at once.
 const RUN: usize = 512;
@@ -12,13 +13,13 @@ const RUN: usize = 512;
 /// The elements in one thread's task.
 const TASK: usize = 32 * RUN;
 
-/// Calls `visit` on all cores for runs of the columns of a matrix.
-fn for_each_run((rows, columns): (usize, usize), visit: &(dyn Fn(Range<usize>, Range<usize>) + Sync)) {
+/// Calls `visit` for runs of the columns of a matrix, on as many cores as `cost` is worth.
+fn for_each_run((rows, columns): (usize, usize), cost: usize, visit: &(dyn Fn(Range<usize>, Range<usize>) + Sync)) {
     // A task of many columns is short, so that reading a transposed source stays in the cache.
     let height = if columns == 1 { TASK } else { RUN }.min(rows).max(1);
     let width = TASK / height;
     let down = rows.div_ceil(height);
-    parallel::for_each(down * columns.div_ceil(width), rows * columns, &|task| {
+    parallel::for_each(down * columns.div_ceil(width), cost, &|task| {
         let rows = piece(task % down, height, rows);
         for column in piece(task / down, width, columns) {
             for run in pieces(RUN, rows.len()) {
@@ -38,7 +39,15 @@ pub fn map<const M: usize, const N: usize>(
     let orient = !targets[0].layout().is_by_columns();
     let targets = targets.map(|matrix| matrix.transposed_if(orient));
     let sources = sources.map(|matrix| matrix.transposed_if(orient));
-    for_each_run(targets[0].shape(), &|rows, column| {
+    let (rows, columns) = targets[0].shape();
+    // A source that is also a target is read only by the task that then writes it.
+    let is_safe =
+        |&source: &Matrix| targets.iter().any(|target| target.is_same_view(source)) || can_share(&targets, &[source]);
+    let cost = if can_share(&targets, &[]) && sources.iter().all(is_safe) { rows * columns } else { 0 };
+    // SAFETY: each position belongs to one task, and work without a cost stays on this thread.
+    let views = unsafe { Shared::new((targets, sources)) };
+    for_each_run((rows, columns), cost, &|rows, column| {
+        let (targets, sources) = views.get();
         let mut inputs = [[0.0; RUN]; N];
         let mut outputs = [[0.0; RUN]; M];
         let length = rows.len().min(RUN);
@@ -88,7 +97,10 @@ pub fn scale_rows(target: Matrix, x: Matrix, a: Matrix) {
 fn sum<const N: usize>(vectors: [Matrix; N], term: impl Fn([f64; N]) -> f64 + Sync) -> f64 {
     const LANES: usize = 8;
     let length = vectors[0].rows();
+    // SAFETY: they are only read.
+    let vectors = unsafe { Shared::new(vectors) };
     let sum_of_task = |task| {
+        let vectors = vectors.get();
         let rows = piece(task, TASK, length);
         let mut sums = [0.0; LANES];
         let mut inputs = [[0.0; RUN]; N];

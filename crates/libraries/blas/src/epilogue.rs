@@ -1,5 +1,6 @@
 //! What follows a product in a neural network: a bias, an activation or its derivative, and sums for gradients.
 
+use crate::sharing::{Shared, can_share};
 use crate::{Matrix, Type, elementwise, parallel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,19 +42,28 @@ impl Epilogue<'_> {
     /// Changes a product in place.
     pub fn apply(&self, product: Matrix) {
         let bias = self.bias.map(Matrix::to_vec).unwrap_or_default();
-        parallel::for_each(product.columns(), product.rows() * product.columns() * COST, &|column| {
+        let kept = self.kept.as_slice();
+        let is_shared = can_share(&[&[product], kept].concat(), &[]);
+        let cost = if is_shared { product.rows() * product.columns() * COST } else { 0 };
+        // SAFETY: each column belongs to one task, and work without a cost stays on this thread.
+        let views = unsafe { Shared::new((product, self.kept)) };
+        let activation = self.activation;
+        parallel::for_each(product.columns(), cost, &|column| {
+            let (product, kept) = views.get();
             let mut values = product.column(column).to_vec();
             for (value, bias) in values.iter_mut().zip(&bias) {
                 *value += bias;
             }
-            self.activate(&mut values, self.kept.map(|kept| kept.column(column)));
+            activation.apply(&mut values, kept.map(|kept| kept.column(column)));
             product.column(column).assign(&values);
         });
     }
+}
 
-    fn activate(&self, values: &mut [f64], kept: Option<Matrix>) {
+impl Activation {
+    fn apply(self, values: &mut [f64], kept: Option<Matrix>) {
         let recalled = || kept.map(Matrix::to_vec).unwrap_or_default();
-        match self.activation {
+        match self {
             Activation::Identity => {}
             Activation::Relu => {
                 let mask = |eight: &[f64]| eight.iter().rfold(0.0, |bits, &x| 2.0 * bits + f64::from(x > 0.0));
@@ -75,7 +85,9 @@ impl Epilogue<'_> {
                 }
             }
             Activation::GeluGradient => {
-                values.iter_mut().zip(recalled()).for_each(|(value, x)| *value *= gelu_slope(x))
+                for (value, x) in values.iter_mut().zip(recalled()) {
+                    *value *= gelu_slope(x);
+                }
             }
         }
     }

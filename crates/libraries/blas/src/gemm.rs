@@ -2,6 +2,7 @@
 
 use crate::element::Real;
 use crate::parallel::{self, piece, pieces};
+use crate::sharing::{Shared, can_share};
 use crate::{Buffer, Matrix, Type, elementwise, gemv};
 
 /// The side of the blocks in which operands of other types are converted.
@@ -32,12 +33,18 @@ pub fn gemm(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
 
 fn by_tiles<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     let (rows, columns) = c.shape();
-    let is_native = [a, b, c].iter().all(|matrix| matrix.ty() == R::TYPE);
+    // The kernels must not write what they read, so a result that overlaps an operand goes through a buffer.
+    let is_separate = can_share(&[c], &[a, b]);
+    let is_native = is_separate && [a, b, c].iter().all(|matrix| matrix.ty() == R::TYPE);
     let cost = (rows.max(KERNEL) * columns.max(KERNEL) / OPERATIONS_PER_ELEMENT).saturating_mul(a.columns());
+    let cost = if is_separate { cost } else { 0 };
     let (height, width) =
         tile_shape(c.shape(), if is_native { usize::MAX } else { BLOCK }, parallel::threads_for(cost));
     let down = rows.div_ceil(height);
+    // SAFETY: each tile of `c` belongs to one task, and work without a cost stays on this thread.
+    let views = unsafe { Shared::new([a, b, c]) };
     parallel::for_each(down * columns.div_ceil(width), cost, &|tile| {
+        let [a, b, c] = views.get();
         let rows = piece(tile % down, height, rows);
         let columns = piece(tile / down, width, columns);
         let a = a.some_rows(rows.clone());

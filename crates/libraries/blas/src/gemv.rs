@@ -1,11 +1,12 @@
 //! The product of a matrix and a vector, which reads the matrix once, in the order in which it is stored.
 //!
-//! The work is cut by shape alone, so the result does not depend on the number of cores.
+//! The work is divided by shape alone, so the result does not depend on the number of cores.
 
 use std::{array, slice};
 
 use crate::element::{Bf16, F16, Real};
 use crate::parallel::{self, piece};
+use crate::sharing::Shared;
 use crate::vector::{Portable, Streamed, Vector};
 use crate::{Matrix, Type};
 
@@ -68,11 +69,13 @@ fn product<E: Streamed<Sum = R>, R: Real>(a: Matrix, x: &[R]) -> Vec<R> {
         false => (STRIP.0, (TASK / rows).max(STRIP.1)),
     };
     let down = rows.div_ceil(height);
+    // SAFETY: it is only read.
+    let a = unsafe { Shared::new(a) };
     let partial_sums = parallel::map(down * columns.div_ceil(width), rows * columns, &|task| {
         let rows = piece(task % down, height, rows);
         let columns = piece(task / down, width, columns);
         let mut sums = vec![R::default(); rows.len()];
-        widest::<E>(by_rows, a.part(rows, columns.clone()), &x[columns], &mut sums);
+        widest::<E>(by_rows, a.get().part(rows, columns.clone()), &x[columns], &mut sums);
         sums
     });
     let mut sums = vec![R::default(); rows];
@@ -189,7 +192,8 @@ unsafe fn dots<E: Streamed, V: Vector<E, E::Sum>, const N: usize>(rows: [&[E]; N
             for lane in 0..count {
                 lanes[lane] = lanes[lane] + lanes[lane + distance];
             }
-            (count, distance) = (count / 2, count / 2);
+            count /= 2;
+            distance = count;
         }
         *dot = lanes[0];
         for (a, &x) in row[whole..].iter().zip(&x[whole..]) {

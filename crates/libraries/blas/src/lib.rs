@@ -6,6 +6,7 @@
 //!
 //! Shapes that do not agree are the caller's bug, and panic.
 
+mod buffer;
 mod element;
 pub mod elementwise;
 pub mod epilogue;
@@ -15,6 +16,7 @@ pub mod lu;
 mod matrix;
 pub mod parallel;
 pub mod rotation;
+mod sharing;
 pub mod structured;
 pub mod triangular;
 mod vector;
@@ -22,6 +24,7 @@ mod vector;
 #[cfg(test)]
 mod tests;
 
+pub use buffer::Buffer;
 pub use element::Type;
 pub use gemm::gemm;
-pub use matrix::{Buffer, Layout, Matrix};
+pub use matrix::{Layout, Matrix};

@@ -48,13 +48,17 @@ pub fn solve(factors: Matrix, pivots: &[usize], is_transposed: bool, b: Matrix) 
     let lower = Triangle { matrix: factors, fill: Fill::Lower, rest: Rest::UnitDiagonal };
     let upper = Triangle { matrix: factors, fill: Fill::Upper, rest: Rest::Zero };
     let row = |index| b.some_rows(index..index + 1);
-    let exchange = |(index, &pivot): (usize, &usize)| elementwise::swap(row(index), row(pivot));
+    let exchange = |index: usize| elementwise::swap(row(index), row(pivots[index]));
     if is_transposed {
         upper.transposed_if(true).solve(1.0, b);
         lower.transposed_if(true).solve(1.0, b);
-        pivots.iter().enumerate().rev().for_each(exchange);
+        for index in (0..pivots.len()).rev() {
+            exchange(index);
+        }
     } else {
-        pivots.iter().enumerate().for_each(exchange);
+        for index in 0..pivots.len() {
+            exchange(index);
+        }
         lower.solve(1.0, b);
         upper.solve(1.0, b);
     }

@@ -1,4 +1,4 @@
-//! Views of matrices, and memory for temporary ones.
+//! Views of matrices.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -51,7 +51,8 @@ impl Layout {
     }
 }
 
-/// A view through which elements are read and written. Views may overlap, as a program's operands may.
+/// A view through which elements are read and written. Views may overlap, as a program's operands may. So, like a
+/// `&Cell`, a view stays on its thread: only `sharing` lends it to others.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
     first: *mut u8,
@@ -59,16 +60,11 @@ pub struct Matrix<'a> {
     memory: PhantomData<&'a [Cell<u8>]>,
 }
 
-// SAFETY: the routines here give each thread its own elements to write. Elements are plain numbers that never steer
-// an access unchecked, so operands that a program lets overlap give wrong numbers and nothing worse, as on a GPU.
-unsafe impl Send for Matrix<'_> {}
-// SAFETY: as above.
-unsafe impl Sync for Matrix<'_> {}
-
 impl<'a> Matrix<'a> {
     /// # Safety
     /// For `'a`, the layout's [`span`](Layout::span) from `lowest` must be memory that is aligned to an element, and
-    /// readable; and writable if the view is written.
+    /// readable; and writable if the view is written. Nothing on another thread may write its elements meanwhile,
+    /// or read those that are written.
     pub unsafe fn new(lowest: *mut u8, layout: Layout) -> Self {
         let backwards = |count: usize, step: isize| count.saturating_sub(1) * step.min(0).unsigned_abs();
         let first = backwards(layout.rows, layout.row_step) + backwards(layout.columns, layout.column_step);
@@ -93,6 +89,11 @@ impl<'a> Matrix<'a> {
 
     pub fn shape(self) -> (usize, usize) {
         (self.rows(), self.columns())
+    }
+
+    /// Whether both have the same element at every position.
+    pub(crate) fn is_same_view(self, other: Self) -> bool {
+        self.first == other.first && self.layout == other.layout
     }
 
     pub fn transposed(self) -> Self {
@@ -182,42 +183,16 @@ impl<'a> Matrix<'a> {
     #[inline(always)]
     fn for_each_offset<T>(self, items: impl Iterator<Item = T>, visit: impl Fn(isize, T)) {
         match self.layout.row_step {
-            1 => items.enumerate().for_each(|(index, item)| visit(index as isize, item)),
-            step => items.enumerate().for_each(|(index, item)| visit(index as isize * step, item)),
+            1 => {
+                for (index, item) in items.enumerate() {
+                    visit(index as isize, item);
+                }
+            }
+            step => {
+                for (index, item) in items.enumerate() {
+                    visit(index as isize * step, item);
+                }
+            }
         }
-    }
-}
-
-/// A matrix that owns its memory, and starts as zeros.
-pub struct Buffer {
-    words: Vec<Cell<u64>>,
-    layout: Layout,
-}
-
-impl Buffer {
-    pub fn new(ty: Type, rows: usize, columns: usize) -> Self {
-        let layout = Layout::by_columns(ty, rows, columns, rows as isize);
-        let bytes = layout.span().expect("a temporary matrix is no larger than the operands");
-        Self { words: vec![Cell::new(0); bytes.div_ceil(size_of::<u64>())], layout }
-    }
-
-    /// Of the shape of `matrix`, and in the same order.
-    pub fn like(matrix: Matrix, ty: Type) -> Self {
-        if matrix.layout().is_by_columns() {
-            return Self::new(ty, matrix.rows(), matrix.columns());
-        }
-        let transposed = Self::new(ty, matrix.columns(), matrix.rows());
-        Self { layout: transposed.layout.transposed(), ..transposed }
-    }
-
-    pub fn copy_of(matrix: Matrix, ty: Type) -> Self {
-        let buffer = Self::like(matrix, ty);
-        crate::elementwise::copy(buffer.view(), matrix);
-        buffer
-    }
-
-    pub fn view(&self) -> Matrix<'_> {
-        // SAFETY: the words cover the layout, are aligned for any element, and are cells.
-        unsafe { Matrix::new(self.words.as_ptr().cast_mut().cast(), self.layout) }
     }
 }

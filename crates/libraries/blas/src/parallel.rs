@@ -33,14 +33,19 @@ pub fn threads_for(cost: usize) -> usize {
 pub fn for_each(count: usize, cost: usize, task: &(dyn Fn(usize) + Sync)) {
     let threads = threads_for(cost).min(count);
     let Some(helpers) = (threads > 1).then(|| HELPERS.as_ref()).flatten() else {
-        return (0..count).for_each(task);
+        for index in 0..count {
+            task(index);
+        }
+        return;
     };
     let next = AtomicUsize::new(0);
     let work = || {
         IS_SHARING.set(true);
-        std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|&index| index < count)
-            .for_each(task);
+        while let index = next.fetch_add(1, Ordering::Relaxed)
+            && index < count
+        {
+            task(index);
+        }
         IS_SHARING.set(false);
     };
     helpers.in_place_scope(|scope| {

@@ -88,12 +88,13 @@ impl<'a> Structured<'a> {
 
     /// Each row of a column that is stored, with its value.
     fn entries(&self, column: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
-        let ((rows, data), is_unit) = (self.stored(column), self.structure.rest == Rest::UnitDiagonal);
+        let (rows, data) = self.stored(column);
+        let is_unit = self.structure.rest == Rest::UnitDiagonal;
         rows.zip(data.to_vec()).map(move |(row, value)| (row, if is_unit && row == column { 1.0 } else { value }))
     }
 
     /// Calls `visit` with the row, column and value of each element that may not be zero.
-    fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
+    fn for_each_element(&self, mut visit: impl FnMut(usize, usize, f64)) {
         for column in 0..self.structure.columns {
             for (row, value) in self.entries(column) {
                 visit(row, column, value);
@@ -106,17 +107,19 @@ impl<'a> Structured<'a> {
 
     pub fn to_dense(&self) -> Buffer {
         let dense = Buffer::new(self.data.ty(), self.structure.rows, self.structure.columns);
-        self.for_each(|row, column, value| dense.view().set(row, column, value));
+        self.for_each_element(|row, column, value| dense.view().set(row, column, value));
         dense
     }
 
     /// `y = alpha op(self) x + beta y`, where `y` may be `x`.
     pub fn multiply(&self, is_transposed: bool, alpha: f64, x: Matrix, beta: f64, y: Matrix) {
         let mut sums = if beta == 0.0 { vec![0.0; y.rows()] } else { y.to_vec() };
-        sums.iter_mut().for_each(|sum| *sum *= beta);
+        for sum in &mut sums {
+            *sum *= beta;
+        }
         if alpha != 0.0 {
             let x = x.to_vec();
-            self.for_each(|row, column, value| {
+            self.for_each_element(|row, column, value| {
                 let (to, from) = if is_transposed { (column, row) } else { (row, column) };
                 sums[to] += alpha * value * x[from];
             });
@@ -126,7 +129,8 @@ impl<'a> Structured<'a> {
 
     /// Replaces `x` by the solution of `op(self) solution = x`. The matrix is triangular.
     pub fn solve(&self, is_transposed: bool, x: Matrix) {
-        let (mut values, order) = (x.to_vec(), self.structure.rows);
+        let mut values = x.to_vec();
+        let order = self.structure.rows;
         let is_forward = (self.structure.diagonals.1 == 0) != is_transposed;
         for column in (0..order).map(|step| if is_forward { step } else { order - 1 - step }) {
             let (diagonal, others): (Vec<_>, Vec<_>) = self.entries(column).partition(|&(row, _)| row == column);
@@ -135,7 +139,9 @@ impl<'a> Structured<'a> {
             }
             values[column] /= diagonal[0].1;
             if !is_transposed {
-                others.iter().for_each(|&(row, value)| values[row] -= value * values[column]);
+                for (row, value) in others {
+                    values[row] -= value * values[column];
+                }
             }
         }
         x.assign(&values);
@@ -146,13 +152,17 @@ impl<'a> Structured<'a> {
         for column in 0..self.structure.columns {
             let (rows, data) = self.stored(column);
             let mut values = if beta == 0.0 { vec![0.0; rows.len()] } else { data.to_vec() };
-            values.iter_mut().zip(rows).for_each(|(value, row)| *value = beta * *value + term(row, column));
+            for (value, row) in values.iter_mut().zip(rows) {
+                *value = beta * *value + term(row, column);
+            }
             data.assign(&values);
         }
     }
 
     /// Copies from a matrix that stores the same elements in another way.
     pub fn copy_from(&self, source: &Structured) {
-        (0..self.structure.columns).for_each(|column| self.stored(column).1.assign(&source.stored(column).1.to_vec()));
+        for column in 0..self.structure.columns {
+            self.stored(column).1.assign(&source.stored(column).1.to_vec());
+        }
     }
 }

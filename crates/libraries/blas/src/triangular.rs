@@ -1,5 +1,6 @@
 //! The routines of level 3 on triangular and symmetric matrices, which leave most of their work to [`gemm`].
 
+use crate::sharing::{Shared, can_share};
 use crate::structured::{Fill, Rest, Storage, Structure};
 use crate::{Buffer, Matrix, elementwise, gemm, parallel};
 
@@ -70,11 +71,16 @@ impl Triangle<'_> {
         let order = self.matrix.rows();
         let dense = self.structure().over(self.matrix).to_dense();
         let columns: Vec<_> = (0..order).map(|column| dense.view().column(column).to_vec()).collect();
-        parallel::for_each(b.columns(), order * order * b.columns(), &|index| {
+        let cost = if can_share(&[b], &[]) { order * order * b.columns() } else { 0 };
+        // SAFETY: each column belongs to one task, and work without a cost stays on this thread.
+        let shared = unsafe { Shared::new(b) };
+        let fill = self.fill;
+        parallel::for_each(b.columns(), cost, &|index| {
+            let b = shared.get();
             let x = &mut [0.0; SMALL][..order];
             b.column(index).read(x);
             for step in 0..order {
-                let (pivot, rest) = match self.fill {
+                let (pivot, rest) = match fill {
                     Fill::Lower => (step, step + 1..order),
                     Fill::Upper => (order - 1 - step, 0..order - 1 - step),
                 };

@@ -42,8 +42,11 @@ impl Jump {
 fn skip(mut state: Shift, mut steps: u64) -> Shift {
     let mut jump = Jump::one();
     while steps > 0 {
-        state = if steps % 2 == 1 { jump.apply(state) } else { state };
-        (jump, steps) = (jump.then(&jump), steps / 2);
+        if steps % 2 == 1 {
+            state = jump.apply(state);
+        }
+        jump = jump.then(&jump);
+        steps /= 2;
     }
     state
 }
@@ -76,7 +79,8 @@ impl Xorwow {
         let (shift, counter) = &mut self.states[self.turn];
         self.turn = (self.turn + 1) % SUBSEQUENCES;
         array::from_fn(|_| {
-            (*shift, *counter) = (step(*shift), counter.wrapping_add(WEYL_STEP));
+            *shift = step(*shift);
+            *counter = counter.wrapping_add(WEYL_STEP);
             shift[4].wrapping_add(*counter)
         })
     }

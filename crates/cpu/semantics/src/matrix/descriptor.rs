@@ -1,7 +1,7 @@
 //! The descriptors through which a warpgroup's product finds its operands in shared memory.
 
 use super::fragment::TILE_ROW;
-use crate::transfer::swizzle;
+use crate::state::copies::swizzle;
 
 /// An operand is cut into panels that are `span` bytes wide, and those into groups of eight rows.
 pub(super) struct Descriptor {

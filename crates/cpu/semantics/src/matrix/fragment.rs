@@ -3,14 +3,15 @@
 use softwarp_ir::intrinsic::matrix::{Fragment, Role};
 
 use crate::Lanes;
+use crate::memory::Bytes;
 
 /// The bytes in a row of a tile of 32-bit registers.
 pub(super) const TILE_ROW: usize = 16;
 
 /// Gives the four lanes of a quad their words of a row.
 #[inline]
-pub(super) fn load_row(tile: &mut Lanes, row: usize, bytes: &[u8]) {
-    for (lane, word) in tile[4 * row..][..4].iter_mut().zip(bytes[..TILE_ROW].as_chunks().0) {
+pub(super) fn load_row(tile: &mut Lanes, row: usize, bytes: Bytes) {
+    for (lane, word) in tile[4 * row..][..4].iter_mut().zip(bytes.array::<TILE_ROW>(0).as_chunks().0) {
         *lane = u32::from_le_bytes(*word).into();
     }
 }
@@ -72,7 +73,7 @@ impl Matrix {
         (self.rows - 1) * self.stride + self.row_length
     }
 
-    pub fn load(&self, memory: &[u8], registers: &mut [Lanes]) {
+    pub fn load(&self, memory: Bytes, registers: &mut [Lanes]) {
         for (index, register) in registers.iter_mut().enumerate() {
             let placement = self.placement(index);
             match (self.piece_bytes(), placement.between_lanes) {
@@ -138,22 +139,22 @@ impl Placement {
     }
 
     /// The common cases of [`Self::load`]: whole registers, `STEP` bytes apart in a quad.
-    fn load_rows<const BYTES: usize, const STEP: usize>(&self, memory: &[u8], register: &mut Lanes) {
+    fn load_rows<const BYTES: usize, const STEP: usize>(&self, memory: Bytes, register: &mut Lanes) {
         for (index, quad) in register.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-            let row = &memory[self.start + index * self.between_quads..][..3 * STEP + BYTES];
+            let row = memory.part(self.start + index * self.between_quads, 3 * STEP + BYTES);
             for (member, value) in quad.iter_mut().enumerate() {
                 let mut bytes = [0; 8];
-                bytes[..BYTES].copy_from_slice(&row[member * STEP..][..BYTES]);
+                row.read(member * STEP, &mut bytes[..BYTES]);
                 *value = u64::from_le_bytes(bytes);
             }
         }
     }
 
-    fn load<const BYTES: usize>(&self, memory: &[u8], register: &mut Lanes) {
+    fn load<const BYTES: usize>(&self, memory: Bytes, register: &mut Lanes) {
         for (lane, value) in register.iter_mut().enumerate() {
             let mut bytes = [0; 8];
             for piece in 0..4usize.div_ceil(BYTES) {
-                bytes[piece * BYTES..][..BYTES].copy_from_slice(&memory[self.offset(lane, piece)..][..BYTES]);
+                memory.read(self.offset(lane, piece), &mut bytes[piece * BYTES..][..BYTES]);
             }
             *value = u64::from_le_bytes(bytes);
         }

@@ -92,7 +92,8 @@ impl BlockState {
                 self.note_activity();
             }
             if let [low, high] = results {
-                (low[lane], high[lane]) = (old as u64, (old >> 64) as u64);
+                low[lane] = old as u64;
+                high[lane] = (old >> 64) as u64;
             }
         }
         Ok(())

@@ -4,10 +4,13 @@ mod access;
 mod address_space;
 mod atomic;
 mod buffer;
+mod bytes;
 mod page_table;
 mod transfer;
 mod view;
 
 pub use address_space::{AddressSpace, ReserveError};
+pub(crate) use bytes::Bytes;
 pub use transfer::Place;
+pub(crate) use view::Extents;
 pub use view::{BlockMemory, WINDOW_SLACK, resolve};

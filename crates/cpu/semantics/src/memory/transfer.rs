@@ -2,6 +2,7 @@
 
 use softwarp_ir::Space;
 
+use super::bytes::Bytes;
 use super::view::{Located, resolve};
 use crate::{BlockState, Call, Fault, FaultKind, Transfer};
 
@@ -25,14 +26,14 @@ impl BlockState {
 
     /// Like [`Self::read`] without the copy, for memory that is not local.
     #[inline(always)]
-    pub(crate) fn borrow(&mut self, call: &Call, place: Place, align: u64, len: usize) -> Result<&[u8], Fault> {
+    pub(crate) fn borrow(&mut self, call: &Call, place: Place, align: u64, len: usize) -> Result<Bytes<'_>, Fault> {
         self.report(call, place, len as u64, false, false);
         self.check_range(call, place, align, len)
     }
 
     /// Like [`Self::borrow`], but tells nobody.
     #[inline(always)]
-    pub(crate) fn check_range(&self, call: &Call, place: Place, align: u64, len: usize) -> Result<&[u8], Fault> {
+    pub(crate) fn check_range(&self, call: &Call, place: Place, align: u64, len: usize) -> Result<Bytes<'_>, Fault> {
         self.check_alignment(call, place, align)?;
         self.memory.bytes(place.space, place.address, len).map_err(|kind| self.place_fault(kind, call, place))
     }

@@ -1,12 +1,14 @@
 //! What the addresses of each space mean to one block.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
+use softwarp_ir::Space;
 use softwarp_ir::layout::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WARP_SIZE, WINDOW_SIZE};
-use softwarp_ir::{Kernel, Space};
 
+use super::address_space::AddressSpace;
 use super::buffer::Buffer;
-use crate::{FaultKind, Launch};
+use super::bytes::Bytes;
+use crate::FaultKind;
 
 /// The bytes after a window, which let generated code read and write back whole vectors that start inside it.
 pub const WINDOW_SLACK: usize = 256;
@@ -30,18 +32,25 @@ pub fn resolve(space: Space, address: u64) -> (Space, u64) {
     }
 }
 
+/// How much memory of its own a block has.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extents {
+    pub shared_len: u32,
+    pub warps: u32,
+    /// Bytes for each thread.
+    pub local_size: u32,
+}
+
 /// All the memory that one block can reach.
 #[derive(Default)]
 pub struct BlockMemory {
-    launch: Option<Arc<Launch>>,
+    global: Option<&'static AddressSpace>,
+    params: Vec<u8>,
+    extents: Extents,
     shared: Arc<Buffer>,
-    shared_len: u32,
     /// The shared windows of the cluster, by rank; empty if the block is alone.
     cluster: Vec<Arc<Buffer>>,
     local: Buffer,
-    local_size: u32,
-    /// The kernel and stack size that `local_size` was worked out for.
-    sized_for: (Weak<Kernel>, u32),
 }
 
 /// Bytes that have been found to exist.
@@ -56,26 +65,22 @@ pub(super) enum Located {
 }
 
 impl BlockMemory {
-    pub(crate) fn bind(&mut self, launch: &Arc<Launch>) {
-        self.shared_len = launch.shared_len();
-        if self.shared.len() < self.shared_len as usize + WINDOW_SLACK {
-            self.shared = Arc::new(Buffer::new(self.shared_len as usize + WINDOW_SLACK));
+    pub(crate) fn bind(&mut self, global: &'static AddressSpace, params: &[u8], extents: Extents) {
+        self.global = Some(global);
+        params.clone_into(&mut self.params);
+        self.extents = extents;
+        if self.shared.len() < self.extents.shared_len as usize + WINDOW_SLACK {
+            self.shared = Arc::new(Buffer::new(self.extents.shared_len as usize + WINDOW_SLACK));
         }
-        if (self.sized_for.0.as_ptr(), self.sized_for.1) != (Arc::as_ptr(&launch.kernel), launch.stack_size) {
-            self.sized_for = (Arc::downgrade(&launch.kernel), launch.stack_size);
-            self.local_size = launch.local_size();
-        }
-        let threads = launch.warps_per_block().next_multiple_of(4) as usize * WARP_SIZE;
-        let local_len = threads * self.local_size as usize + WINDOW_SLACK;
+        let threads = extents.warps.next_multiple_of(4) as usize * WARP_SIZE;
+        let local_len = threads * self.extents.local_size as usize + WINDOW_SLACK;
         if self.local.len() < local_len {
             self.local = Buffer::new(local_len);
         }
         self.cluster.clear();
-        self.launch = Some(Arc::clone(launch));
     }
 
     pub(crate) fn unbind(&mut self) {
-        self.launch = None;
         if self.local.len() > KEPT_LOCAL_BYTES {
             self.local = Buffer::default();
         }
@@ -86,13 +91,11 @@ impl BlockMemory {
     }
 
     pub(crate) fn set_cluster(&mut self, windows: &[Arc<Buffer>]) {
-        assert!(windows.iter().all(|window| window.len() >= self.shared_len as usize), "blocks of different launches");
+        assert!(
+            windows.iter().all(|window| window.len() >= self.extents.shared_len as usize),
+            "blocks of different launches"
+        );
         self.cluster = windows.to_vec();
-    }
-
-    #[inline]
-    pub fn launch(&self) -> &Launch {
-        self.launch.as_deref().expect("the block is bound to a launch")
     }
 
     #[inline]
@@ -102,7 +105,7 @@ impl BlockMemory {
 
     #[inline]
     pub fn shared_len(&self) -> u32 {
-        self.shared_len
+        self.extents.shared_len
     }
 
     #[inline]
@@ -112,7 +115,7 @@ impl BlockMemory {
 
     #[inline]
     pub fn local_size(&self) -> u32 {
-        self.local_size
+        self.extents.local_size
     }
 
     /// Reads as a thread would, with no alignment asked, and tells nobody.
@@ -123,13 +126,12 @@ impl BlockMemory {
         Ok(())
     }
 
-    /// Lends bytes that are not local, and tells nobody. They are for reading at once.
+    /// Finds bytes that are not local, to be read, and tells nobody.
     #[inline(always)]
-    pub(crate) fn bytes(&self, space: Space, address: u64, len: usize) -> Result<&[u8], FaultKind> {
+    pub(crate) fn bytes(&self, space: Space, address: u64, len: usize) -> Result<Bytes<'_>, FaultKind> {
         match self.locate(0, 0, space, address, len as u64, false)? {
-            // SAFETY: that many bytes were just located. If another worker writes one that is then read, the kernel
-            // has a data race, which may give it any value.
-            Located::Global(start) | Located::Private(start) => Ok(unsafe { std::slice::from_raw_parts(start, len) }),
+            // SAFETY: that many bytes were just located, and they stay until the block is bound again.
+            Located::Global(start) | Located::Private(start) => Ok(unsafe { Bytes::new(start, len) }),
             Located::Local(..) => Err(FaultKind::InvalidAddressSpace),
         }
     }
@@ -165,7 +167,7 @@ impl BlockMemory {
         let located = match space {
             Space::Const | Space::Param if writes => return Err(FaultKind::InvalidAddressSpace),
             Space::Generic | Space::Global | Space::Const => {
-                self.launch().memory.translate(address, len).map(Located::Global)
+                self.global.and_then(|global| global.translate(address, len)).map(Located::Global)
             }
             Space::Shared => {
                 let offset = address % (1 << CLUSTER_RANK_SHIFT);
@@ -174,17 +176,17 @@ impl BlockMemory {
                     1 if self.cluster.is_empty() => Some(&self.shared),
                     rank => self.cluster.get(rank - 1),
                 };
-                let window = window.filter(|_| within(offset, self.shared_len as usize));
+                let window = window.filter(|_| within(offset, self.extents.shared_len as usize));
                 window.map(|window| Located::Private(window.start().wrapping_add(offset as usize)))
             }
             Space::Local => {
-                let size = self.local_size as usize;
-                let exists = warp < self.launch().warps_per_block() && lane < WARP_SIZE && within(address, size);
+                let size = self.extents.local_size as usize;
+                let exists = warp < self.extents.warps && lane < WARP_SIZE && within(address, size);
                 let first = self.local.start().wrapping_add(warp as usize * WARP_SIZE * size + lane * 4);
                 exists.then_some(Located::Local(first, address as usize))
             }
             Space::Param => {
-                let params = &self.launch().params;
+                let params = &self.params;
                 let start = params.as_ptr().wrapping_add(address as usize).cast_mut();
                 within(address, params.len()).then_some(Located::Private(start))
             }

@@ -4,41 +4,41 @@ use softwarp_ir::layout::WARP_SIZE;
 use softwarp_ir::{Func, Inst, Loc};
 
 use super::WarpMasks;
-use super::meeting::Meetings;
+use super::meetings::Meetings;
 use crate::lanes::copy_lanes;
 use crate::{ALL_LANES, Call, LaneMask, Lanes, Step, each_lane};
 
 #[derive(Default)]
-pub(crate) struct Warps {
+pub struct Warps {
     threads: u32,
     /// What `live` is at the start of a block.
     existing: WarpMasks,
     pub live: WarpMasks,
     pub blocked: WarpMasks,
     /// How many warps have a live lane.
-    pub(super) live_count: u32,
+    pub live_count: u32,
     /// Grows as warps block for the first time.
-    pub(super) waits: Vec<Waits>,
+    pub waits: Vec<Waits>,
     /// The warps in which lanes wait for each other.
-    pub(super) meeting: u32,
+    pub meeting: u32,
 }
 
 /// What the blocked lanes of one warp wait at.
 #[derive(Default)]
-pub(super) struct Waits {
-    pub sites: [Site; WARP_SIZE],
+pub struct Waits {
+    pub sites: [WaitSite; WARP_SIZE],
     pub delivered: Vec<Lanes>,
     pub meetings: Meetings,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Site {
+pub struct WaitSite {
     pub func: Func,
     pub inst: Inst,
     pub loc: Loc,
 }
 
-impl Default for Site {
+impl Default for WaitSite {
     fn default() -> Self {
         Self { func: Func(0), inst: Inst(0), loc: Loc(0) }
     }
@@ -82,22 +82,26 @@ impl Warps {
         self.waits.get(warp as usize).and_then(|waits| waits.delivered.get(result)).unwrap_or(&[0; _])
     }
 
-    pub fn waits_at(&self, warp: u32, lane: usize) -> Site {
+    pub fn waits_at(&self, warp: u32, lane: usize) -> WaitSite {
         self.waits[warp as usize].sites[lane]
     }
 
     /// Makes some of a call's lanes wait at it.
-    pub(super) fn block(&mut self, call: &Call, lanes: LaneMask) -> &mut Waits {
+    pub fn block(&mut self, call: &Call, lanes: LaneMask) -> &mut Waits {
         let warp = call.warp as usize;
         self.blocked[warp] |= lanes;
         if self.waits.len() <= warp {
             self.waits.resize_with(self.count() as usize, Waits::default);
         }
         let waits = &mut self.waits[warp];
-        let site = Site { func: call.func, inst: call.inst, loc: call.data.loc };
+        let site = WaitSite { func: call.func, inst: call.inst, loc: call.data.loc };
         match lanes {
             ALL_LANES => waits.sites.fill(site),
-            _ => each_lane(lanes).for_each(|lane| waits.sites[lane] = site),
+            _ => {
+                for lane in each_lane(lanes) {
+                    waits.sites[lane] = site;
+                }
+            }
         }
         if waits.delivered.len() < call.data.results.len() {
             waits.delivered.resize(call.data.results.len(), [0; _]);
@@ -106,7 +110,7 @@ impl Warps {
     }
 
     /// How a call ends whose lanes were blocked, and may have been released at once.
-    pub(super) fn outcome(&self, call: &Call, results: &mut [Lanes]) -> Step {
+    pub fn outcome(&self, call: &Call, results: &mut [Lanes]) -> Step {
         if self.blocked[call.warp as usize] & call.active != 0 {
             return Step::Blocked;
         }

@@ -1,91 +1,15 @@
 //! A block's sixteen barriers. As on the hardware they count warps, and a warp arrives once all its live lanes have.
 
-use softwarp_ir::intrinsic::{BarrierKind, BarrierReduction};
+use softwarp_ir::intrinsic::BarrierKind;
 use softwarp_ir::layout::{NAMED_BARRIERS, WARP_SIZE};
 
-use super::WarpMasks;
 use crate::lanes::{fill_lanes, groups};
-use crate::{BarrierRelease, BlockState, Call, Fault, FaultKind, LaneMask, Lanes, Step, Wait, each_lane, lanes_where};
+use crate::state::WarpMasks;
+use crate::state::barriers::Arrivals;
+use crate::{BarrierRelease, BlockState, Call, Fault, FaultKind, Lanes, Step, Wait, each_lane, lanes_where};
 
 /// How many warpgroups a block can have.
 const WARPGROUPS: u32 = 8;
-
-#[derive(Default)]
-pub(crate) struct Barriers {
-    /// Grows as barriers are used for the first time.
-    all: Vec<Barrier>,
-    /// The barriers that this block has used.
-    used: u32,
-}
-
-#[derive(Default)]
-struct Barrier {
-    /// Lanes that have come, in warps that are still incomplete.
-    gathering: Arrivals,
-    /// The lanes of the warps that count as arrived.
-    arrived: Arrivals,
-    arrived_warps: u32,
-    /// `None` for all warps that are still live.
-    expected_warps: Option<u32>,
-    reduction: Option<BarrierReduction>,
-}
-
-#[derive(Default)]
-struct Arrivals {
-    lanes: WarpMasks,
-    waiting: WarpMasks,
-    /// Those whose predicate holds, in a reduction.
-    votes: WarpMasks,
-}
-
-impl Barriers {
-    #[inline]
-    pub fn reset(&mut self) {
-        for barrier in each_lane(std::mem::take(&mut self.used)) {
-            self.all[barrier] = Barrier::default();
-        }
-    }
-
-    fn open(&mut self, id: usize) -> &mut Barrier {
-        if self.all.len() <= id {
-            self.all.resize_with(id + 1, Barrier::default);
-        }
-        self.used |= 1 << id;
-        &mut self.all[id]
-    }
-}
-
-impl Barrier {
-    /// Counts a warp as arrived if all its live lanes have come.
-    fn gather(&mut self, warp: usize, live: LaneMask) {
-        let Self { gathering, arrived, .. } = self;
-        if gathering.lanes[warp] != 0 && live & !gathering.lanes[warp] == 0 {
-            arrived.lanes[warp] |= std::mem::take(&mut gathering.lanes[warp]);
-            arrived.waiting[warp] |= std::mem::take(&mut gathering.waiting[warp]);
-            arrived.votes[warp] |= std::mem::take(&mut gathering.votes[warp]);
-            self.arrived_warps += 1;
-        }
-    }
-
-    fn is_complete(&self, live: &WarpMasks, live_warps: u32) -> bool {
-        let everyone = || live.iter().zip(&self.arrived.lanes).all(|(&live, &arrived)| live == 0 || arrived != 0);
-        match self.expected_warps {
-            Some(expected) => self.arrived_warps >= expected,
-            None => self.arrived_warps >= live_warps.max(1) && everyone(),
-        }
-    }
-}
-
-impl Arrivals {
-    fn reduce(&self, reduction: BarrierReduction) -> u64 {
-        let votes: u32 = self.votes.iter().map(|lanes| lanes.count_ones()).sum();
-        match reduction {
-            BarrierReduction::Count => votes.into(),
-            BarrierReduction::All => (self.votes == self.waiting).into(),
-            BarrierReduction::Any => (votes > 0).into(),
-        }
-    }
-}
 
 impl BlockState {
     pub(crate) fn barrier(&mut self, call: &Call, kind: BarrierKind, results: &mut [Lanes]) -> Result<Step, Fault> {
@@ -144,7 +68,8 @@ impl BlockState {
         }
         if let Some(observer) = &mut self.observer {
             let count = warps.count() as usize;
-            let (arrived, released) = (&arrived.lanes[..count], &arrived.waiting[..count]);
+            let released = &arrived.waiting[..count];
+            let arrived = &arrived.lanes[..count];
             observer.barrier_release(&BarrierRelease { barrier: id as u32, arrived, released });
         }
         barrier.arrived = Arrivals::default();

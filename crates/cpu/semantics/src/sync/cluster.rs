@@ -2,25 +2,8 @@
 
 use softwarp_ir::Ordering;
 
-use super::WarpMasks;
+use crate::state::WarpMasks;
 use crate::{BlockState, Call, Step};
-
-#[derive(Default)]
-pub(crate) struct ClusterBarrier {
-    used: bool,
-    /// The lanes that have arrived in the current phase.
-    arrived: WarpMasks,
-    waiting: WarpMasks,
-}
-
-impl ClusterBarrier {
-    #[inline]
-    pub fn reset(&mut self) {
-        if self.used {
-            *self = Self::default();
-        }
-    }
-}
 
 impl BlockState {
     pub(crate) fn cluster_arrive(&mut self, call: &Call, ordering: Ordering) {

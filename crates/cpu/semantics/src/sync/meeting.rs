@@ -4,50 +4,11 @@ use softwarp_ir::intrinsic::WarpOp;
 
 use super::warp_op;
 use crate::lanes::{copy_lanes, groups};
+use crate::state::meetings::Meeting;
 use crate::{BlockState, Call, LaneMask, Lanes, Step, Wait};
 
-/// The most operands and results of a warp operation.
-const MAX_ARGS: usize = 4;
+/// The most results of a warp operation.
 const MAX_RESULTS: usize = 2;
-
-/// The lanes of one warp that wait for others, with their operands.
-#[derive(Default)]
-pub(super) struct Meetings {
-    open: Vec<Meeting>,
-    args: [Lanes; MAX_ARGS],
-}
-
-/// Lanes meet if they give the same operation and the same mask.
-#[derive(Clone, Copy)]
-struct Meeting {
-    op: WarpOp,
-    members: LaneMask,
-    present: LaneMask,
-}
-
-impl Meetings {
-    pub fn clear(&mut self) {
-        self.open.clear();
-    }
-
-    fn join(&mut self, op: WarpOp, members: LaneMask, lanes: LaneMask) {
-        match self.open.iter_mut().find(|meeting| (meeting.op, meeting.members) == (op, members)) {
-            Some(meeting) => meeting.present |= lanes,
-            None => self.open.push(Meeting { op, members, present: lanes }),
-        }
-    }
-
-    fn take_complete(&mut self, live: LaneMask) -> Option<Meeting> {
-        let index = self.open.iter().position(|meeting| meeting.missing(live) == 0)?;
-        Some(self.open.swap_remove(index))
-    }
-}
-
-impl Meeting {
-    fn missing(self, live: LaneMask) -> LaneMask {
-        self.members & live & !self.present
-    }
-}
 
 impl BlockState {
     /// Runs an operation once the live lanes that the first operand names have all reached one like it.

@@ -7,14 +7,3 @@ mod barrier;
 mod cluster;
 mod meeting;
 mod warp_op;
-mod warps;
-
-pub(crate) use barrier::Barriers;
-pub(crate) use cluster::ClusterBarrier;
-pub(crate) use warps::Warps;
-
-/// The warps of the largest block.
-const MAX_WARPS: usize = 32;
-
-/// A set of lanes for each warp.
-type WarpMasks = [crate::LaneMask; MAX_WARPS];

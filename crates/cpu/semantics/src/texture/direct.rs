@@ -38,12 +38,12 @@ impl BlockState {
         else {
             return 0;
         };
-        let texel = |lane: usize| &bytes[(offsets[lane] - first) as usize..];
+        let texel = |lane: usize| bytes.part((offsets[lane] - first) as usize, size);
         if texture.format.channel_bytes == 4 {
             let (present, absent) = results.split_at_mut(results.len().min(size / 4));
             for (channel, result) in present.iter_mut().enumerate() {
                 for lane in each_lane(lanes) {
-                    result[lane] = u32::from_le_bytes(texel(lane).as_chunks().0[channel]).into();
+                    result[lane] = u32::from_le_bytes(texel(lane).array(4 * channel)).into();
                 }
             }
             for result in absent.iter_mut() {
@@ -52,7 +52,7 @@ impl BlockState {
         } else {
             let reader = Reader::new(texture);
             for lane in each_lane(lanes) {
-                deliver(reader.point(reader.unpack(&texel(lane)[..size])), lane, results);
+                deliver(reader.point(reader.unpack(texel(lane))), lane, results);
             }
         }
         lanes

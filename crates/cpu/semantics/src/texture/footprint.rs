@@ -27,7 +27,7 @@ pub(super) struct Tap {
 pub(super) type Taps = SmallVec<[Tap; 16]>;
 
 /// Where a sample is taken.
-pub(super) struct Point {
+pub(super) struct SamplePoint {
     coordinates: [f32; 3],
     offsets: [i32; 3],
     /// 2, or 3 in a volume. A line is sampled as a plane at y = 0.
@@ -46,7 +46,7 @@ struct Between {
     fraction: u32,
 }
 
-impl Point {
+impl SamplePoint {
     /// Coordinates that the geometry lacks are 0.
     pub fn new(texture: &Texture, geometry: Geometry, layer: u32, coordinates: [f32; 3], offsets: [i32; 3]) -> Self {
         let axes = if geometry == Geometry::Volume { 3 } else { 2 };

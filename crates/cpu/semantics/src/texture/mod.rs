@@ -22,9 +22,6 @@ use crate::{BlockState, Call, Fault, Lanes};
 /// How many objects a block remembers.
 const REMEMBERED: usize = 16;
 
-/// The objects that a block has used in this launch, so that workers do not contend for the runtime's table.
-pub(crate) type TextureCache = Vec<(u64, Arc<Texture>)>;
-
 impl BlockState {
     pub(crate) fn texture(&mut self, call: &Call, op: TextureOp, results: &mut [Lanes]) -> Result<(), Fault> {
         for (handle, active) in groups(call.active, &call.args[0]) {

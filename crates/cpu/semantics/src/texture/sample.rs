@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use softwarp_ir::Space;
 use softwarp_ir::intrinsic::texture::{Geometry, Level};
 
-use super::footprint::{Point, Taps};
+use super::footprint::{SamplePoint, Taps};
 use super::texel::{Raw, Reader};
 use super::{Operands, Texture};
 use crate::{BlockState, Call, Fault, Lanes, Place, each_lane};
@@ -35,7 +35,7 @@ impl BlockState {
             let gradients = (form.level == Level::Gradient)
                 .then(|| [(); 2].map(|()| operands.vector(form.geometry.coordinates()).map(f32::from_bits)));
             let offsets = operands.offsets(form.geometry, form.offset);
-            let point = Point::new(texture, form.geometry, layer, coordinates.map(f32::from_bits), offsets);
+            let point = SamplePoint::new(texture, form.geometry, layer, coordinates.map(f32::from_bits), offsets);
             let level = gradients.map(|gradients| point.level_for(texture, gradients));
 
             taps.clear();
@@ -92,7 +92,7 @@ impl BlockState {
         for lane in call.lanes() {
             let mut operands = Operands::new(call, lane);
             let (layer, coordinates) = operands.position(geometry);
-            let point = Point::new(
+            let point = SamplePoint::new(
                 texture,
                 geometry,
                 layer,

@@ -3,7 +3,7 @@
 use softwarp_ir::intrinsic::texture::Geometry::{self, Cube, LayeredCube, LayeredLine, Line, Plane, Volume};
 
 use super::AddressMode::{Border, Clamp, Mirror, Wrap};
-use super::footprint::{ONE, Point, Tap, Taps};
+use super::footprint::{ONE, SamplePoint, Tap, Taps};
 use super::texel::Reader;
 use super::{AddressMode, ChannelKind, Format, Image, Sampler, Texture, direct};
 use crate::{Lanes, each_lane};
@@ -57,10 +57,10 @@ fn sample(texture: &Texture, word: fn(u32) -> u32, [x, y, z, w]: [f32; 4]) -> [u
     let mut coordinates = [x, y, z];
     coordinates[geometry.coordinates()..].fill(0.0);
     let layer = if geometry.is_layered() { w as i32 as u32 } else { 0 };
-    Point::new(texture, geometry, layer, coordinates, [0; 3]).taps(texture, Some(w), &mut taps);
+    SamplePoint::new(texture, geometry, layer, coordinates, [0; 3]).taps(texture, Some(w), &mut taps);
     let read = |address: u64| {
         let bytes: Vec<u8> = (0..4).flat_map(|index| word(address as u32 / 4 + index).to_le_bytes()).collect();
-        reader.unpack(&bytes[..texture.format.texel_bytes() as usize])
+        reader.unpack(bytes[..].into())
     };
     reader.blend(&taps.iter().map(|tap| (tap.address.map_or(reader.border(), read), tap.weight)).collect::<Vec<_>>())
 }
@@ -148,7 +148,7 @@ fn levels_are_chosen_biased_and_blended() {
 
     // The hardware took level 1.8945 for this gradient.
     let pyramid = pyramid(blended);
-    let point = Point::new(&pyramid, Plane, 0, [0.0; 3], [0; 3]);
+    let point = SamplePoint::new(&pyramid, Plane, 0, [0.0; 3], [0; 3]);
     assert!((point.level_for(&pyramid, [[-2.385 / 16.0, -2.907 / 16.0, 0.0], [0.0; 3]]) - 1.8945).abs() < 1.0 / 128.0);
 }
 
@@ -187,7 +187,7 @@ fn the_direct_way_finds_the_texel_that_the_footprint_does() {
             for lane in each_lane(direct::locate(&texture, [&x, &y], &mut offsets)) {
                 let point = [x[lane], y[lane], 0].map(|bits| f32::from_bits(bits as u32));
                 let mut taps = Taps::new();
-                Point::new(&texture, Plane, 0, point, [0; 3]).taps(&texture, None, &mut taps);
+                SamplePoint::new(&texture, Plane, 0, point, [0; 3]).taps(&texture, None, &mut taps);
                 assert_eq!(taps[..], [Tap { address: Some(offsets[lane]), weight: ONE }], "{point:?} {sampler:?}");
                 served += 1;
             }

@@ -6,6 +6,7 @@ use softwarp_ir::float::{self, Rounding};
 
 use super::footprint::ONE;
 use super::object::{ChannelKind, Format, Texture};
+use crate::memory::Bytes;
 
 /// The channels of a texel, zero-extended. Those that the format lacks are 0.
 pub(super) type Raw = [u32; 4];
@@ -50,15 +51,14 @@ impl Reader {
     }
 
     #[inline]
-    pub fn unpack(&self, bytes: &[u8]) -> Raw {
+    pub fn unpack(&self, texel: Bytes) -> Raw {
         let mut raw = [0; 4];
-        let channels = raw.iter_mut();
-        match self.format.channel_bytes {
-            1 => channels.zip(bytes).for_each(|(channel, &byte)| *channel = byte.into()),
-            2 => channels
-                .zip(bytes.as_chunks().0)
-                .for_each(|(channel, &half)| *channel = u16::from_le_bytes(half).into()),
-            _ => channels.zip(bytes.as_chunks().0).for_each(|(channel, &word)| *channel = u32::from_le_bytes(word)),
+        for (index, channel) in raw.iter_mut().enumerate().take(self.format.channels as usize) {
+            *channel = match self.format.channel_bytes {
+                1 => u8::from_le_bytes(texel.array(index)).into(),
+                2 => u16::from_le_bytes(texel.array(2 * index)).into(),
+                _ => u32::from_le_bytes(texel.array(4 * index)),
+            };
         }
         raw
     }

@@ -5,91 +5,20 @@ use softwarp_ir::intrinsic::transfer::{Combine, Group, Reduction, Route};
 use softwarp_ir::layout::CLUSTER_RANK_SHIFT;
 use softwarp_ir::{Space, Type};
 
-use super::{MAX_IN_FLIGHT, TensorElement, TensorMap, Traversal, swizzle};
+use super::{MAX_IN_FLIGHT, TensorElement, TensorMap, Traversal};
+use crate::state::copies::{BulkCopy, CHUNK, PendingBulkCopy, Run, Tracker};
 use crate::{BlockState, Call, Completion, Fault, FaultKind, Place, each_lane};
-
-/// Bulk copies are made of aligned chunks of this many bytes.
-pub(super) const CHUNK: u32 = 16;
 
 const BOX_ALIGNMENT: u64 = 128;
 
 /// What the hardware fills with where a map asks for NaN, whatever the type.
 const NAN_FILL: [u8; 2] = 0x7ff7_u16.to_le_bytes();
 
-/// Bytes that are neighbours at both ends of a copy, but for the swizzle.
-#[derive(Clone, Copy)]
-pub(super) struct Run {
-    /// From the start of the window.
-    pub offset: u32,
-    pub length: u32,
-    /// `None` outside a tensor.
-    pub other: Option<u64>,
-}
-
-/// A copy between a window of shared memory and some other memory.
-#[derive(Clone)]
-struct Plan {
-    window: u32,
-    window_length: u32,
-    runs: Vec<Run>,
-    other_space: Space,
-    into_window: bool,
-    swizzle_span: u32,
-    fill: [u8; 2],
-    rounds_to_tf32: bool,
-    /// Whether a reduction's f32 sums keep subnormals.
-    keeps_subnormals: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Tracker {
-    /// The number of one of the thread's bulk groups.
-    Group(u32),
-    Barrier(u32),
-}
-
-pub(super) struct InFlight {
-    pub warp: u32,
-    pub lane: usize,
-    pub tracker: Tracker,
-    plan: Plan,
-}
-
 pub(super) struct TensorForm {
     pub route: Route,
     pub rank: usize,
     pub im2col: bool,
     pub reduction: Option<Combine>,
-}
-
-impl Plan {
-    /// The pieces of a run that are contiguous in the window, each as its address there and its bytes of the run.
-    fn pieces(&self, run: &Run) -> impl Iterator<Item = (u32, std::ops::Range<usize>)> + use<> {
-        let start = self.window + run.offset;
-        let length = run.length;
-        let span = self.swizzle_span;
-        let mut done = 0;
-        std::iter::from_fn(move || {
-            let from = done;
-            let address = start + done;
-            done = if span == CHUNK { length } else { length.min(from + CHUNK - address % CHUNK) };
-            (from < length).then(|| (swizzle(address, span, 0), from as usize..done as usize))
-        })
-    }
-
-    /// The runs that exist in the other memory, each with its address there.
-    fn inside(&self) -> impl Iterator<Item = (&Run, u64)> {
-        self.runs.iter().filter_map(|run| Some((run, run.other?)))
-    }
-}
-
-impl Tracker {
-    fn completion(self) -> Completion {
-        match self {
-            Self::Group(_) => Completion::Group(Group::Bulk),
-            Self::Barrier(barrier) => Completion::Barrier(barrier),
-        }
-    }
 }
 
 impl BlockState {
@@ -110,7 +39,7 @@ impl BlockState {
             return Err(self.fault(FaultKind::IllegalInstruction, call.warp, lane, call.data.loc));
         }
         let run = Run { offset: 0, length: length as u32, other: Some(other) };
-        let plan = Plan {
+        let plan = BulkCopy {
             window: window as u32,
             window_length: run.length,
             runs: if length == 0 { Vec::new() } else { vec![run] },
@@ -154,7 +83,7 @@ impl BlockState {
         let window = Place { lane, space: Space::Shared, address: operand(0) };
         let window_length = map.rows() * u64::from(map.row_pitch());
         self.check_range(call, window, BOX_ALIGNMENT, window_length as usize)?;
-        let plan = Plan {
+        let plan = BulkCopy {
             window: window.address as u32,
             window_length: window_length as u32,
             runs: map.runs(corner, offsets, stores),
@@ -174,7 +103,7 @@ impl BlockState {
         call: &Call,
         lane: usize,
         route: Route,
-        plan: Plan,
+        plan: BulkCopy,
         reduction: Option<Reduction>,
     ) -> Result<(), Fault> {
         let from_last = |index: usize| call.args[call.args.len() - 1 - index][lane];
@@ -188,16 +117,20 @@ impl BlockState {
                     let in_block =
                         |address: u32| (address % (1 << CLUSTER_RANK_SHIFT)) | (rank as u32 + 1) << CLUSTER_RANK_SHIFT;
                     let barrier = self.barrier_address(call, lane, in_block(from_last(1) as u32).into())?;
-                    let plan = Plan { window: in_block(plan.window), ..plan.clone() };
-                    self.issue(call, InFlight { warp: call.warp, lane, tracker: Tracker::Barrier(barrier), plan }, None)
+                    let plan = BulkCopy { window: in_block(plan.window), ..plan.clone() };
+                    self.issue(
+                        call,
+                        PendingBulkCopy { warp: call.warp, lane, tracker: Tracker::Barrier(barrier), plan },
+                        None,
+                    )
                 });
             }
         };
-        self.issue(call, InFlight { warp: call.warp, lane, tracker, plan }, reduction)
+        self.issue(call, PendingBulkCopy { warp: call.warp, lane, tracker, plan }, reduction)
     }
 
-    fn issue(&mut self, call: &Call, copy: InFlight, reduction: Option<Reduction>) -> Result<(), Fault> {
-        let InFlight { lane, tracker, ref plan, .. } = copy;
+    fn issue(&mut self, call: &Call, copy: PendingBulkCopy, reduction: Option<Reduction>) -> Result<(), Fault> {
+        let PendingBulkCopy { lane, tracker, ref plan, .. } = copy;
         let window = Place { lane, space: Space::Shared, address: self.own_address(plan.window).into() };
         let others = plan.inside().map(|(run, address)| (Place { lane, space: plan.other_space, address }, run.length));
         let ranges =
@@ -225,7 +158,11 @@ impl BlockState {
         }
     }
 
-    pub(super) fn complete_bulk(&mut self, call: &Call, is_due: impl Fn(&InFlight) -> bool) -> Result<(), Fault> {
+    pub(super) fn complete_bulk(
+        &mut self,
+        call: &Call,
+        is_due: impl Fn(&PendingBulkCopy) -> bool,
+    ) -> Result<(), Fault> {
         let mut copies = std::mem::take(&mut self.transfers.bulk);
         let result = copies.extract_if(.., |copy| is_due(copy)).try_for_each(|copy| self.complete(call, &copy));
         self.transfers.bulk = copies;
@@ -243,13 +180,13 @@ impl BlockState {
         }
     }
 
-    fn complete(&mut self, call: &Call, copy: &InFlight) -> Result<(), Fault> {
+    fn complete(&mut self, call: &Call, copy: &PendingBulkCopy) -> Result<(), Fault> {
         self.move_runs(&copy.plan).map_err(|kind| self.fault(kind, copy.warp, copy.lane, call.data.loc))?;
         self.announce(copy);
         Ok(())
     }
 
-    fn announce(&mut self, copy: &InFlight) {
+    fn announce(&mut self, copy: &PendingBulkCopy) {
         self.note_activity();
         self.observe(|observer| observer.copy_complete(copy.warp, 1 << copy.lane, copy.tracker.completion()));
         if let Tracker::Barrier(barrier) = copy.tracker {
@@ -258,7 +195,7 @@ impl BlockState {
         }
     }
 
-    fn move_runs(&self, plan: &Plan) -> Result<(), FaultKind> {
+    fn move_runs(&self, plan: &BulkCopy) -> Result<(), FaultKind> {
         let mut bytes = Vec::new();
         for run in &plan.runs {
             self.read_source(plan, run, &mut bytes)?;
@@ -273,7 +210,7 @@ impl BlockState {
         Ok(())
     }
 
-    fn reduce_runs(&mut self, call: &Call, lane: usize, plan: &Plan, reduction: Reduction) -> Result<(), Fault> {
+    fn reduce_runs(&mut self, call: &Call, lane: usize, plan: &BulkCopy, reduction: Reduction) -> Result<(), Fault> {
         let size = reduction.element.bytes() as usize;
         let mut bytes = Vec::new();
         for (run, other) in plan.inside() {
@@ -297,16 +234,16 @@ impl BlockState {
     }
 
     /// Puts in `bytes` what a run's destination is to get.
-    fn read_source(&self, plan: &Plan, run: &Run, bytes: &mut Vec<u8>) -> Result<(), FaultKind> {
+    fn read_source(&self, plan: &BulkCopy, run: &Run, bytes: &mut Vec<u8>) -> Result<(), FaultKind> {
         bytes.clear();
         match run.other {
             _ if !plan.into_window => {
                 for (address, piece) in plan.pieces(run) {
-                    bytes.extend_from_slice(self.memory.bytes(Space::Shared, address.into(), piece.len())?);
+                    self.memory.bytes(Space::Shared, address.into(), piece.len())?.append_to(bytes);
                 }
             }
             Some(address) => {
-                bytes.extend_from_slice(self.memory.bytes(plan.other_space, address, run.length as usize)?);
+                self.memory.bytes(plan.other_space, address, run.length as usize)?.append_to(bytes);
                 if plan.rounds_to_tf32 {
                     for word in bytes.as_chunks_mut().0.iter_mut() {
                         *word = to_tf32(u32::from_le_bytes(*word)).to_le_bytes();

@@ -6,29 +6,8 @@ use softwarp_ir::layout::WARP_SIZE;
 
 use super::MAX_IN_FLIGHT;
 use crate::lanes::groups;
+use crate::state::copies::{Arrival, MAX_SIZE, PendingCopy};
 use crate::{BlockState, Call, Completion, Fault, FaultKind, LaneMask, MbarrierEvent, Place, each_lane};
-
-const MAX_SIZE: usize = 16;
-
-/// What one instruction of a warp copies.
-pub(super) struct InFlight {
-    /// Those whose copy is not yet complete.
-    pub lanes: LaneMask,
-    pub groups: [u32; WARP_SIZE],
-    /// How many instructions the warp had issued before this one.
-    serial: u64,
-    size: usize,
-    destinations: [u32; WARP_SIZE],
-    bytes: [[u8; MAX_SIZE]; WARP_SIZE],
-}
-
-/// Lanes that arrive at a barrier when the copies that their warp has issued so far are complete.
-pub(super) struct Arrival {
-    barrier: u32,
-    warp: u32,
-    lanes: LaneMask,
-    issued: u64,
-}
 
 impl BlockState {
     pub(super) fn copy(&mut self, call: &Call, size: usize) -> Result<(), Fault> {
@@ -45,9 +24,10 @@ impl BlockState {
             if source_size != 0 {
                 self.report_issue(call, from, source_size as u64, false, completion);
                 let source = self.check_range(call, from, size as u64, source_size)?;
-                match source.first_chunk() {
-                    Some(whole) => bytes[lane] = *whole,
-                    None => bytes[lane][..source_size].copy_from_slice(source),
+                // The common size is spelled out, so that its copy is one move.
+                match source_size {
+                    MAX_SIZE => bytes[lane] = source.array(0),
+                    _ => source.read(0, &mut bytes[lane][..source_size]),
                 }
             }
             self.report_issue(call, to, size as u64, true, completion);
@@ -59,7 +39,7 @@ impl BlockState {
         let serial = warp.issued;
         let groups = warp.closed[Group::Copy as usize];
         warp.issued += 1;
-        warp.copies.push(InFlight { lanes: call.active, groups, serial, size, destinations, bytes });
+        warp.copies.push(PendingCopy { lanes: call.active, groups, serial, size, destinations, bytes });
         if warp.copies.len() > MAX_IN_FLIGHT {
             self.complete_copies(call.warp, |copy| copy.lanes);
         }
@@ -67,7 +47,7 @@ impl BlockState {
     }
 
     /// Completes, of each of a warp's instructions, the lanes that `due` picks.
-    pub(super) fn complete_copies(&mut self, warp: u32, due: impl Fn(&InFlight) -> LaneMask) {
+    pub(super) fn complete_copies(&mut self, warp: u32, due: impl Fn(&PendingCopy) -> LaneMask) {
         let mut copies = std::mem::take(&mut self.transfers.warp(warp).copies);
         for copy in &mut copies {
             let lanes = due(copy) & copy.lanes;

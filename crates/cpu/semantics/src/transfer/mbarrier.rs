@@ -4,8 +4,8 @@
 use softwarp_ir::intrinsic::transfer::{MbarrierOp, TOKEN_PENDING_SHIFT};
 use softwarp_ir::{Ordering, Space};
 
-use super::bulk::Tracker;
 use crate::lanes::{fill_lanes, groups};
+use crate::state::copies::Tracker;
 use crate::{BlockState, Call, Fault, FaultKind, LaneMask, Lanes, MbarrierEvent, Place, each_lane, lanes_where};
 
 /// The width of each count.
@@ -14,7 +14,7 @@ const COUNT_MASK: u32 = (1 << COUNT_BITS) - 1;
 const MAX_COUNT: u32 = (1 << 20) - 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct State {
+pub(super) struct Mbarrier {
     /// The parity of the current phase.
     odd: bool,
     expected: u32,
@@ -23,7 +23,7 @@ pub(super) struct State {
     bytes: u32,
 }
 
-impl State {
+impl Mbarrier {
     fn from_bits(bits: u64) -> Self {
         let count = |index: u32| (bits >> (index * COUNT_BITS)) as u32 & COUNT_MASK;
         Self { expected: count(0), pending: count(1), bytes: count(2), odd: bits >> 63 != 0 }
@@ -84,7 +84,7 @@ impl BlockState {
 
     /// The lanes whose phase is over.
     fn test(&mut self, call: &Call, lanes: LaneMask, barrier: u32, ordering: Ordering) -> Result<LaneMask, Fault> {
-        let passing = |state: State| lanes_where(lanes, |lane| state.odd != (call.args[1][lane] != 0));
+        let passing = |state: Mbarrier| lanes_where(lanes, |lane| state.odd != (call.args[1][lane] != 0));
         let mut passed = passing(self.barrier_state(barrier));
         if passed != lanes {
             self.complete_for_barrier(call, barrier)?;
@@ -126,9 +126,9 @@ impl BlockState {
         let before = self.barrier_state(barrier);
         match op {
             MbarrierOp::Init => {
-                self.set_barrier(barrier, State { expected: count, pending: count, ..State::default() })
+                self.set_barrier(barrier, Mbarrier { expected: count, pending: count, ..Mbarrier::default() })
             }
-            MbarrierOp::Invalidate => self.set_barrier(barrier, State::default()),
+            MbarrierOp::Invalidate => self.set_barrier(barrier, Mbarrier::default()),
             MbarrierOp::Arrive { leave } => self.update_barrier(barrier, |state| {
                 state.expect_bytes(bytes);
                 state.expected = state.expected.wrapping_sub(if leave { count } else { 0 });
@@ -157,17 +157,17 @@ impl BlockState {
         Ok(self.own_address(address as u32))
     }
 
-    fn barrier_state(&self, barrier: u32) -> State {
-        let bytes = self.memory.bytes(Space::Shared, barrier.into(), size_of::<u64>()).ok();
-        State::from_bits(bytes.and_then(|bytes| bytes.first_chunk()).map_or(0, |&bytes| u64::from_le_bytes(bytes)))
+    fn barrier_state(&self, barrier: u32) -> Mbarrier {
+        let bytes = self.memory.bytes(Space::Shared, barrier.into(), size_of::<u64>());
+        Mbarrier::from_bits(bytes.map_or(0, |bytes| u64::from_le_bytes(bytes.array(0))))
     }
 
-    fn set_barrier(&mut self, barrier: u32, state: State) {
+    fn set_barrier(&mut self, barrier: u32, state: Mbarrier) {
         self.note_activity();
         self.write_checked_shared(barrier, &state.to_bits().to_le_bytes());
     }
 
-    pub(super) fn update_barrier(&mut self, barrier: u32, change: impl FnOnce(&mut State)) {
+    pub(super) fn update_barrier(&mut self, barrier: u32, change: impl FnOnce(&mut Mbarrier)) {
         let before = self.barrier_state(barrier);
         let mut after = before;
         change(&mut after);
@@ -184,12 +184,12 @@ mod tests {
 
     #[test]
     fn bytes_may_come_before_they_are_expected() {
-        let mut state = State { expected: 1, pending: 1, ..State::default() };
+        let mut state = Mbarrier { expected: 1, pending: 1, ..Mbarrier::default() };
         state.complete_bytes(MAX_COUNT);
-        state = State::from_bits(state.to_bits());
+        state = Mbarrier::from_bits(state.to_bits());
         assert!(!state.odd);
         state.expect_bytes(MAX_COUNT);
         state.arrive(1);
-        assert_eq!(State::from_bits(state.to_bits()), State { odd: true, expected: 1, pending: 1, bytes: 0 });
+        assert_eq!(Mbarrier::from_bits(state.to_bits()), Mbarrier { odd: true, expected: 1, pending: 1, bytes: 0 });
     }
 }

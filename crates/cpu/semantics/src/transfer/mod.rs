@@ -11,53 +11,14 @@ mod tensor_map;
 
 use softwarp_ir::intrinsic::TransferOp;
 use softwarp_ir::intrinsic::transfer::Group;
-use softwarp_ir::layout::{CLUSTER_RANK_SHIFT, WARP_SIZE};
+use softwarp_ir::layout::CLUSTER_RANK_SHIFT;
 
 pub use self::tensor_map::{TensorElement, TensorMap, Traversal};
+use crate::state::copies::Tracker;
 use crate::{BlockState, Call, Completion, Fault, Lanes, Place, Transfer, lanes_where, resolve};
 
 /// How many instructions' copies a warp may have in flight. Beyond that they are completed early.
 const MAX_IN_FLIGHT: usize = 1024;
-
-/// The copies of one block that are in flight.
-#[derive(Default)]
-pub(crate) struct Transfers {
-    warps: Vec<WarpTransfers>,
-    bulk: Vec<bulk::InFlight>,
-    arrivals: Vec<copy::Arrival>,
-    used: bool,
-}
-
-#[derive(Default)]
-struct WarpTransfers {
-    /// How many groups of each kind each lane has closed, which is the number of its open group.
-    closed: [[u32; WARP_SIZE]; 2],
-    copies: Vec<copy::InFlight>,
-    /// How many `Copy` instructions the warp has issued.
-    issued: u64,
-}
-
-impl Transfers {
-    #[inline]
-    pub fn reset(&mut self) {
-        if std::mem::take(&mut self.used) {
-            for warp in &mut self.warps {
-                warp.closed = Default::default();
-                warp.copies.clear();
-            }
-            self.bulk.clear();
-            self.arrivals.clear();
-        }
-    }
-
-    fn warp(&mut self, warp: u32) -> &mut WarpTransfers {
-        self.used = true;
-        if self.warps.len() <= warp as usize {
-            self.warps.resize_with(warp as usize + 1, WarpTransfers::default);
-        }
-        &mut self.warps[warp as usize]
-    }
-}
 
 impl BlockState {
     pub(crate) fn transfer(&mut self, call: &Call, op: TransferOp, results: &mut [Lanes]) -> Result<(), Fault> {
@@ -95,7 +56,7 @@ impl BlockState {
                 Ok(())
             }
             Group::Bulk => self.complete_bulk(call, |copy| {
-                matches!(copy.tracker, bulk::Tracker::Group(group)
+                matches!(copy.tracker, Tracker::Group(group)
                     if copy.warp == call.warp && call.active >> copy.lane & 1 != 0 && is_due(copy.lane, group))
             }),
         }
@@ -117,11 +78,4 @@ impl BlockState {
         let rank = address >> CLUSTER_RANK_SHIFT;
         if rank != 0 && rank == self.cluster_rank() + 1 { address % (1 << CLUSTER_RANK_SHIFT) } else { address }
     }
-}
-
-/// Moves a 16-byte chunk within `span` bytes, by a pattern that begins at this 128-byte row of shared memory.
-#[inline]
-pub(crate) fn swizzle(address: u32, span: u32, first_row: u32) -> u32 {
-    let chunks = (address / 128).wrapping_sub(first_row) & (span / bulk::CHUNK - 1);
-    address ^ (chunks * bulk::CHUNK)
 }

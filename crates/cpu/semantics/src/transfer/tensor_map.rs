@@ -4,7 +4,7 @@ use softwarp_ir::Type;
 use softwarp_ir::intrinsic::transfer::Number;
 use softwarp_ir::intrinsic::transfer::tensor_map::{self as layout, Field, MAX_RANK, SIZE};
 
-use super::bulk::{CHUNK, Run};
+use crate::state::copies::{CHUNK, Run};
 
 const MAX_SIZE: u64 = 1 << 32;
 const MAX_STRIDE: u64 = (1 << 40) - 1;

@@ -1,0 +1,149 @@
+//! Asynchronous copies that have been issued and are not yet complete.
+
+use softwarp_ir::Space;
+use softwarp_ir::intrinsic::transfer::Group;
+use softwarp_ir::layout::WARP_SIZE;
+
+use crate::{Completion, LaneMask};
+
+/// The copies of one block that are in flight.
+#[derive(Default)]
+pub struct Transfers {
+    pub warps: Vec<WarpTransfers>,
+    pub bulk: Vec<PendingBulkCopy>,
+    pub arrivals: Vec<Arrival>,
+    pub used: bool,
+}
+
+#[derive(Default)]
+pub struct WarpTransfers {
+    /// How many groups of each kind each lane has closed, which is the number of its open group.
+    pub closed: [[u32; WARP_SIZE]; 2],
+    pub copies: Vec<PendingCopy>,
+    /// How many `Copy` instructions the warp has issued.
+    pub issued: u64,
+}
+
+impl Transfers {
+    #[inline]
+    pub fn reset(&mut self) {
+        if std::mem::take(&mut self.used) {
+            for warp in &mut self.warps {
+                warp.closed = Default::default();
+                warp.copies.clear();
+            }
+            self.bulk.clear();
+            self.arrivals.clear();
+        }
+    }
+
+    pub fn warp(&mut self, warp: u32) -> &mut WarpTransfers {
+        self.used = true;
+        if self.warps.len() <= warp as usize {
+            self.warps.resize_with(warp as usize + 1, WarpTransfers::default);
+        }
+        &mut self.warps[warp as usize]
+    }
+}
+
+/// The most bytes that one lane copies.
+pub const MAX_SIZE: usize = 16;
+
+/// What one instruction of a warp copies.
+pub struct PendingCopy {
+    /// Those whose copy is not yet complete.
+    pub lanes: LaneMask,
+    pub groups: [u32; WARP_SIZE],
+    /// How many instructions the warp had issued before this one.
+    pub serial: u64,
+    pub size: usize,
+    pub destinations: [u32; WARP_SIZE],
+    pub bytes: [[u8; MAX_SIZE]; WARP_SIZE],
+}
+
+/// Lanes that arrive at a barrier when the copies that their warp has issued so far are complete.
+pub struct Arrival {
+    pub barrier: u32,
+    pub warp: u32,
+    pub lanes: LaneMask,
+    pub issued: u64,
+}
+
+/// Bulk copies are made of aligned chunks of this many bytes.
+pub const CHUNK: u32 = 16;
+
+/// Bytes that are neighbours at both ends of a copy, but for the swizzle.
+#[derive(Clone, Copy)]
+pub struct Run {
+    /// From the start of the window.
+    pub offset: u32,
+    pub length: u32,
+    /// `None` outside a tensor.
+    pub other: Option<u64>,
+}
+
+/// A copy between a window of shared memory and some other memory.
+#[derive(Clone)]
+pub struct BulkCopy {
+    pub window: u32,
+    pub window_length: u32,
+    pub runs: Vec<Run>,
+    pub other_space: Space,
+    pub into_window: bool,
+    pub swizzle_span: u32,
+    pub fill: [u8; 2],
+    pub rounds_to_tf32: bool,
+    /// Whether a reduction's f32 sums keep subnormals.
+    pub keeps_subnormals: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tracker {
+    /// The number of one of the thread's bulk groups.
+    Group(u32),
+    Barrier(u32),
+}
+
+pub struct PendingBulkCopy {
+    pub warp: u32,
+    pub lane: usize,
+    pub tracker: Tracker,
+    pub plan: BulkCopy,
+}
+
+impl BulkCopy {
+    /// The pieces of a run that are contiguous in the window, each as its address there and its bytes of the run.
+    pub fn pieces(&self, run: &Run) -> impl Iterator<Item = (u32, std::ops::Range<usize>)> + use<> {
+        let start = self.window + run.offset;
+        let length = run.length;
+        let span = self.swizzle_span;
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let from = done;
+            let address = start + done;
+            done = if span == CHUNK { length } else { length.min(from + CHUNK - address % CHUNK) };
+            (from < length).then(|| (swizzle(address, span, 0), from as usize..done as usize))
+        })
+    }
+
+    /// The runs that exist in the other memory, each with its address there.
+    pub fn inside(&self) -> impl Iterator<Item = (&Run, u64)> {
+        self.runs.iter().filter_map(|run| Some((run, run.other?)))
+    }
+}
+
+impl Tracker {
+    pub fn completion(self) -> Completion {
+        match self {
+            Self::Group(_) => Completion::Group(Group::Bulk),
+            Self::Barrier(barrier) => Completion::Barrier(barrier),
+        }
+    }
+}
+
+/// Moves a 16-byte chunk within `span` bytes, by a pattern that begins at this 128-byte row of shared memory.
+#[inline]
+pub fn swizzle(address: u32, span: u32, first_row: u32) -> u32 {
+    let chunks = (address / 128).wrapping_sub(first_row) & (span / CHUNK - 1);
+    address ^ (chunks * CHUNK)
+}
