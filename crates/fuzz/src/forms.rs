@@ -2,15 +2,15 @@
 
 use std::sync::LazyLock;
 
-use crate::kind::Kind;
+use crate::kind::ValueKind;
 
 /// The scratch registers that forms use.
 pub const SCRATCH: &str = ".reg .b16 %s<1>;\n.reg .b32 %t<2>;\n.reg .b64 %w<1>;\n.reg .pred %q<2>;";
 
 /// Spellings of an instruction, or of a short sequence, that take the same kinds of operand.
 pub struct Group {
-    pub result: Kind,
-    pub sources: Vec<Kind>,
+    pub result: ValueKind,
+    pub sources: Vec<ValueKind>,
     pub spellings: Vec<String>,
     pub common: bool,
     /// Whether PTX fixes the results, apart from the payloads of NaNs.
@@ -25,7 +25,8 @@ pub static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
 impl Group {
     fn parse(line: &str) -> Option<Self> {
         let (signature, text) = line.trim_start_matches(['!', '~', ' ']).split_once(' ')?;
-        let kinds: Vec<Kind> = signature.replace('=', "").chars().map(Kind::from_letter).collect::<Option<_>>()?;
+        let kinds: Vec<ValueKind> =
+            signature.replace('=', "").chars().map(ValueKind::from_letter).collect::<Option<_>>()?;
         let (&result, sources) = kinds.split_first()?;
         let common = line.starts_with('!');
         let exact = !line.starts_with('~');

@@ -5,7 +5,7 @@ use softwarp_ir::float::{Format, Rounding};
 use crate::random::Random;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ValueKind {
     Predicate,
     Integer(u32),
     /// A shift count, or a bit's position, in 32 bits.
@@ -14,9 +14,9 @@ pub enum Kind {
     Pair(Format),
 }
 
-pub const WORD: Kind = Kind::Integer(32);
+pub const WORD: ValueKind = ValueKind::Integer(32);
 
-impl Kind {
+impl ValueKind {
     /// The letters are explained in `forms.txt`.
     pub fn from_letter(letter: char) -> Option<Self> {
         Some(match letter {

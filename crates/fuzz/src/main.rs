@@ -121,7 +121,11 @@ impl Kernels {
                 }
             }
         };
-        thread::scope(|threads| (0..self.jobs.max(1)).for_each(|_| drop(threads.spawn(work))));
+        thread::scope(|threads| {
+            for _ in 0..self.jobs.max(1) {
+                threads.spawn(work);
+            }
+        });
         match (started.into_inner(), differed.into_inner()) {
             (count, 0) => print(&format!("{count} kernels agree")),
             (count, differed) => Err(format!("{differed} of {count} kernels differ")),

@@ -78,9 +78,12 @@ impl Program {
                 if !changed {
                     return;
                 }
-                (position, changed) = (0, false);
+                // Without the statements that went, earlier ones may be needless too.
+                position = 0;
+                changed = false;
             } else if still_fails(&smaller.case()) {
-                (*self, changed) = (smaller, true);
+                *self = smaller;
+                changed = true;
             } else {
                 position += 1;
             }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::case::{self, Case};
 use crate::device::Device;
 use crate::forms::{self, Group};
-use crate::kind::Kind;
+use crate::kind::ValueKind;
 use crate::random::{self, Random};
 
 const ROWS: usize = 1024;
@@ -27,7 +27,7 @@ impl Column<'_> {
 }
 
 /// A row for every pair of edge values of the first two sources, and then random rows.
-pub fn operands(sources: &[Kind]) -> Vec<Vec<u64>> {
+pub fn operands(sources: &[ValueKind]) -> Vec<Vec<u64>> {
     let mut random = Random::new(0);
     let edges: Vec<Vec<u64>> = sources.iter().map(|kind| kind.edges()).collect();
     let pairs: usize = edges.iter().take(2).map(Vec::len).product();
@@ -63,7 +63,7 @@ pub fn case(group: &Group) -> Case {
         line(format!(".reg .{} %v{index};", kind.register_type()));
         match (index.checked_sub(1).map(|source| 8 * source), kind) {
             (None, _) => {}
-            (Some(at), Kind::Predicate) => {
+            (Some(at), ValueKind::Predicate) => {
                 line(format!("ld.global.b32 %t0, [%in+{at}];\nsetp.ne.b32 %v{index}, %t0, 0;"))
             }
             (Some(at), _) => line(format!("ld.global.b{} %v{index}, [%in+{at}];", kind.bits())),
@@ -73,7 +73,7 @@ pub fn case(group: &Group) -> Case {
         line(forms::instantiate(spelling, &registers));
         let at = 8 * ROWS * index;
         line(match group.result {
-            Kind::Predicate => format!("selp.b32 %t0, 1, 0, %v0;\nst.global.b32 [%out+{at}], %t0;"),
+            ValueKind::Predicate => format!("selp.b32 %t0, 1, 0, %v0;\nst.global.b32 [%out+{at}], %t0;"),
             kind => format!("st.global.b{} [%out+{at}], %v0;", kind.bits()),
         });
     }

@@ -3,6 +3,8 @@
 //! Entries appear atomically and carry a checksum, so a killed writer or a damaged file costs only a rebuild. The
 //! cache holds code that gets executed, so one that other users can write is refused.
 
+#![forbid(unsafe_code)]
+
 mod folder;
 mod key;
 mod usage;
@@ -121,8 +123,7 @@ fn create_private(folder: &Path) -> io::Result<()> {
 
 /// The administrator is trusted: an image may ship a read-only cache that root filled.
 fn others_can_write(folder: &fs::Metadata) -> bool {
-    // SAFETY: `geteuid` has no preconditions.
-    let user = unsafe { libc::geteuid() };
+    let user = softwarp_os::process::user_id();
     folder.mode() & 0o022 != 0 || ![user, 0].contains(&folder.uid())
 }
 

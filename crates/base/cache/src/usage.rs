@@ -22,7 +22,7 @@ pub struct Usage {
     pub bytes: u64,
 }
 
-struct Entry {
+struct StoredItem {
     section: String,
     path: PathBuf,
     bytes: u64,
@@ -72,11 +72,11 @@ impl Cache {
         }
     }
 
-    fn entries(&self) -> Vec<Entry> {
+    fn entries(&self) -> Vec<StoredItem> {
         let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         let entry = |section: &fs::DirEntry, path: PathBuf| {
             let section = section.file_name().to_string_lossy().into_owned();
-            Some(Entry { section, bytes: size(&path).ok()?, age: age(&path)?, path })
+            Some(StoredItem { section, bytes: size(&path).ok()?, age: age(&path)?, path })
         };
         children(self.root.join(LAYOUT))
             .flat_map(|section| children(section.path()).filter_map(move |child| entry(&section, child.path())))

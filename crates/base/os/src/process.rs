@@ -52,3 +52,9 @@ pub fn print(text: &[u8]) {
         libc::fflush(stdout);
     }
 }
+
+/// The effective user.
+pub fn user_id() -> u32 {
+    // SAFETY: `geteuid` has no preconditions.
+    unsafe { libc::geteuid() }
+}

@@ -45,7 +45,8 @@ impl Case {
         Trial::test(format!("{}::{}::{variant}", folder.display(), name.display()), move || test(&case))
     }
 
-    /// `softwarp VERB` on an engine of the CPU device or in a way of [`gpu`], with the flags on the program's first line. More options may follow.
+    /// `softwarp VERB` on an engine of the CPU device or in a way of [`gpu`], with the flags on the program's first
+    /// line. More options may follow.
     pub fn command(&self, verb: &str, engine: &str) -> Command {
         self.command_with_flags(verb, engine, "")
     }
@@ -62,7 +63,7 @@ impl Case {
         let source = fs::read_to_string(&self.path).unwrap();
         let flags = source.lines().next().and_then(|line| line.strip_prefix("// flags:")).unwrap_or_default();
         let mut command = Command::new(env!("CARGO_BIN_EXE_softwarp"));
-        command.args([verb, "--timeout", seconds]);
+        command.args([verb, "--timeout", seconds]).env("SOFTWARP_VERIFY_IR", "1");
         match engine {
             gpu::CARD => command.args(["--device", "gpu"]),
             gpu::INTERPOSER => command.args(["--device", "gpu", "--engine", "interp"]).envs(gpu::without_card()),

@@ -142,6 +142,7 @@ impl Cfg {
         a
     }
 
+    /// Outer headers come first in the order, so an inner loop takes its blocks over from the loop around it.
     fn find_loops(&mut self) {
         for &header in &self.order {
             let is_latch = |source: &Block| self.dominates(header, *source);
@@ -154,6 +155,7 @@ impl Cfg {
             let depth = parent.map_or(1, |parent| self.loops[parent].depth + 1);
             self.loops.push(Loop { header, parent, depth, span: 0..0 });
             self.loop_of[header] = Some(index);
+            // Walks back from the latches. The header is marked already, and so ends the walk.
             while let Some(block) = work.pop() {
                 if self.loop_of[block].replace(index) != Some(index) {
                     work.extend(&self.predecessors[block]);
@@ -165,6 +167,7 @@ impl Cfg {
     /// Moves each loop's blocks up to its header.
     fn gather_loops(&mut self) {
         let mut order = std::mem::take(&mut self.order);
+        // A block's key is the places of the headers around it, outermost first, and then its own.
         order.sort_by_cached_key(|&block| {
             let headers = self.loops_around(block).map(|index| self.position[self.loops[index].header]);
             let mut path: Vec<usize> = std::iter::once(self.position[block]).chain(headers).collect();

@@ -21,7 +21,7 @@ pub mod passes;
 pub mod ssa;
 pub mod substitution;
 mod text;
-mod verify;
+pub mod verify;
 
 pub use builder::{Builder, Emit, rewrite_instructions};
 pub use entity::{Block, Entity, EntityVec, Func, Inst, Loc, Slot, Value, Var};

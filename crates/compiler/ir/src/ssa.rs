@@ -11,10 +11,10 @@ use crate::{Block, EntityVec, Function, Op, Slot, Type, Value};
 /// The reads and writes of one function. Each block's must be recorded together and in program order.
 #[derive(Default)]
 pub struct Slots {
-    slots: EntityVec<Slot, History>,
+    slots: EntityVec<Slot, SlotAccesses>,
 }
 
-struct History {
+struct SlotAccesses {
     ty: Type,
     /// The last value written in each block.
     writes: Vec<(Block, Value)>,
@@ -24,17 +24,17 @@ struct History {
 
 impl Slots {
     pub fn declare(&mut self, ty: Type) -> Slot {
-        self.slots.push(History { ty, writes: Vec::new(), reads: Vec::new() })
+        self.slots.push(SlotAccesses { ty, writes: Vec::new(), reads: Vec::new() })
     }
 
     pub fn read(&mut self, function: &mut Function, block: Block, slot: Slot) -> Value {
-        let history = &mut self.slots[slot];
-        let known = history.writes.last().into_iter().chain(history.reads.last()).find(|(place, _)| *place == block);
+        let accesses = &mut self.slots[slot];
+        let known = accesses.writes.last().into_iter().chain(accesses.reads.last()).find(|(place, _)| *place == block);
         if let Some(&(_, value)) = known {
             return value;
         }
-        let placeholder = function.types.push(history.ty);
-        history.reads.push((block, placeholder));
+        let placeholder = function.types.push(accesses.ty);
+        accesses.reads.push((block, placeholder));
         placeholder
     }
 
@@ -49,14 +49,14 @@ impl Slots {
     pub fn resolve(self, function: &mut Function, substitution: &mut Substitution) {
         let cfg = Cfg::new(function);
         let mut resolver = Resolver::new(function, &cfg);
-        for history in self.slots.values().filter(|history| !history.reads.is_empty()) {
-            resolver.resolve(history, substitution);
+        for accesses in self.slots.values().filter(|accesses| !accesses.reads.is_empty()) {
+            resolver.resolve(accesses, substitution);
         }
     }
 }
 
 /// A block in which a slot changes.
-struct Site {
+struct Definition {
     block: Block,
     /// The nearest site that dominates this one.
     above: Option<usize>,
@@ -73,7 +73,7 @@ struct Resolver<'a> {
     subtrees: EntityVec<Block, std::ops::Range<u32>>,
     zeros: Vec<Value>,
     /// The current slot's sites, in preorder once they are complete.
-    sites: Vec<Site>,
+    sites: Vec<Definition>,
     site_of: EntityVec<Block, Option<usize>>,
     /// Merges whose parameter has no arguments yet.
     unfilled: Vec<Block>,
@@ -87,15 +87,15 @@ impl<'a> Resolver<'a> {
         Self { function, cfg, frontiers, subtrees, zeros: Vec::new(), sites: Vec::new(), site_of, unfilled: Vec::new() }
     }
 
-    fn resolve(&mut self, history: &History, substitution: &mut Substitution) {
-        self.find_sites(history);
-        for &(block, placeholder) in history.reads.iter().filter(|(block, _)| self.cfg.is_reachable(*block)) {
-            let value = self.value_at_start(block, history.ty);
+    fn resolve(&mut self, accesses: &SlotAccesses, substitution: &mut Substitution) {
+        self.find_sites(accesses);
+        for &(block, placeholder) in accesses.reads.iter().filter(|(block, _)| self.cfg.is_reachable(*block)) {
+            let value = self.value_at_start(block, accesses.ty);
             substitution.replace(placeholder, value);
         }
         while let Some(merge) = self.unfilled.pop() {
             for sources in self.cfg.predecessors[merge].chunk_by(|a, b| a == b) {
-                let value = self.value_at_end(sources[0], history.ty);
+                let value = self.value_at_end(sources[0], accesses.ty);
                 let edges = self.function.blocks[sources[0]].terminator.edges_mut();
                 for edge in edges.iter_mut().filter(|edge| edge.target == merge) {
                     edge.args.push(value);
@@ -110,8 +110,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn find_sites(&mut self, history: &History) {
-        for &(block, value) in history.writes.iter().filter(|(block, _)| self.cfg.is_reachable(*block)) {
+    fn find_sites(&mut self, accesses: &SlotAccesses) {
+        for &(block, value) in accesses.writes.iter().filter(|(block, _)| self.cfg.is_reachable(*block)) {
             self.site(block).written = Some(value);
         }
         let mut next = 0;
@@ -129,9 +129,9 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn site(&mut self, block: Block) -> &mut Site {
+    fn site(&mut self, block: Block) -> &mut Definition {
         let index = *self.site_of[block].get_or_insert_with(|| {
-            self.sites.push(Site { block, above: None, is_merge: false, param: None, written: None });
+            self.sites.push(Definition { block, above: None, is_merge: false, param: None, written: None });
             self.sites.len() - 1
         });
         &mut self.sites[index]

@@ -7,6 +7,7 @@
 //! Intrinsics and probes are checked for the first two only.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use crate::cfg::Cfg;
 use crate::{
@@ -31,17 +32,75 @@ impl std::error::Error for VerifyError {}
 
 type Problem = (Block, String);
 
+/// Turns on, in a release build, what debug builds always verify.
+const VARIABLE: &str = "SOFTWARP_VERIFY_IR";
+
 pub fn verify(kernel: &Kernel) -> Result<(), VerifyError> {
-    kernel.functions.iter().try_for_each(|(func, function)| {
-        let verifier = Verifier { kernel, function, is_entry: func == Kernel::ENTRY };
-        verifier.run().map_err(|(block, problem)| VerifyError { function: function.name.clone(), block, problem })
-    })
+    for (func, function) in kernel.functions.iter() {
+        Verifier { kernel: Some(kernel), function, is_entry: func == Kernel::ENTRY, types_accesses: true }.verify()?;
+    }
+    Ok(())
+}
+
+/// Whether IR is verified wherever it changes hands.
+fn is_enabled() -> bool {
+    static ENABLED: LazyLock<bool> = LazyLock::new(|| cfg!(debug_assertions) || std::env::var_os(VARIABLE).is_some());
+    *ENABLED
+}
+
+/// For whoever takes a kernel that a tool may have rewritten. It does nothing unless verification is on.
+#[track_caller]
+pub fn assert_valid(kernel: &Kernel) {
+    if is_enabled()
+        && let Err(error) = verify(kernel)
+    {
+        panic!("invalid IR: {error}");
+    }
+}
+
+/// Runs passes over a function. If verification is on, a pass that breaks the IR panics at the line that ran it.
+pub struct Pipeline<'a> {
+    function: &'a mut Function,
+    verifies: bool,
+    types_accesses: bool,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(function: &'a mut Function) -> Self {
+        let mut pipeline = Self { function, verifies: false, types_accesses: true };
+        // No pass is to blame for what was wrong already. Lowering reports that as an error.
+        pipeline.verifies = is_enabled() && pipeline.verify().is_ok();
+        pipeline
+    }
+
+    /// Lets later passes give loads, stores and atomics other operands than the IR defines.
+    pub fn allow_any_access(&mut self) {
+        self.types_accesses = false;
+    }
+
+    #[track_caller]
+    pub fn run<R>(&mut self, pass: impl FnOnce(&mut Function) -> R) -> R {
+        let result = pass(self.function);
+        if self.verifies
+            && let Err(error) = self.verify()
+        {
+            panic!("a pass left invalid IR: {error}");
+        }
+        result
+    }
+
+    fn verify(&self) -> Result<(), VerifyError> {
+        Verifier { kernel: None, function: self.function, is_entry: false, types_accesses: self.types_accesses }
+            .verify()
+    }
 }
 
 struct Verifier<'a> {
-    kernel: &'a Kernel,
+    /// Without it, what the function says of parameters, variables, locations and callees is taken on trust.
+    kernel: Option<&'a Kernel>,
     function: &'a Function,
     is_entry: bool,
+    types_accesses: bool,
 }
 
 fn require(holds: bool, block: Block, problem: impl FnOnce() -> String) -> Result<(), Problem> {
@@ -49,6 +108,14 @@ fn require(holds: bool, block: Block, problem: impl FnOnce() -> String) -> Resul
 }
 
 impl Verifier<'_> {
+    fn verify(&self) -> Result<(), VerifyError> {
+        self.run().map_err(|(block, problem)| VerifyError { function: self.function.name.clone(), block, problem })
+    }
+
+    fn kernel_has(&self, holds: impl FnOnce(&Kernel) -> bool) -> bool {
+        self.kernel.is_none_or(holds)
+    }
+
     fn run(&self) -> Result<(), Problem> {
         let function = self.function;
         require(!function.blocks.is_empty(), Function::ENTRY, || "there is no entry block".into())?;
@@ -58,14 +125,15 @@ impl Verifier<'_> {
         for &block in &cfg.order {
             let data = &function.blocks[block];
             let available = |value: Value, position: usize| {
-                let dominates = places.get(value).copied().flatten().is_some_and(|(home, defined)| {
-                    if home == block { defined < position } else { subtrees[home].contains(&subtrees[block].start) }
+                let dominates = places.get(value).copied().flatten().is_some_and(|(source, defined)| {
+                    if source == block { defined < position } else { subtrees[source].contains(&subtrees[block].start) }
                 });
                 require(dominates, block, || format!("{value} is used where it is not defined"))
             };
             for (position, inst) in (1..).zip(data.insts.iter().map(|&inst| &function.insts[inst])) {
                 inst.args.iter().try_for_each(|&arg| available(arg, position))?;
-                require(self.kernel.locations.get(inst.loc).is_some(), block, || format!("{} is unknown", inst.loc))?;
+                let is_located = self.kernel_has(|kernel| kernel.locations.get(inst.loc).is_some());
+                require(is_located, block, || format!("{} is unknown", inst.loc))?;
                 require(self.is_well_typed(inst), block, || format!("`{}` is mistyped", inst.display(function)))?;
             }
             data.terminator.uses().try_for_each(|value| available(value, usize::MAX))?;
@@ -119,12 +187,16 @@ impl Verifier<'_> {
             (&Op::Compare(condition), &[a, b], [Pred]) => a == b && compare_takes(condition, a),
             (Op::Select, &[Pred, a, b], &[r]) => a == r && b == r,
             (&Op::Convert(conversion), &[from], &[to]) => converts(conversion, from, to),
-            (&Op::Param(offset), [], [ty]) => offset + ty.bytes() <= self.kernel.parameter_size(),
+            (&Op::Param(offset), [], [ty]) => self.kernel_has(|kernel| offset + ty.bytes() <= kernel.parameter_size()),
             (&Op::Address(var), [], &[ty]) => {
-                self.kernel.variables.get(var).is_some_and(|v| v.space.address_type() == ty)
+                self.kernel_has(|kernel| kernel.variables.get(var).is_some_and(|v| v.space.address_type() == ty))
             }
-            (Op::Load(_) | Op::Store(_) | Op::Atomic(..), ..) => access_is_well_typed(&inst.op, &args, &results),
-            (&Op::Call(func), ..) => self.kernel.functions.get(func).is_some_and(|f| has_signature(f, &args, &results)),
+            (Op::Load(_) | Op::Store(_) | Op::Atomic(..), ..) => {
+                !self.types_accesses || access_is_well_typed(&inst.op, &args, &results)
+            }
+            (&Op::Call(func), ..) => {
+                self.kernel_has(|kernel| kernel.functions.get(func).is_some_and(|f| has_signature(f, &args, &results)))
+            }
             (Op::Special(_) | Op::StackSave, [], [B32])
             | (Op::Alloca(_), [B32], [B32])
             | (Op::StackRestore, [B32], [])
@@ -196,5 +268,24 @@ fn converts(conversion: Conversion, from: Type, to: Type) -> bool {
         Conversion::Truncate => from > to && to != Type::Pred,
         Conversion::FloatToFloat => matches!((from, to), (B16 | B64, B32) | (B32, B16 | B64)),
         _ => from >= B32 && to >= B32,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Builder, Emit, Loc};
+
+    #[test]
+    #[cfg_attr(not(debug_assertions), ignore = "verification is off")]
+    #[should_panic(expected = "a pass left invalid IR: v0 is used where it is not defined")]
+    fn a_pass_that_breaks_the_function_is_caught() {
+        let mut function = Function::default();
+        let entry = function.add_block(Loc(0));
+        let mut builder = Builder::new(&mut function, Loc(0));
+        let one = builder.constant(Type::B32, 1);
+        builder.not(one);
+        builder.append_to(entry);
+        Pipeline::new(&mut function).run(|function| function.blocks[entry].insts.reverse());
     }
 }

@@ -3,7 +3,7 @@
 use softwarp_ir::{BinaryOp, Condition, Conversion, EntityVec, Func, Inst, Loc, Special, Type, UnaryOp, Var};
 use softwarp_semantics::Lanes;
 
-pub struct Program {
+pub struct DecodedKernel {
     pub functions: EntityVec<Func, Code>,
     pub constants: Vec<Lanes>,
     /// The most operands or results of any step.
@@ -29,7 +29,7 @@ pub type Register = u32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand {
     Register(Register),
-    /// An index into [`Program::constants`].
+    /// An index into [`DecodedKernel::constants`].
     Constant(u32),
 }
 
@@ -49,7 +49,7 @@ pub enum Step {
     StackSave(Register),
     StackRestore(Operand),
     Count(u32),
-    /// Whatever the machine executes, and whether that may block.
+    /// Whatever `semantics` executes, and whether that may block.
     Effect(Inst, bool, Box<Operands>),
     /// Without a function, the first operand is its address.
     Call(Option<Func>, Box<Operands>),

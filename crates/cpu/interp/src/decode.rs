@@ -1,13 +1,13 @@
-//! Turns a kernel's SSA form into [`Program`].
+//! Turns a kernel's SSA form into [`DecodedKernel`].
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::{Block, Edge, EntityVec, Function, Inst, InstData, Kernel, Loc, Op, Terminator, Value};
 
-use crate::code::{Code, Jump, Operand, Operands, Pc, Program, Register, Step};
+use crate::code::{Code, DecodedKernel, Jump, Operand, Operands, Pc, Register, Step};
 use crate::slots;
 
-pub fn decode(kernel: &Kernel) -> Program {
+pub fn decode(kernel: &Kernel) -> DecodedKernel {
     let mut constants = FxHashMap::default();
     let calls_poll = kernel.functions.values().skip(1).flat_map(Function::instructions).any(|inst| inst.op.polls());
     let functions: Vec<Code> =
@@ -16,7 +16,7 @@ pub fn decode(kernel: &Kernel) -> Program {
     for (bits, index) in constants {
         pool[index as usize].fill(bits);
     }
-    Program {
+    DecodedKernel {
         functions: functions.into(),
         constants: pool,
         widest: kernel.functions.values().map(widest).max().unwrap_or(0),

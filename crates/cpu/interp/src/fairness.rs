@@ -9,10 +9,10 @@ use softwarp_semantics::BlockState;
 const SLICE: u32 = 1 << 16;
 
 /// Iterations of a polling loop that change nothing, before it first counts as spinning.
-const FIRST_PATIENCE: u32 = 32;
+const FIRST_SPIN_THRESHOLD: u32 = 32;
 
 /// The same, once the warp has been seen to spin.
-const LATER_PATIENCE: u32 = 2;
+const LATER_SPIN_THRESHOLD: u32 = 2;
 
 /// A loop of plain loads can wait too. After this many slices it lets other blocks run.
 const SLICES_PER_BLOCK_TURN: u32 = 1 << 6;
@@ -36,13 +36,13 @@ pub struct Fairness {
     steps: u32,
     slices: u32,
     idle_iterations: u32,
-    patience: u32,
+    spin_threshold: u32,
     activity: u64,
 }
 
 impl Fairness {
     pub fn new() -> Self {
-        Self { steps: 0, slices: 0, idle_iterations: 0, patience: FIRST_PATIENCE, activity: 0 }
+        Self { steps: 0, slices: 0, idle_iterations: 0, spin_threshold: FIRST_SPIN_THRESHOLD, activity: 0 }
     }
 
     /// Accounts for one iteration of a loop, or one call, of about this many steps.
@@ -71,33 +71,34 @@ impl Fairness {
     fn spins(&mut self, activity: u64) -> bool {
         let idle = std::mem::replace(&mut self.activity, activity) == activity;
         self.idle_iterations = if idle { self.idle_iterations + 1 } else { 0 };
-        let spins = self.idle_iterations >= self.patience;
+        let spins = self.idle_iterations >= self.spin_threshold;
         if spins {
-            (self.idle_iterations, self.patience) = (0, LATER_PATIENCE);
+            self.idle_iterations = 0;
+            self.spin_threshold = LATER_SPIN_THRESHOLD;
         }
         spins
     }
 }
 
 /// The choices of a seeded schedule (SplitMix64).
-pub struct Dice(u64);
+pub struct SeededSchedule(u64);
 
-impl Dice {
+impl SeededSchedule {
     pub fn new(seed: u64, block: u64) -> Self {
-        Self(Self(seed).roll() ^ block)
+        Self(Self(seed).next_random() ^ block)
     }
 
     pub fn ends_turn(&mut self) -> bool {
-        self.roll().is_multiple_of(ACCESSES_PER_SEEDED_TURN)
+        self.next_random().is_multiple_of(ACCESSES_PER_SEEDED_TURN)
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
-            items.swap(last, (self.roll() % (last as u64 + 1)) as usize);
+            items.swap(last, (self.next_random() % (last as u64 + 1)) as usize);
         }
     }
 
-    fn roll(&mut self) -> u64 {
+    fn next_random(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -10,12 +10,12 @@ use crate::code::Pc;
 
 /// A step of one call.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Point {
+pub struct ProgramCounter {
     pub frame: usize,
     pub pc: Pc,
 }
 
-impl Point {
+impl ProgramCounter {
     pub const START: Self = Self { frame: 0, pc: 0 };
 
     pub fn at(self, pc: Pc) -> Self {
@@ -30,7 +30,7 @@ impl Point {
 pub struct Frame {
     pub func: Func,
     /// The step that made the call.
-    pub caller: Point,
+    pub caller: ProgramCounter,
     pub depth: u32,
     /// Frames of different lanes may share registers, since no lane writes another's part.
     pub first_register: usize,
@@ -49,7 +49,7 @@ impl Frames {
     pub fn new() -> Self {
         let entry = Frame {
             func: Kernel::ENTRY,
-            caller: Point::START,
+            caller: ProgramCounter::START,
             depth: 0,
             first_register: 0,
             local_base: [0; _],
@@ -64,7 +64,7 @@ impl Frames {
     }
 
     /// Opens a frame for lanes that call together.
-    pub fn enter(&mut self, func: Func, caller: Point, first_register: usize, lanes: LaneMask) -> usize {
+    pub fn enter(&mut self, func: Func, caller: ProgramCounter, first_register: usize, lanes: LaneMask) -> usize {
         let depth = self[caller.frame].depth + 1;
         let frame = Frame { func, caller, depth, first_register, local_base: [0; _], lanes };
         if let Some(index) = self.free.pop() {
@@ -84,7 +84,7 @@ impl Frames {
 
     /// Which point comes earlier. Whatever is inside a call stands at the step that made it.
     #[inline]
-    pub fn compare(&self, mut a: Point, mut b: Point) -> Ordering {
+    pub fn compare(&self, mut a: ProgramCounter, mut b: ProgramCounter) -> Ordering {
         while a.frame != b.frame {
             if self[a.frame].depth >= self[b.frame].depth {
                 a = self[a.frame].caller;

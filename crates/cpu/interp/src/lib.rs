@@ -23,10 +23,11 @@ use softwarp_ir::Kernel;
 use softwarp_semantics::{Executable, Launch, Threads};
 
 pub fn prepare(kernel: Arc<Kernel>) -> Arc<dyn Executable> {
+    softwarp_ir::verify::assert_valid(&kernel);
     Arc::new(decode::decode(&kernel))
 }
 
-impl Executable for code::Program {
+impl Executable for code::DecodedKernel {
     fn threads(self: Arc<Self>, launch: &Launch) -> Box<dyn Threads> {
         Box::new(threads::Block::new(self, launch))
     }

@@ -2,12 +2,12 @@
 
 use softwarp_semantics::LaneMask;
 
-use crate::frames::{Frames, Point};
+use crate::frames::{Frames, ProgramCounter};
 
 /// Lanes that stand at the same step of the same call.
 #[derive(Clone, Copy)]
 pub struct Path {
-    pub point: Point,
+    pub point: ProgramCounter,
     pub lanes: LaneMask,
 }
 
@@ -26,12 +26,12 @@ impl Paths {
         self.ready.clear();
         self.yielded.clear();
         self.blocked.clear();
-        self.add(Point::START, lanes);
+        self.add(ProgramCounter::START, lanes);
     }
 
     /// Makes lanes ready, joining any that stand at the same point.
     #[inline]
-    pub fn add(&mut self, point: Point, lanes: LaneMask) {
+    pub fn add(&mut self, point: ProgramCounter, lanes: LaneMask) {
         match self.ready.iter_mut().find(|path| path.point == point) {
             Some(path) => path.lanes |= lanes,
             None => self.ready.push(Path { point, lanes }),

@@ -25,7 +25,11 @@ impl Registers<'_> {
         let target = &mut self.own[register as usize];
         match self.written {
             ALL_LANES => *target = *values,
-            lanes => each_lane(lanes).for_each(|lane| target[lane] = values[lane]),
+            lanes => {
+                for lane in each_lane(lanes) {
+                    target[lane] = values[lane];
+                }
+            }
         }
     }
 

@@ -4,32 +4,32 @@ use std::sync::Arc;
 
 use softwarp_semantics::{BlockState, Fault, Lanes, Launch, Position, Progress, Threads};
 
-use crate::code::Program;
-use crate::fairness::{Dice, GiveWay};
+use crate::code::DecodedKernel;
+use crate::fairness::{GiveWay, SeededSchedule};
 use crate::warp::{Context, Warp};
 
 pub struct Block {
-    program: Arc<Program>,
+    program: Arc<DecodedKernel>,
     warps: Vec<Warp>,
     /// The warps that have not ended, in the order of their turns.
     order: Vec<usize>,
-    dice: Option<Dice>,
+    schedule: Option<SeededSchedule>,
     args: Vec<Lanes>,
     results: Vec<Lanes>,
 }
 
 impl Block {
-    pub fn new(program: Arc<Program>, launch: &Launch) -> Self {
+    pub fn new(program: Arc<DecodedKernel>, launch: &Launch) -> Self {
         let warps = (0..launch.warps_per_block()).map(|index| Warp::new(index, &program, launch)).collect();
         let scratch = vec![[0; _]; program.widest];
-        Self { program, warps, order: Vec::new(), dice: None, args: scratch.clone(), results: scratch }
+        Self { program, warps, order: Vec::new(), schedule: None, args: scratch.clone(), results: scratch }
     }
 }
 
 impl Threads for Block {
     fn start(&mut self, block: &mut BlockState) {
         let launch = block.launch();
-        self.dice = launch.seed.map(|seed| Dice::new(seed, launch.linear_block_index(block.index())));
+        self.schedule = launch.seed.map(|seed| SeededSchedule::new(seed, launch.linear_block_index(block.index())));
         for warp in self.warps.iter_mut() {
             warp.start(&self.program, block);
         }
@@ -38,14 +38,14 @@ impl Threads for Block {
     }
 
     fn resume(&mut self, block: &mut BlockState) -> Result<Progress, Fault> {
-        let Self { program, warps, order, dice, args, results } = self;
-        let mut context = Context { program, block, dice, args, results };
+        let Self { program, warps, order, schedule, args, results } = self;
+        let mut context = Context { program, block, schedule, args, results };
         loop {
             if context.block.launch().is_cancelled() {
                 return Ok(Progress::Cancelled);
             }
-            if let Some(dice) = context.dice {
-                dice.shuffle(order);
+            if let Some(schedule) = context.schedule {
+                schedule.shuffle(order);
             }
             let mut give_way = None;
             for &warp in order.iter() {

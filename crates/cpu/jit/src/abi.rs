@@ -12,9 +12,9 @@ pub const MAX_WARPS: usize = MAX_ROWS * 16 / WARP_SIZE;
 /// A bit for each lane of a gang, a word for each warp.
 pub type GangMask = [u32; MAX_WARPS];
 
-/// Runs each gang of a block from its point to its next cut, and all of them on past every plain barrier for as
-/// long as [`Context::irregular`] is 0. Returns 1 if any gang is left at a cut, 0 if none, or [`STOPPED`].
-pub type Entry = unsafe extern "C" fn(context: *mut u8) -> u64;
+/// Runs each gang of a block from its suspension point to the next, and all of them on past every plain barrier for
+/// as long as [`Context::irregular`] is 0. Returns 1 if any gang is left suspended, 0 if none, or [`STOPPED`].
+pub type EntryPoint = unsafe extern "C" fn(context: *mut u8) -> u64;
 
 /// The point of a gang that has nothing to run.
 pub const IDLE: i32 = -1;
@@ -22,12 +22,12 @@ pub const IDLE: i32 = -1;
 /// Returned after a fault, and for a cancelled launch.
 pub const STOPPED: i32 = -2;
 
-/// Has the machine carry out instruction `inst` for the lanes in [`Context::mask`] of gang number `gang`.
-pub type Callback = unsafe extern "C" fn(context: *mut Context, inst: u32, gang: u32) -> Outcome;
+/// Has `semantics` carry out instruction `inst` for the lanes in [`Context::mask`] of gang number `gang`.
+pub type Callback = unsafe extern "C" fn(context: *mut Context, inst: u32, gang: u32) -> CallbackStatus;
 
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum CallbackStatus {
     Done,
     /// Some of the lanes must wait.
     Blocked,
@@ -65,9 +65,11 @@ pub struct Context {
     pub exchange: *mut u8,
     /// Runs an intrinsic or a probe, with operands and results as `[warp][value][lane]` of `u64`.
     pub execute: Callback,
-    /// Runs an access, with operands and results in [`Plan::exchange_slots`](crate::plan::Plan::exchange_slots).
+    /// Runs an access, with operands and results in
+    /// [`KernelPlan::exchange_slots`](crate::plan::KernelPlan::exchange_slots).
     pub access: Callback,
-    /// Finds the fault among a list of [suspects](crate::emit::Output::suspects), given in place of an instruction.
+    /// Finds the fault among a list of [candidates](crate::emit::EmittedModule::fault_candidates), given in place of an
+    /// instruction.
     pub fault: Callback,
     /// Sets lanes aside at the point given in place of an instruction, with a copy of their gang's frame.
     pub fork: Callback,
@@ -80,7 +82,7 @@ pub struct Context {
     pub dynamic_shared: u32,
     pub shared_len: u32,
     pub env: [u32; 32],
-    /// Set when lanes have stopped anywhere but at a plain barrier, or the machine must see every barrier.
+    /// Set when lanes have stopped anywhere but at a plain barrier, or `semantics` must see every barrier.
     pub irregular: u32,
     /// Grows while polling loops run; they stop at a limit.
     pub spins: u32,

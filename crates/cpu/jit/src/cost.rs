@@ -12,8 +12,8 @@ use crate::analysis::Pattern;
 use crate::emit::Effort;
 use crate::gang::{Gang, MAX_ROWS};
 use crate::host::Host;
-use crate::plan::{self, Plan};
-use crate::prepare::{Body, CACHE_LINE, Origin};
+use crate::plan::{self, KernelPlan};
+use crate::prepare::{Body, CACHE_LINE, Dependence};
 
 /// The turns assumed of a loop, and the deepest nesting that multiplies them.
 const TURNS: f64 = 16.0;
@@ -34,11 +34,11 @@ const MAX_SIZE: usize = 1500;
 const MAX_SIZE_FOR_EFFORT: usize = 3000;
 const MAX_INLINED_ROWS: usize = 48;
 
-pub fn choose(kernel: &Kernel, block: [u32; 3], wide: bool, host: &Host, forced: Option<Gang>) -> (Plan, Effort) {
+pub fn choose(kernel: &Kernel, block: [u32; 3], wide: bool, host: &Host, forced: Option<Gang>) -> (KernelPlan, Effort) {
     let body = Arc::new(Body::new(kernel, block, wide));
     let liveness = Arc::new(plan::liveness(&body));
     let consider = |gang| {
-        let plan = Plan::new(&body, &liveness, gang);
+        let plan = KernelPlan::new(&body, &liveness, gang);
         let estimate = Estimate::of(&plan, host);
         (plan, estimate)
     };
@@ -99,7 +99,7 @@ struct Estimate {
 }
 
 impl Estimate {
-    fn of(plan: &Plan, host: &Host) -> Self {
+    fn of(plan: &KernelPlan, host: &Host) -> Self {
         let body = &*plan.body;
         let mut estimate = Self::default();
         let mut cycles = if plan.gang == Gang::SCALAR { 2.0 } else { ENTRY };
@@ -121,7 +121,7 @@ impl Estimate {
     }
 
     /// Counts an instruction's size, and returns its time.
-    fn add(&mut self, plan: &Plan, host: &Host, inst: Inst, data: &InstData) -> f64 {
+    fn add(&mut self, plan: &KernelPlan, host: &Host, inst: Inst, data: &InstData) -> f64 {
         let gang = plan.gang;
         let body = &*plan.body;
         let Some(access) = data.op.access() else {
@@ -154,7 +154,7 @@ impl Estimate {
             }
             Some(pattern) if pattern.is_flat(gang) => (0.4 * elements, false),
             Some(pattern) if (pattern.offset(1) - pattern.offset(0)).abs() <= 16 => (elements, false),
-            None if terms.iter().all(|&term| body.origins[term] <= Origin::Index) => (0.6 * width, true),
+            None if terms.iter().all(|&term| body.dependences[term] <= Dependence::Index) => (0.6 * width, true),
             _ => (1.6 * width, true),
         };
         self.size += 4 + rows * if gathered { 12 } else { 3 };
@@ -168,13 +168,13 @@ impl Estimate {
 }
 
 /// The vector registers that one class of a value takes.
-fn registers(plan: &Plan, host: &Host, value: Value) -> usize {
+fn registers(plan: &KernelPlan, host: &Host, value: Value) -> usize {
     let bytes = plan.body.function.types[value].bytes() as usize * plan.gang.width;
     if plan.shape(value).offsets.is_some() { 0 } else { bytes.div_ceil(host.vector_bytes) }
 }
 
 /// The most operations of a block that each need the one before.
-fn longest_chain(plan: &Plan, block: Block) -> f64 {
+fn longest_chain(plan: &KernelPlan, block: Block) -> f64 {
     let mut depths = rustc_hash::FxHashMap::<Value, u32>::default();
     for (_, data) in plan.body.insts(block) {
         let depth = data.args.iter().filter_map(|arg| depths.get(arg)).max().map_or(1, |depth| depth + 1);
@@ -184,7 +184,7 @@ fn longest_chain(plan: &Plan, block: Block) -> f64 {
 }
 
 /// What a block pays for the values that it uses and that do not fit in registers.
-fn spills(plan: &Plan, host: &Host, block: Block) -> f64 {
+fn spills(plan: &KernelPlan, host: &Host, block: Block) -> f64 {
     const TEMPORARIES: usize = 6;
     const SCALAR_REGISTERS: usize = 10;
     let mut carried: Vec<Value> = plan.body.insts(block).flat_map(|(_, data)| data.args.iter().copied()).collect();
@@ -202,11 +202,11 @@ fn spills(plan: &Plan, host: &Host, block: Block) -> f64 {
 
 /// How much longer than its average lane a gang stays in a loop. A bound that depends on the index alone, as in a
 /// grid-stride loop, keeps lanes within one turn of each other.
-fn idling(plan: &Plan, index: usize) -> f64 {
+fn idling(plan: &KernelPlan, index: usize) -> f64 {
     let body = &*plan.body;
     let leaves_by_data = |&block: &Block| match &body.function.blocks[block].terminator {
         Terminator::Branch(condition, edges) => {
-            let counted = body.origins[*condition] <= Origin::Index
+            let counted = body.dependences[*condition] <= Dependence::Index
                 && body
                     .definitions
                     .data(&body.function, *condition)

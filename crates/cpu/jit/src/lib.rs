@@ -54,7 +54,7 @@ pub struct Variant {
     block: [u32; 3],
     /// The grid is so wide that a thread's index in it may not fit an `int`.
     wide: bool,
-    /// The machine must see every barrier and warp operation.
+    /// `semantics` must see every barrier and warp operation.
     observed: bool,
     /// Global addresses may point into registered host memory.
     foreign: bool,
@@ -90,7 +90,7 @@ pub fn left_to_interpreter(kernel: &Kernel) -> Option<&'static str> {
     })
 }
 
-/// The plan for a kernel as text: each value's shape, the frontiers and the cuts.
+/// The plan for a kernel as text: each value's shape, the frontiers and the suspension points.
 pub fn explain(kernel: &Kernel, block: [u32; 3], host: &Host, gang: Option<Gang>) -> String {
     cost::choose(kernel, block, false, host, gang).0.to_string()
 }
@@ -136,8 +136,9 @@ impl Compiler {
         if let Some(reason) = left_to_interpreter(kernel) {
             return Err(Error::LeftToInterpreter(reason));
         }
+        softwarp_ir::verify::assert_valid(kernel);
         let (plan, effort) = cost::choose(kernel, variant.block, variant.wide, host, gang);
-        let emit::Output { text, suspects } = emit::module(kernel, &plan, variant, host, effort);
+        let emit::EmittedModule { text, fault_candidates } = emit::module(kernel, &plan, variant, host, effort);
         // The text says all that the object depends on, so no change to the compiler can leave a stale one.
         let key = Key::new().with(&text).with(self.llvm.identity(host)).with(self.optimise);
         let symbol = format!("softwarp_{key}");
@@ -167,6 +168,6 @@ impl Compiler {
             Ok(object)
         };
         let entry = self.llvm.function(&symbol, object).map_err(Error::Compile)?;
-        Ok(Arc::new(Compiled::new(kernel.clone(), plan, suspects, entry)))
+        Ok(Arc::new(Compiled::new(kernel.clone(), plan, fault_candidates, entry)))
     }
 }

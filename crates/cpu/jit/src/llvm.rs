@@ -9,7 +9,7 @@ use std::sync::Once;
 use libloading::Library;
 use parking_lot::Mutex;
 
-use crate::abi::Entry;
+use crate::abi::EntryPoint;
 use crate::host::{BACK_END, Host};
 
 /// The code is vectorised already, so it needs only cleaning up, and invariants moved out of loops.
@@ -87,7 +87,7 @@ pub struct Llvm {
     data_layout: CString,
     cpu: CString,
     features: String,
-    loaded: Mutex<HashMap<String, Entry>>,
+    loaded: Mutex<HashMap<String, EntryPoint>>,
 }
 
 // SAFETY: `jit` is used only under the lock of `loaded`, and each compilation has a context of its own.
@@ -249,7 +249,7 @@ impl Llvm {
     }
 
     /// The function of this name; `object` is asked for the file that defines it unless that is loaded already.
-    pub fn function(&self, name: &str, object: impl FnOnce() -> Result<Vec<u8>, String>) -> Result<Entry, String> {
+    pub fn function(&self, name: &str, object: impl FnOnce() -> Result<Vec<u8>, String>) -> Result<EntryPoint, String> {
         if let Some(&entry) = self.loaded.lock().get(name) {
             return Ok(entry);
         }
@@ -267,7 +267,7 @@ impl Llvm {
             api.check((api.LLVMOrcLLJITAddObjectFile)(self.jit, library, api.buffer(&object)))?;
             let mut address = 0;
             api.check((api.LLVMOrcLLJITLookup)(self.jit, &raw mut address, symbol.as_ptr()))?;
-            std::mem::transmute::<*const u8, Entry>(std::ptr::with_exposed_provenance(address as usize))
+            std::mem::transmute::<*const u8, EntryPoint>(std::ptr::with_exposed_provenance(address as usize))
         };
         loaded.insert(name.to_owned(), entry);
         Ok(entry)

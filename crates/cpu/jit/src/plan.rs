@@ -1,11 +1,11 @@
-//! Every decision about a kernel that precedes its code: the gang, the cuts, and where each value lives.
+//! Every decision about a kernel that precedes its code: the gang, the suspension points, and where values live.
 
 use std::fmt;
 use std::sync::Arc;
 
 use softwarp_ir::{Block, EntityVec, Inst, Op, Terminator, Value};
 
-use crate::analysis::{Cut, Divergence, Liveness, Shape, cuts};
+use crate::analysis::{Divergence, Liveness, Shape, Suspension, suspensions};
 use crate::gang::Gang;
 use crate::prepare::Body;
 use crate::slot::{Layout, Slot};
@@ -13,34 +13,35 @@ use crate::slot::{Layout, Slot};
 /// The most operations that are repeated to spare a value its place in the frame.
 const MAX_RECOMPUTED: u32 = 12;
 
+/// Where a value lives.
 #[derive(Clone, Debug)]
-pub enum Home {
+pub enum StorageClass {
     /// Only the block that defines it reads it.
     Temporary,
     /// Computed wherever it is read, from constants, indices and parameters.
     Recomputed,
     /// A variable that LLVM keeps in registers.
     Register,
-    /// In the gang's frame, since it must outlast a cut. Stopping and resuming then move no data.
+    /// In the gang's frame, since it must outlast a suspension. Stopping and resuming then move no data.
     Frame(Slot),
 }
 
-/// A cut, as generated code and the scheduler number it. Point 0 is the start of the kernel, so `points[n]` is
+/// Generated code and the scheduler know these by number. Point 0 is the start of the kernel, so `points[n]` is
 /// point `n + 1`.
-pub struct Point {
-    pub cut: Cut,
-    /// The block that ends in the cut.
+pub struct SuspensionPoint {
+    pub kind: Suspension,
+    /// The block that ends in it.
     pub block: Block,
     pub resume: Block,
 }
 
-pub struct Plan {
+pub struct KernelPlan {
     pub body: Arc<Body>,
     pub liveness: Arc<Liveness>,
     pub gang: Gang,
     pub divergence: Divergence,
-    pub points: Vec<Point>,
-    pub homes: EntityVec<Value, Home>,
+    pub points: Vec<SuspensionPoint>,
+    pub storage: EntityVec<Value, StorageClass>,
     pub frame_size: usize,
 }
 
@@ -49,37 +50,42 @@ pub fn liveness(body: &Body) -> Liveness {
     Liveness::new(&body.function, &body.cfg, |value| recomputing_cost(body, value, 1).is_none())
 }
 
-impl Plan {
+impl KernelPlan {
     pub fn new(body: &Arc<Body>, liveness: &Arc<Liveness>, gang: Gang) -> Self {
         let function = &body.function;
         let divergence = Divergence::new(body, liveness, gang);
-        let cuts = cuts(body, &divergence);
+        let suspensions = suspensions(body, &divergence);
         let point = |&block: &Block| {
-            Some(Point { cut: cuts[block]?, block, resume: function.blocks[block].terminator.edges()[0].target })
+            Some(SuspensionPoint {
+                kind: suspensions[block]?,
+                block,
+                resume: function.blocks[block].terminator.edges()[0].target,
+            })
         };
-        let points: Vec<Point> = body.cfg.order.iter().filter_map(point).collect();
+        let points: Vec<SuspensionPoint> = body.cfg.order.iter().filter_map(point).collect();
 
-        let mut homes = EntityVec::filled(Home::Temporary, function.types.len());
+        // Each step overrides the one before it.
+        let mut storage = EntityVec::filled(StorageClass::Temporary, function.types.len());
         let entering = |block: Block| liveness.live_in(block).iter().chain(&function.blocks[block].params).copied();
         for value in body.cfg.order.iter().flat_map(|&block| entering(block)) {
-            homes[value] = Home::Register;
+            storage[value] = StorageClass::Register;
         }
         for value in function.types.keys() {
             if divergence.shapes[value].known().is_some() || recomputing_cost(body, value, 1).is_some() {
-                homes[value] = Home::Recomputed;
+                storage[value] = StorageClass::Recomputed;
             }
         }
         let mut frame = Layout::default();
         for value in points.iter().flat_map(|point| entering(point.resume)) {
-            if matches!(homes[value], Home::Register) {
-                homes[value] = match recomputing_cost(body, value, MAX_RECOMPUTED) {
-                    Some(_) => Home::Recomputed,
-                    None => Home::Frame(frame.add(gang, function.types[value], &divergence.shapes[value])),
+            if matches!(storage[value], StorageClass::Register) {
+                storage[value] = match recomputing_cost(body, value, MAX_RECOMPUTED) {
+                    Some(_) => StorageClass::Recomputed,
+                    None => StorageClass::Frame(frame.add(gang, function.types[value], &divergence.shapes[value])),
                 };
             }
         }
         let frame_size = frame.size();
-        Self { body: body.clone(), liveness: liveness.clone(), gang, divergence, points, homes, frame_size }
+        Self { body: body.clone(), liveness: liveness.clone(), gang, divergence, points, storage, frame_size }
     }
 
     pub fn shape(&self, value: Value) -> &Shape {
@@ -90,8 +96,8 @@ impl Plan {
         self.body.threads().div_ceil(self.gang.lanes())
     }
 
-    /// The number of the cut that ends a block.
-    pub fn point_after(&self, block: Block) -> Option<(usize, &Point)> {
+    /// The number of the suspension point that ends a block.
+    pub fn point_after(&self, block: Block) -> Option<(usize, &SuspensionPoint)> {
         let position = |block| self.body.cfg.position[block];
         let index = self.points.binary_search_by_key(&position(block), |point| position(point.block)).ok()?;
         Some((index + 1, &self.points[index]))
@@ -103,23 +109,23 @@ impl Plan {
     }
 
     /// The slots that hold what lanes need to go on from a point.
-    pub fn saved_at(&self, point: &Point) -> impl Iterator<Item = &Slot> {
+    pub fn saved_at(&self, point: &SuspensionPoint) -> impl Iterator<Item = &Slot> {
         let values = self.liveness.live_in(point.resume).iter().chain(&self.body.function.blocks[point.resume].params);
         values.filter_map(|&value| self.frame_slot(value))
     }
 
     pub fn is_recomputed(&self, value: Value) -> bool {
-        matches!(self.homes[value], Home::Recomputed)
+        matches!(self.storage[value], StorageClass::Recomputed)
     }
 
     pub fn frame_slot(&self, value: Value) -> Option<&Slot> {
-        match &self.homes[value] {
-            Home::Frame(slot) => Some(slot),
+        match &self.storage[value] {
+            StorageClass::Frame(slot) => Some(slot),
             _ => None,
         }
     }
 
-    /// Where the terms of some accesses' addresses lie while the machine looks for a fault; and the size of it all.
+    /// Where the terms of some accesses' addresses lie while `semantics` looks for a fault; and the size of it all.
     pub fn address_slots(&self, insts: &[Inst]) -> (Vec<(Value, Slot)>, usize) {
         let mut terms: Vec<Value> = insts.iter().flat_map(|&inst| self.body.access(inst).1).copied().collect();
         terms.sort_unstable();
@@ -129,7 +135,7 @@ impl Plan {
         (terms.into_iter().map(slot).collect(), layout.size())
     }
 
-    /// Where an access's operands, then its results, lie while the machine carries it out; and the size of it all.
+    /// Where an access's operands, then its results, lie while `semantics` carries it out; and the size of it all.
     pub fn exchange_slots(&self, inst: Inst) -> (Vec<Slot>, usize) {
         let data = &self.body.function.insts[inst];
         let mut layout = Layout::default();
@@ -154,7 +160,7 @@ fn recomputing_cost(body: &Body, value: Value, limit: u32) -> Option<u32> {
 }
 
 /// The analysed kernel as text, for snapshots and for whoever tunes the compiler.
-impl fmt::Display for Plan {
+impl fmt::Display for KernelPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let body = &self.body;
         let function = &self.body.function;
@@ -189,7 +195,7 @@ impl fmt::Display for Plan {
                 if data.results.is_empty() { writeln!(f)? } else { writeln!(f, " -> {}", list(&data.results))? }
             }
             if let Some((number, point)) = self.point_after(block) {
-                writeln!(f, "  cut {number}: {:?}", point.cut)?;
+                writeln!(f, "  suspension {number}: {:?}", point.kind)?;
             }
             let edges = function.blocks[block].terminator.edges().iter();
             let edges = edges.map(|edge| format!("{}{:?}", edge.target, edge.args)).collect::<Vec<_>>().join(", ");

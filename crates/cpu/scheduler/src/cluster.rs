@@ -29,6 +29,7 @@ impl Cluster {
     #[inline]
     pub fn run(&mut self, origin: PackedIndex, order: &Order) -> Result<bool, Fault> {
         self.running = true;
+        // Nearly every launch has clusters of one block, which end at their first turn.
         if let ([block], [member]) = (&mut self.blocks[..], &mut self.members[..]) {
             block.start(origin.into());
             member.threads.start(block);
@@ -86,8 +87,11 @@ impl Cluster {
 
     #[inline]
     pub fn finish(&mut self) {
-        if std::mem::take(&mut self.running) {
-            self.blocks.iter_mut().for_each(BlockState::finish);
+        if self.running {
+            self.running = false;
+            for block in &mut self.blocks {
+                block.finish();
+            }
         }
     }
 

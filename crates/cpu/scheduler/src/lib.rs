@@ -24,6 +24,6 @@ pub use pool::cores;
 pub fn run(launch: &Arc<Launch>, executable: &Arc<dyn Executable>) -> Result<(), Fault> {
     trap::install();
     let job = job::Job::new(launch, executable);
-    pool::with_offer(&job, |offer| worker::work(&job, Some(offer)));
+    pool::with_offer(&job, |job| worker::work(job, None), |offer| worker::work(&job, Some(offer)));
     job.into_outcome()
 }

@@ -10,7 +10,6 @@ use parking_lot::{Condvar, Mutex};
 use softwarp_os::process;
 
 use crate::job::Job;
-use crate::worker;
 
 const SPIN_TIME: Duration = Duration::from_micros(100);
 
@@ -29,9 +28,13 @@ struct Pool {
     left: Condvar,
 }
 
+/// What a helper does with a job.
+type Task = fn(&Job);
+
 /// How many more helpers may join a job.
 struct Seats {
     job: *const Job<'static>,
+    task: Task,
     count: u64,
 }
 
@@ -47,13 +50,14 @@ pub fn cores() -> usize {
 /// The owner's hold on a job that helpers may join.
 pub struct Offer<'a> {
     job: &'a Job<'a>,
+    task: Task,
     /// How many helpers have been called.
     called: Cell<u64>,
 }
 
 /// Runs `body`, then waits for any helpers that it called to leave the job.
-pub fn with_offer(job: &Job, body: impl FnOnce(&Offer)) {
-    body(&Offer { job, called: Cell::new(0) });
+pub fn with_offer(job: &Job, task: Task, body: impl FnOnce(&Offer)) {
+    body(&Offer { job, task, called: Cell::new(0) });
 }
 
 impl Offer<'_> {
@@ -75,7 +79,7 @@ impl Offer<'_> {
         start_helpers();
         self.called.set(self.called.get() + count);
         let mut offers = POOL.offers.lock();
-        offers.push(Seats { job: self.pointer(), count });
+        offers.push(Seats { job: self.pointer(), task: self.task, count });
         POOL.seats.fetch_add(count, Ordering::Relaxed);
         drop(offers);
         for _ in 0..count {
@@ -126,6 +130,7 @@ fn help() {
         };
         // SAFETY: the offer is still listed, and its owner will not free the job until `helpers` is back at 0.
         let job = unsafe { &*seats.job };
+        let task = seats.task;
         job.helpers.fetch_add(1, Ordering::Relaxed);
         POOL.seats.fetch_sub(1, Ordering::Relaxed);
         seats.count -= 1;
@@ -133,7 +138,7 @@ fn help() {
             offers.remove(0);
         }
         drop(offers);
-        worker::work(job, None);
+        task(job);
         if job.helpers.fetch_sub(1, Ordering::Release) == 1 {
             // The lock orders this after the owner's last look at the count, if it is about to sleep.
             drop(POOL.offers.lock());

@@ -16,7 +16,7 @@ const QUIET_TIME: Duration = Duration::from_millis(500);
 const QUIET_ROUNDS: u32 = 16;
 
 /// Counts a worker as busy for as long as it lives and its clusters do something.
-pub struct Watch<'a> {
+pub struct StallDetector<'a> {
     job: &'a Job<'a>,
     /// How many clusters had ended, and since when.
     finished: Option<(u64, Instant)>,
@@ -25,7 +25,7 @@ pub struct Watch<'a> {
     busy: bool,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> StallDetector<'a> {
     pub fn new(job: &'a Job) -> Self {
         let mut watch = Self { job, finished: None, activity: None, busy: false };
         watch.set_busy(true);
@@ -94,7 +94,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-impl Drop for Watch<'_> {
+impl Drop for StallDetector<'_> {
     fn drop(&mut self) {
         self.set_busy(false);
     }

@@ -85,7 +85,9 @@ impl Store {
     pub fn give_back(&mut self, mut cluster: Cluster) {
         cluster.finish();
         if self.spare.is_none() {
-            cluster.blocks.iter_mut().for_each(BlockState::unbind);
+            for block in &mut cluster.blocks {
+                block.unbind();
+            }
             self.kernels[0].threads.extend(cluster.members.drain(..).map(|member| member.threads));
             self.spare = Some(cluster);
         }

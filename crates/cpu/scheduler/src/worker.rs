@@ -11,7 +11,7 @@ use crate::cluster::Cluster;
 use crate::job::Job;
 use crate::pace::Pace;
 use crate::pool::{self, Offer};
-use crate::stall::Watch;
+use crate::stall::StallDetector;
 use crate::store::{self, Store};
 
 /// Each run is this many times as long as the one before, until a cluster spins.
@@ -40,7 +40,7 @@ struct Worker<'a> {
     store: &'a mut Store,
     pace: Option<Pace<'a>>,
     is_helper: bool,
-    watch: Watch<'a>,
+    stalls: StallDetector<'a>,
     /// Places that are claimed and not yet started.
     claimed: Range<u64>,
     run_length: u64,
@@ -59,7 +59,7 @@ impl<'a> Worker<'a> {
             store,
             pace,
             is_helper,
-            watch: Watch::new(job),
+            stalls: StallDetector::new(job),
             claimed: 0..0,
             run_length: 1,
             started: 0,
@@ -155,11 +155,11 @@ impl<'a> Worker<'a> {
     /// Gives every parked cluster a turn. If none ends, they may be waiting for clusters that have not started.
     fn round(&mut self) -> Result<(), Fault> {
         if self.resume_parked()? || self.admit()? {
-            self.watch.progressed();
+            self.stalls.progressed();
             return Ok(());
         }
         std::thread::yield_now();
-        self.watch.idled(&self.parked)
+        self.stalls.idled(&self.parked)
     }
 
     /// Returns whether any ended.
@@ -188,7 +188,7 @@ impl<'a> Worker<'a> {
                 break;
             }
             if !self.job.admits(self.claimed.start) {
-                self.watch.refused();
+                self.stalls.refused();
                 break;
             }
             self.start(1)?;

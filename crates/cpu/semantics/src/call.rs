@@ -7,8 +7,8 @@ use crate::{LaneMask, Lanes};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Done,
-    /// The results will be [`delivered`](crate::BlockState::delivered) as the lanes leave [`blocked`](crate::BlockState::blocked),
-    /// which some may have done already.
+    /// The results will be [`delivered`](crate::BlockState::delivered) as the lanes leave
+    /// [`blocked`](crate::BlockState::blocked), which some may have done already.
     Blocked,
 }
 

@@ -18,7 +18,7 @@ use crate::case::{Case, KERNEL};
 use crate::random::Random;
 
 /// Generated kernels end within milliseconds, so an engine that takes this long is stuck.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Interpreter;
 
@@ -85,7 +85,7 @@ fn run_with_patience(launch: &Arc<Launch>, executable: &Arc<dyn Executable>) -> 
     thread::scope(|threads| {
         let (_running, finished) = mpsc::channel::<()>();
         threads.spawn(move || {
-            if finished.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            if finished.recv_timeout(TIME_LIMIT) == Err(mpsc::RecvTimeoutError::Timeout) {
                 launch.cancel.store(1, Ordering::Relaxed);
             }
         });

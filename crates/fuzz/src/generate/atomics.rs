@@ -2,7 +2,7 @@
 
 use super::memory::Space;
 use super::{Generator, Scope};
-use crate::kind::{Kind, WORD};
+use crate::kind::{ValueKind, WORD};
 
 const COUNTERS: u32 = 8;
 
@@ -46,7 +46,7 @@ impl Generator {
                 self.word("cvt.rn.f32.u32", small)
             }
             _ if self.random.one_in(3) => "1".into(),
-            _ => self.source(Kind::Integer(8 * counters.size)),
+            _ => self.source(ValueKind::Integer(8 * counters.size)),
         };
         let address = self.some_counter(scope, &counters);
         let guard = self.guard(scope);
@@ -75,7 +75,7 @@ impl Generator {
     pub(super) fn private_atomic(&mut self, opcode: &str, address: &str, room: u32) {
         let narrow = ["exch.b32", "cas.b32", "add.s32", "min.u32", "and.b32", "inc.u32", "dec.u32"];
         let (operation, kind) = match room >= 8 && self.random.one_in(2) {
-            true => (self.random.pick(&["exch.b64", "cas.b64", "add.u64", "min.s64"]), Kind::Integer(64)),
+            true => (self.random.pick(&["exch.b64", "cas.b64", "add.u64", "min.s64"]), ValueKind::Integer(64)),
             false => (self.random.pick(&narrow), WORD),
         };
         let expected = if operation.starts_with("cas") { format!("{}, ", self.source(kind)) } else { String::new() };

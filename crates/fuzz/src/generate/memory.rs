@@ -2,7 +2,7 @@
 
 use super::values::Index;
 use super::{Generator, INPUT_BYTES, Scope};
-use crate::kind::{Kind, WORD};
+use crate::kind::{ValueKind, WORD};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Space {
@@ -86,7 +86,7 @@ impl Generator {
 
     /// The modifiers and the registers of an access.
     fn data(&mut self, shape: Shape, load: bool) -> (String, String) {
-        let kind = if shape.element_size == 8 { Kind::Integer(64) } else { WORD };
+        let kind = if shape.element_size == 8 { ValueKind::Integer(64) } else { WORD };
         let ty = format!("{}{}", self.random.pick(&['u', 's']), 8 * shape.element_size);
         let register = |generator: &mut Self| match load {
             true => generator.compute(&kind.register_type(), &format!("mov.{}", kind.register_type()), 0),
@@ -107,7 +107,7 @@ impl Generator {
         let (ty, registers) = self.data(shape, true);
         emit!(self, "{opcode}.{ty} {registers}, [{address}];");
         if shape.elements > 1 || self.random.one_in(2) {
-            let kind = if shape.element_size == 8 { Kind::Integer(64) } else { WORD };
+            let kind = if shape.element_size == 8 { ValueKind::Integer(64) } else { WORD };
             for register in registers.trim_matches(['{', '}']).split(", ") {
                 self.optional(|generator| generator.add_to_sum(register, kind));
             }

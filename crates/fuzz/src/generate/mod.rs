@@ -24,7 +24,7 @@ use softwarp_ir::float::Format;
 
 use crate::case::Case;
 use crate::forms;
-use crate::kind::{Kind, WORD};
+use crate::kind::{ValueKind, WORD};
 use crate::program::{Program, Statement};
 use crate::random::Random;
 
@@ -136,8 +136,14 @@ pub fn generate(seed: u64, dialect: Dialect, size: Size) -> Program {
     let statement = generator.kernel(size);
 
     let Generator { mut random, declarations, output_len, .. } = generator;
-    let word_kinds =
-        [WORD, WORD, Kind::Count, Kind::Float(Format::F32), Kind::Float(Format::F32), Kind::Pair(Format::F16)];
+    let word_kinds = [
+        WORD,
+        WORD,
+        ValueKind::Count,
+        ValueKind::Float(Format::F32),
+        ValueKind::Float(Format::F32),
+        ValueKind::Pair(Format::F16),
+    ];
     let words = (0..INPUT_BYTES / 4).map(|_| random.pick(&word_kinds).sample(&mut random) as u32);
     let input = words.flat_map(u32::to_le_bytes).collect();
     // The second makes sums with a thread's index wrap within a warp.
@@ -151,7 +157,11 @@ impl Generator {
         self.in_prologue(Self::identify_thread);
         let scope = Scope { depth: 0, together: Together::Block, targets: Vec::new(), counters: Vec::new() };
         let count = if size == Size::Small { self.random.between(1, 2) } else { self.random.between(2, 7) };
-        let body = self.capture(|generator| (0..count).for_each(|_| generator.statement(&scope)));
+        let body = self.capture(|generator| {
+            for _ in 0..count {
+                generator.statement(&scope);
+            }
+        });
         let results = self.capture(Self::store_variables);
 
         // Shared memory is filled before the first barrier, and final after the second.

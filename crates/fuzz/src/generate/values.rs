@@ -5,7 +5,7 @@ use softwarp_ir::float::Format;
 use super::control::MAX_TRIPS;
 use super::{Dialect, Generator, Scope};
 use crate::forms::{self, GROUPS};
-use crate::kind::{Kind, WORD};
+use crate::kind::{ValueKind, WORD};
 
 /// The parameter `%small` is below this.
 pub const MAX_SMALL: u32 = 12;
@@ -13,7 +13,7 @@ pub const MAX_SMALL: u32 = 12;
 /// A register that any statement may read or write.
 pub struct Variable {
     name: String,
-    kind: Kind,
+    kind: ValueKind,
     written: bool,
 }
 
@@ -50,7 +50,7 @@ impl Generator {
         emit!(self, "mad.wide.u32 %w0, %global, 4, %out; st.global.u32 [%w0+{offset}], %sum;");
     }
 
-    pub(super) fn add_to_sum(&mut self, register: &str, kind: Kind) {
+    pub(super) fn add_to_sum(&mut self, register: &str, kind: ValueKind) {
         match kind.bits() {
             1 => emit!(self, "selp.b32 %t0, 5, 9, {register};"),
             16 => emit!(self, "cvt.u32.u16 %t0, {register};"),
@@ -68,20 +68,20 @@ impl Generator {
     }
 
     /// A variable to read. Now and then it is of another kind with the same width.
-    pub(super) fn source(&mut self, kind: Kind) -> String {
+    pub(super) fn source(&mut self, kind: ValueKind) -> String {
         let index = self.choose_variable(kind);
         self.variables[index].name.clone()
     }
 
-    pub(super) fn destination(&mut self, kind: Kind) -> String {
+    pub(super) fn destination(&mut self, kind: ValueKind) -> String {
         let index = self.choose_variable(kind);
         self.variables[index].written = true;
         self.variables[index].name.clone()
     }
 
-    fn choose_variable(&mut self, kind: Kind) -> usize {
+    fn choose_variable(&mut self, kind: ValueKind) -> usize {
         let loosely = self.random.one_in(5);
-        let suits = |other: Kind| other == kind || (loosely && other.bits() == kind.bits());
+        let suits = |other: ValueKind| other == kind || (loosely && other.bits() == kind.bits());
         let known: Vec<usize> = (0..self.variables.len()).filter(|&index| suits(self.variables[index].kind)).collect();
         if !self.random.one_in(1 + 2 * (known.len() * known.len()) as u32) {
             return self.random.pick(&known);
@@ -92,15 +92,15 @@ impl Generator {
         self.variables.len() - 1
     }
 
-    fn initialise(&mut self, name: &str, kind: Kind) {
+    fn initialise(&mut self, name: &str, kind: ValueKind) {
         let known =
             self.random.pick(&["%tx", "%tx", "%ty", "%thread", "%global", "%lane", "%block", "%small", "%large"]);
         let bits = kind.bits();
         match (kind, self.random.below(4)) {
-            (Kind::Predicate, _) => emit!(self, "setp.lt.u32 {name}, {known}, {};", self.random.below(20)),
-            (Kind::Integer(32), 0 | 1) => emit!(self, "mov.b32 {name}, {known};"),
-            (Kind::Integer(_), 0 | 1) => emit!(self, "cvt.s{bits}.s32 {name}, {known};"),
-            (Kind::Float(Format::F32 | Format::F64), 0) => emit!(self, "cvt.rn.f{bits}.s32 {name}, {known};"),
+            (ValueKind::Predicate, _) => emit!(self, "setp.lt.u32 {name}, {known}, {};", self.random.below(20)),
+            (ValueKind::Integer(32), 0 | 1) => emit!(self, "mov.b32 {name}, {known};"),
+            (ValueKind::Integer(_), 0 | 1) => emit!(self, "cvt.s{bits}.s32 {name}, {known};"),
+            (ValueKind::Float(Format::F32 | Format::F64), 0) => emit!(self, "cvt.rn.f{bits}.s32 {name}, {known};"),
             (_, 2) => emit!(self, "mov.b{bits} {name}, {:#x};", kind.sample(&mut self.random)),
             _ => {
                 let size = bits / 8;
@@ -112,13 +112,13 @@ impl Generator {
     }
 
     /// A variable or a constant.
-    fn operand(&mut self, kind: Kind) -> String {
+    fn operand(&mut self, kind: ValueKind) -> String {
         match kind {
-            Kind::Count if self.random.one_in(2) => {
+            ValueKind::Count if self.random.one_in(2) => {
                 let variable = self.source(WORD);
                 self.word("and.b32", format_args!("{variable}, 63"))
             }
-            _ if kind == Kind::Count || (kind != Kind::Predicate && self.random.one_in(6)) => {
+            _ if kind == ValueKind::Count || (kind != ValueKind::Predicate && self.random.one_in(6)) => {
                 let ty = kind.register_type();
                 let bits = kind.sample(&mut self.random);
                 self.compute(&ty, &format!("mov.{ty}"), format_args!("{bits:#x}"))
@@ -143,15 +143,15 @@ impl Generator {
     }
 
     /// Makes a NaN all ones where its bits are not defined: in f64 always, and on a GPU in any format.
-    fn drop_payload(&mut self, result: &str, kind: Kind) {
+    fn drop_payload(&mut self, result: &str, kind: ValueKind) {
         let name = |format| format!("{format:?}").to_lowercase();
         match kind {
-            _ if self.dialect == Dialect::Engines && kind != Kind::Float(Format::F64) => {}
-            Kind::Float(format) => {
+            _ if self.dialect == Dialect::Engines && kind != ValueKind::Float(Format::F64) => {}
+            ValueKind::Float(format) => {
                 emit!(self, "setp.nan.{} %q0, {result}, {result};", name(format));
                 emit!(self, "selp.b{} {result}, -1, {result}, %q0;", kind.bits());
             }
-            Kind::Pair(format) => {
+            ValueKind::Pair(format) => {
                 emit!(self, "set.nan.u32.{}x2 %t0, {result}, {result}; or.b32 {result}, {result}, %t0;", name(format));
             }
             _ => {}
@@ -163,7 +163,7 @@ impl Generator {
         let index = self.index(scope).register;
         let step = self.random.pick(&["%large", "%large", "%small", "%uniform", "1", "-3", "250"]);
         let word = self.destination(WORD);
-        let long = Kind::Integer(64);
+        let long = ValueKind::Integer(64);
         match self.random.below(6) {
             0 => emit!(self, "add.s32 {word}, {word}, {step};"),
             1 => emit!(self, "mad.lo.s32 {word}, {index}, {step}, {word};"),
@@ -269,7 +269,7 @@ impl Generator {
         let (a, b) = match self.random.below(10) {
             0 => return self.uniform_condition(scope),
             1 => {
-                let variable = self.source(Kind::Predicate);
+                let variable = self.source(ValueKind::Predicate);
                 return self.compute("pred", "mov.pred", variable);
             }
             2 => (self.source(WORD), self.source(WORD)),

@@ -1,7 +1,7 @@
 //! Shuffles, votes, matches and reductions, with full and partial masks, and barriers that reduce.
 
 use super::{Generator, Scope, Together};
-use crate::kind::{Kind, WORD};
+use crate::kind::{ValueKind, WORD};
 
 impl Scope {
     /// The mask of the lanes that are sure to be together here.
@@ -47,7 +47,11 @@ impl Generator {
             0 => {
                 let mode = self.random.pick(&["all", "any", "uni"]);
                 let condition = self.condition(scope);
-                emit!(self, "vote.sync.{mode}.pred {}, {condition}, {members};", self.destination(Kind::Predicate));
+                emit!(
+                    self,
+                    "vote.sync.{mode}.pred {}, {condition}, {members};",
+                    self.destination(ValueKind::Predicate)
+                );
             }
             1 => {
                 let condition = self.condition(scope);
@@ -58,7 +62,11 @@ impl Generator {
                 if self.random.one_in(2) {
                     emit!(self, "match.any.sync.b32 {result}, {index}, {members};");
                 } else {
-                    emit!(self, "match.all.sync.b32 %t0|{}, {index}, {members};", self.destination(Kind::Predicate));
+                    emit!(
+                        self,
+                        "match.all.sync.b32 %t0|{}, {index}, {members};",
+                        self.destination(ValueKind::Predicate)
+                    );
                 }
             }
             3 => {
@@ -79,7 +87,7 @@ impl Generator {
             _ => self.random.pick(&[0, 1, 2, 5, 16, 31]).to_string(),
         };
         let in_range =
-            if self.random.one_in(3) { format!("|{}", self.destination(Kind::Predicate)) } else { String::new() };
+            if self.random.one_in(3) { format!("|{}", self.destination(ValueKind::Predicate)) } else { String::new() };
         if scope.together == Together::Block && !self.exits && self.threads().is_multiple_of(32) {
             emit!(self, "shfl.sync.{mode}.b32 {result}{in_range}, {word}, {lane}, {control}, {members};");
             return;
@@ -105,7 +113,7 @@ impl Generator {
         let condition = self.condition(scope);
         match self.random.pick(&["popc", "and", "or"]) {
             "popc" => emit!(self, "bar.red.popc.u32 {}, 0, {condition};", self.destination(WORD)),
-            op => emit!(self, "bar.red.{op}.pred {}, 0, {condition};", self.destination(Kind::Predicate)),
+            op => emit!(self, "bar.red.{op}.pred {}, 0, {condition};", self.destination(ValueKind::Predicate)),
         }
     }
 }

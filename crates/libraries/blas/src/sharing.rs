@@ -13,8 +13,8 @@ unsafe impl<T> Sync for Shared<T> {}
 
 impl<T: Copy> Shared<T> {
     /// # Safety
-    /// `views` must hold nothing else that is tied to its thread, and no thread may write an element of them that another
-    /// reads or writes.
+    /// `views` must hold nothing else that is tied to its thread, and no thread may write an element of them that
+    /// another reads or writes.
     pub unsafe fn new(views: T) -> Self {
         Self(views)
     }

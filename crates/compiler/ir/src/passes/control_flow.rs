@@ -4,10 +4,11 @@ use crate::cfg::Cfg;
 use crate::substitution::Substitution;
 use crate::{Block, BlockData, Entity, EntityVec, Function, Terminator};
 
-pub(super) fn run(function: &mut Function) {
+pub(super) fn simplify_control_flow(function: &mut Function) {
     let cfg = Cfg::new(function);
     let mut removed = EntityVec::filled(false, function.blocks.len());
     let mut substitution = Substitution::default();
+    // A block swallows each successor that nothing else leads to.
     for &block in &cfg.order {
         while !removed[block]
             && let Terminator::Jump(edge) = &function.blocks[block].terminator
@@ -21,9 +22,11 @@ pub(super) fn run(function: &mut Function) {
             }
             let data = &mut function.blocks[block];
             data.insts.extend(next.insts);
-            (data.terminator, data.loc) = (next.terminator, next.loc);
+            data.terminator = next.terminator;
+            data.loc = next.loc;
         }
     }
+    // An edge to a block that only jumps on goes straight there.
     for &block in &cfg.order {
         for index in 0..function.blocks[block].terminator.edges().len() {
             let target = function.blocks[block].terminator.edges()[index].target;

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::params;
 use crate::{EntityVec, Function, Terminator, Value};
 
-pub(super) fn run(function: &mut Function) {
+pub(super) fn remove_dead_code(function: &mut Function) {
     let definitions = function.definitions();
     let mut arguments = FxHashMap::<Value, Vec<Value>>::default();
     let mut work = Vec::new();

@@ -5,7 +5,7 @@ use crate::{BinaryOp, EntityVec, Function, InstData, Op, UnaryOp, Value, eval};
 
 const FLUSH: Op = Op::Unary(UnaryOp::FFlush);
 
-pub(super) fn run(function: &mut Function) {
+pub(super) fn remove_flushes(function: &mut Function) {
     if !function.instructions().any(|inst| inst.op == FLUSH) {
         return;
     }
@@ -40,7 +40,11 @@ fn may_be_subnormal(function: &Function) -> EntityVec<Value, bool> {
                     passed_to[arg].push(results[0]);
                 }
             }
-            Op::Select => args[1..].iter().for_each(|&arg| passed_to[arg].push(results[0])),
+            Op::Select => {
+                for &arg in &args[1..] {
+                    passed_to[arg].push(results[0]);
+                }
+            }
             _ => work.extend(results),
         }
     }

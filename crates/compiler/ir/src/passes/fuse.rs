@@ -14,7 +14,7 @@ struct Product {
 }
 
 /// Expects blocks to follow their dominators.
-pub(super) fn run(function: &mut Function, fusable: &[(Value, u32)]) {
+pub(super) fn fuse_multiply_adds(function: &mut Function, fusable: &[(Value, u32)]) {
     if fusable.is_empty() {
         return;
     }
@@ -89,6 +89,7 @@ fn fuse(function: &mut Function, inst: Inst, products: &EntityVec<Value, Option<
     };
     let args = [signed(factors[0], product.negated != negates_product), factors[1], signed(addend, negates_addend)];
     let data = &mut function.insts[inst];
-    (data.op, data.args) = (Op::Fma, args[..].into());
+    data.op = Op::Fma;
+    data.args = args[..].into();
     negations
 }

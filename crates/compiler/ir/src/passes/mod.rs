@@ -13,6 +13,16 @@ mod promote;
 mod simplify;
 mod spaces;
 
+use self::compact::renumber;
+use self::control_flow::simplify_control_flow;
+use self::dead_code::remove_dead_code;
+use self::flushes::remove_flushes;
+use self::fuse::fuse_multiply_adds;
+use self::params::remove_redundant_params;
+use self::promote::promote_variables;
+use self::simplify::simplify_values;
+use self::spaces::infer_address_spaces;
+use crate::verify::{Pipeline, assert_valid};
 use crate::{Function, Kernel, Value, Var};
 
 /// What lowering knows about a function and the IR does not say.
@@ -31,41 +41,49 @@ pub struct Facts {
 
 /// Afterwards every block is reachable, and the function has no instruction or value that it does not list.
 pub fn optimize(function: &mut Function, facts: &Facts) {
-    control_flow::run(function);
-    params::run(function);
-    fuse::run(function, &facts.fusable);
-    simplify_fully(function, facts.parameter_size);
-    if promote::run(function, &facts.promotable) {
-        params::run(function);
-        simplify_fully(function, facts.parameter_size);
+    let mut passes = Pipeline::new(function);
+    // Lowering leaves unreachable blocks, which no other pass expects, and a parameter wherever two writes merge.
+    passes.run(simplify_control_flow);
+    passes.run(remove_redundant_params);
+    // Before any value is merged with an equal one: ptxas fuses by the uses that a product has in the PTX.
+    passes.run(|function| fuse_multiply_adds(function, &facts.fusable));
+    simplify_fully(&mut passes, facts.parameter_size);
+    // Promotion needs the offsets of accesses folded to constants.
+    if passes.run(|function| promote_variables(function, &facts.promotable)) {
+        passes.run(remove_redundant_params);
+        simplify_fully(&mut passes, facts.parameter_size);
     }
-    if spaces::run(function, &facts.globals) {
-        simplify_fully(function, facts.parameter_size);
+    // After promotion, since a pointer cannot be followed through memory.
+    if passes.run(|function| infer_address_spaces(function, &facts.globals)) {
+        simplify_fully(&mut passes, facts.parameter_size);
     }
-    flushes::run(function);
-    compact::run(function);
+    // Last but one, when it sees furthest to where each value comes from.
+    passes.run(remove_flushes);
+    passes.run(renumber);
 }
 
 /// Tidies a kernel that has been instrumented since it was optimized.
 pub fn clean_up(kernel: &mut Kernel) {
+    assert_valid(kernel);
     let parameter_size = kernel.parameter_size();
     for function in kernel.functions.values_mut() {
-        control_flow::run(function);
-        simplify_fully(function, parameter_size);
-        compact::run(function);
+        let mut passes = Pipeline::new(function);
+        passes.run(simplify_control_flow);
+        simplify_fully(&mut passes, parameter_size);
+        passes.run(renumber);
     }
 }
 
 /// A branch that folds can make more values constant, which can fold more branches.
 const MAX_ROUNDS: usize = 3;
 
-fn simplify_fully(function: &mut Function, parameter_size: u32) {
+fn simplify_fully(passes: &mut Pipeline, parameter_size: u32) {
     for _ in 0..MAX_ROUNDS {
-        simplify::run(function, parameter_size);
-        control_flow::run(function);
-        if !params::run(function) {
+        passes.run(|function| simplify_values(function, parameter_size));
+        passes.run(simplify_control_flow);
+        if !passes.run(remove_redundant_params) {
             break;
         }
     }
-    dead_code::run(function);
+    passes.run(remove_dead_code);
 }

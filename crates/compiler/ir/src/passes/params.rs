@@ -5,7 +5,7 @@ use crate::substitution::Substitution;
 use crate::{EntityVec, Function, Terminator, Value};
 
 /// Says whether it removed any. Every block must be reachable.
-pub(super) fn run(function: &mut Function) -> bool {
+pub(super) fn remove_redundant_params(function: &mut Function) -> bool {
     let mut incoming = EntityVec::filled(Vec::new(), function.blocks.len());
     for edge in function.blocks.values().flat_map(|block| block.terminator.edges()) {
         incoming[edge.target].push(&edge.args);

@@ -1,6 +1,6 @@
 //! Turns a local variable into SSA values, if it is only loaded and stored, at constant offsets.
 //!
-//! The ends of the accesses cut the variable into pieces, each of which becomes a slot. An access that spans several
+//! The ends of the accesses divide the variable into pieces, each of which becomes a slot. An access that spans several
 //! pieces joins or splits them.
 
 use std::collections::BTreeSet;
@@ -16,13 +16,13 @@ type Place = (Var, u32);
 
 struct Candidate {
     size: u32,
-    cuts: BTreeSet<u32>,
+    boundaries: BTreeSet<u32>,
 }
 
 /// Says whether it promoted any. Expects offsets to be folded, and blocks to follow their dominators.
-pub(super) fn run(function: &mut Function, promotable: &[(Var, u32)]) -> bool {
+pub(super) fn promote_variables(function: &mut Function, promotable: &[(Var, u32)]) -> bool {
     let mut candidates: FxHashMap<Var, Candidate> =
-        promotable.iter().map(|&(var, size)| (var, Candidate { size, cuts: BTreeSet::new() })).collect();
+        promotable.iter().map(|&(var, size)| (var, Candidate { size, boundaries: BTreeSet::new() })).collect();
     if candidates.is_empty() {
         return false;
     }
@@ -52,7 +52,8 @@ pub(super) fn run(function: &mut Function, promotable: &[(Var, u32)]) -> bool {
     !candidates.is_empty()
 }
 
-/// The values that point into a candidate. Notes each one's cuts, and drops those whose address is used otherwise.
+/// The values that point into a candidate. Notes each one's boundaries, and drops those whose address is used
+/// otherwise.
 fn find_places(function: &Function, candidates: &mut FxHashMap<Var, Candidate>) -> FxHashMap<Value, Place> {
     let definitions = function.definitions();
     let constant = |value| match function.insts[definitions[value]?].op {
@@ -77,7 +78,7 @@ fn find_places(function: &Function, candidates: &mut FxHashMap<Var, Candidate>) 
                     && offset % width == 0
                     && offset.saturating_add(width * count) <= candidate.size
                 {
-                    candidate.cuts.extend((0..=count).map(|index| offset + index * width));
+                    candidate.boundaries.extend((0..=count).map(|index| offset + index * width));
                     others = &args[1..];
                 }
             }
@@ -141,12 +142,12 @@ impl Rewriter<'_> {
         }
     }
 
-    /// The pieces of an access, each with the bit at which it starts: the widest aligned ones that no cut divides.
+    /// The pieces of an access, each with the bit at which it starts: the widest aligned ones that no boundary divides.
     fn pieces(&mut self, (var, start): Place, ty: Type) -> Vec<(Slot, Type, u32)> {
         let mut offset = start;
         let mut pieces = Vec::new();
         while offset < start + ty.bytes() {
-            let room = self.candidates[&var].cuts.range(offset + 1..).next().map_or(1, |cut| cut - offset);
+            let room = self.candidates[&var].boundaries.range(offset + 1..).next().map_or(1, |end| end - offset);
             let fits = |ty: &Type| ty.bytes() <= room && offset % ty.bytes() == 0;
             let piece_type = [Type::B64, Type::B32, Type::B16].into_iter().find(fits).unwrap_or(Type::B8);
             let slot = *self.pieces.entry((var, offset)).or_insert_with(|| self.slots.declare(piece_type));

@@ -10,7 +10,7 @@ use crate::{BinaryOp, Conversion, EntityVec, Function, InstData, Op, Space, Valu
 
 /// What a 64-bit value may be. Each of `Number`, `Global` and `Opaque` includes the one before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Origin {
+enum PointerKind {
     Unvisited,
     /// No pointer.
     Number,
@@ -24,20 +24,20 @@ enum Origin {
     Mixed,
 }
 
-use Origin::{Global, Mixed, Number, Opaque, Unvisited, Window};
+use PointerKind::{Global, Mixed, Number, Opaque, Unvisited, Window};
 
 /// Says whether it changed any access.
-pub(super) fn run(function: &mut Function, globals: &[Var]) -> bool {
+pub(super) fn infer_address_spaces(function: &mut Function, globals: &[Var]) -> bool {
     let is_generic = |inst: &InstData| inst.op.access().is_some_and(|access| access.space == Space::Generic);
     if !function.instructions().any(is_generic) {
         return false;
     }
-    let origins = origins(function, globals);
+    let kinds = kinds(function, globals);
     let mut changed = false;
     rewrite_instructions(function, |builder, inst| {
         let data = &builder.function.insts[inst];
         if is_generic(data)
-            && let Some(space) = space_for(&data.op, origins[data.args[0]])
+            && let Some(space) = space_for(&data.op, kinds[data.args[0]])
         {
             let address = builder.resize(data.args[0], space.address_type(), false);
             let data = &mut builder.function.insts[inst];
@@ -53,7 +53,7 @@ pub(super) fn run(function: &mut Function, globals: &[Var]) -> bool {
 }
 
 /// An access that its space does not allow stays generic, and faults as such.
-fn space_for(op: &Op, address: Origin) -> Option<Space> {
+fn space_for(op: &Op, address: PointerKind) -> Option<Space> {
     match (op, address) {
         (_, Global) => Some(Space::Global),
         (Op::Load(_), Window(space)) | (_, Window(space @ Space::Shared)) => Some(space),
@@ -62,19 +62,19 @@ fn space_for(op: &Op, address: Origin) -> Option<Space> {
     }
 }
 
-fn origins(function: &Function, globals: &[Var]) -> EntityVec<Value, Origin> {
+fn kinds(function: &Function, globals: &[Var]) -> EntityVec<Value, PointerKind> {
     let definitions = function.definitions();
     let keeps_space = |mask| {
         definitions[mask].is_some_and(|inst| matches!(function.insts[inst].op, Op::Const(bits) if !bits < WINDOW_SIZE))
     };
-    let mut origins = EntityVec::filled(Unvisited, function.types.len());
+    let mut kinds = EntityVec::filled(Unvisited, function.types.len());
     for &param in function.blocks[Function::ENTRY].params.iter() {
-        origins[param] = Opaque;
+        kinds[param] = Opaque;
     }
-    let transfer = |origins: &Facts<Origin>, inst, result| {
+    let transfer = |kinds: &Facts<PointerKind>, inst, result| {
         let InstData { op, args, .. } = &function.insts[inst];
-        let arg = |index: usize| origins[args[index]];
-        let origin = match *op {
+        let arg = |index: usize| kinds[args[index]];
+        let kind = match *op {
             Op::Const(bits) => of_constant(bits),
             Op::Param(_) => Global,
             Op::Address(var) if globals.contains(&var) => Global,
@@ -86,24 +86,24 @@ fn origins(function: &Function, globals: &[Var]) -> EntityVec<Value, Origin> {
             _ => Opaque,
         };
         // `of_binary` is not monotonic, so the earlier answer is kept in.
-        origins[result].join(origin)
+        kinds[result].join(kind)
     };
-    let join = |origins: &Facts<Origin>, param, arg| origins[param].join(origins[arg]);
-    dataflow::solve(function, &Cfg::new(function), &mut origins, transfer, join);
-    origins
+    let join = |kinds: &Facts<PointerKind>, param, arg| kinds[param].join(kinds[arg]);
+    dataflow::solve(function, &Cfg::new(function), &mut kinds, transfer, join);
+    kinds
 }
 
 /// Folding may have added a negative offset to a window's start.
-fn of_constant(bits: u64) -> Origin {
+fn of_constant(bits: u64) -> PointerKind {
     let windows = [(SHARED_WINDOW, Space::Shared), (LOCAL_WINDOW, Space::Local), (PARAM_WINDOW, Space::Param)];
     let near = |window: u64, bits: u64| window.abs_diff(bits) < WINDOW_SIZE;
-    let origin = |(window, space)| {
+    let kind = |(window, space)| {
         near(window, bits).then_some(Window(space)).or(near(window, bits.wrapping_neg()).then_some(Mixed))
     };
-    windows.into_iter().find_map(origin).unwrap_or(Number)
+    windows.into_iter().find_map(kind).unwrap_or(Number)
 }
 
-fn of_binary(op: BinaryOp, a: Origin, b: Origin) -> Origin {
+fn of_binary(op: BinaryOp, a: PointerKind, b: PointerKind) -> PointerKind {
     use BinaryOp::{Add, Mul, Shl, Sub};
     match (op, a, b) {
         (_, Unvisited, _) | (_, _, Unvisited) => Unvisited,
@@ -118,7 +118,7 @@ fn of_binary(op: BinaryOp, a: Origin, b: Origin) -> Origin {
     }
 }
 
-impl Origin {
+impl PointerKind {
     fn join(self, other: Self) -> Self {
         match (self, other) {
             (a, b) if a == b => a,

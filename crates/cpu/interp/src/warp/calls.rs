@@ -7,7 +7,7 @@ use softwarp_semantics::{Fault, FaultKind, each_lane, lanes_where};
 use super::{Context, Warp};
 use crate::code::{Operand, Register, Step};
 use crate::fairness::GiveWay;
-use crate::frames::Point;
+use crate::frames::ProgramCounter;
 use crate::paths::Path;
 
 const FRAME_ALIGNMENT: u32 = 16;
@@ -41,7 +41,7 @@ impl Warp {
         }
         let frame = self.frames.enter(callee, path.point, first_register, path.lanes);
         self.frames[frame].local_base = local_base;
-        let inside = Path { point: Point { frame, pc: 0 }, ..path };
+        let inside = Path { point: ProgramCounter { frame, pc: 0 }, ..path };
         self.registers(inside, program).scatter(&code.params, &context.args[first_arg..]);
         let give_way = self.fairness.charge(code.steps.len() as u32, false, context.block);
         Ok(self.set_aside(inside, give_way))
@@ -115,7 +115,8 @@ impl Warp {
             if top + return_addresses > context.block.local_size().into() {
                 return Err(self.fault(FaultKind::StackOverflow, Path { lanes: 1 << lane, ..path }, context));
             }
-            (starts[lane], self.stack_top[lane]) = (start as u32, top as u32);
+            starts[lane] = start as u32;
+            self.stack_top[lane] = top as u32;
         }
         Ok(starts)
     }

@@ -9,17 +9,17 @@ use softwarp_semantics::{
     ALL_LANES, BlockState, Fault, FaultKind, LaneMask, Lanes, Launch, Position, each_lane, lanes_where,
 };
 
-use crate::code::{Operand, Program, Step};
-use crate::fairness::{Dice, Fairness, GiveWay};
-use crate::frames::{Frames, Point};
+use crate::code::{DecodedKernel, Operand, Step};
+use crate::fairness::{Fairness, GiveWay, SeededSchedule};
+use crate::frames::{Frames, ProgramCounter};
 use crate::paths::{Path, Paths};
 use crate::registers::Registers;
 
 /// What the warps of a block share.
 pub struct Context<'a> {
-    pub program: &'a Program,
+    pub program: &'a DecodedKernel,
     pub block: &'a mut BlockState,
-    pub dice: &'a mut Option<Dice>,
+    pub schedule: &'a mut Option<SeededSchedule>,
     /// Room for the operands and results of any step.
     pub args: &'a mut [Lanes],
     pub results: &'a mut [Lanes],
@@ -37,7 +37,7 @@ pub struct Warp {
 }
 
 impl Warp {
-    pub fn new(index: u32, program: &Program, launch: &Launch) -> Self {
+    pub fn new(index: u32, program: &DecodedKernel, launch: &Launch) -> Self {
         let threads: [_; WARP_SIZE] = std::array::from_fn(|lane| launch.thread_index(index, lane));
         Self {
             index,
@@ -50,7 +50,7 @@ impl Warp {
         }
     }
 
-    pub fn start(&mut self, program: &Program, block: &BlockState) {
+    pub fn start(&mut self, program: &DecodedKernel, block: &BlockState) {
         self.stack_top.fill(program.functions[Kernel::ENTRY].frame_size);
         self.frames.reset();
         self.paths.reset(block.live(self.index));
@@ -103,6 +103,7 @@ impl Warp {
         let mut registers = Registers {
             own: &mut self.registers[frame.first_register..],
             constants: &program.constants,
+            // Lanes that have exited need no protecting, and writing all 32 vectorises.
             written: if whole_warp { ALL_LANES } else { lanes },
         };
         loop {
@@ -138,7 +139,7 @@ impl Warp {
                         return Ok(None);
                     }
                     registers.scatter(&operands.results, context.results);
-                    if context.dice.as_mut().is_some_and(Dice::ends_turn) {
+                    if context.schedule.as_mut().is_some_and(SeededSchedule::ends_turn) {
                         self.paths.add(point, lanes);
                         return Ok(Some(GiveWay::Warps));
                     }
@@ -150,6 +151,7 @@ impl Warp {
                 Step::Jump(jump) => {
                     registers.pass(jump, context.args);
                     point = point.at(jump.target);
+                    // Other lanes may stand at the target, or before it.
                     if !whole_warp {
                         break;
                     }
@@ -208,12 +210,12 @@ impl Warp {
         give_way
     }
 
-    fn registers<'a>(&'a mut self, path: Path, program: &'a Program) -> Registers<'a> {
+    fn registers<'a>(&'a mut self, path: Path, program: &'a DecodedKernel) -> Registers<'a> {
         let first = self.frames[path.point.frame].first_register;
         Registers { own: &mut self.registers[first..], constants: &program.constants, written: path.lanes }
     }
 
-    fn func(&self, point: Point) -> Func {
+    fn func(&self, point: ProgramCounter) -> Func {
         self.frames[point.frame].func
     }
 
@@ -222,7 +224,7 @@ impl Warp {
         context.block.fault(kind, self.index, path.lanes.trailing_zeros() as usize, loc)
     }
 
-    pub fn positions(&self, program: &Program, block: &BlockState) -> impl Iterator<Item = Position> {
+    pub fn positions(&self, program: &DecodedKernel, block: &BlockState) -> impl Iterator<Item = Position> {
         self.paths.ready.iter().map(|path| {
             let code = &program.functions[self.func(path.point)];
             // Lanes at the top of a polling loop are best described by what they poll.

@@ -1,4 +1,4 @@
-//! Small PTX kernels, run by the interpreter on the machine.
+//! Small PTX kernels, run by the interpreter.
 
 mod control;
 mod memory;

@@ -1,10 +1,31 @@
-//! Finds the shape of every value, and where lanes may wait while others run.
+//! Divergence analysis: the shape of every value, and where lanes may wait while others run.
 //!
-//! A gang always runs the earliest block, in [`Cfg::order`](softwarp_ir::cfg::Cfg::order), at which any of its lanes
-//! stands. The blocks at which the others may stand meanwhile are that block's *frontier* (Diamos et al., "SIMD
-//! re-convergence at thread frontiers"). This needs no structure in the control flow, so irreducible code is no special
-//! case. Shapes decide which branches diverge, those decide the frontiers, and a value that is written while waiting
-//! lanes still need theirs is varying; the three are iterated until they agree.
+//! # Terms
+//!
+//! - A value's [`Shape`] says how it differs between the lanes of a gang. It is *uniform* if it does not.
+//! - A branch is *divergent* if its condition is not uniform.
+//! - A gang always runs the earliest block, in [`Cfg::order`](softwarp_ir::cfg::Cfg::order), at which any of its lanes
+//!   stands. The blocks at which the others may stand meanwhile are that block's thread *frontier*.
+//! - A value is *blended* if it is written while waiting lanes still need what it held. Its write must go under the
+//!   mask, and so it can differ in every lane, whatever its operands are.
+//!
+//! # Steps
+//!
+//! 1. Propagate shapes forwards, from the thread's index and from loads. That tells which branches diverge.
+//! 2. Spread the frontiers: of the blocks that may run after a block, each has the later ones in its frontier.
+//! 3. Mark the values that are blended, given those frontiers.
+//!
+//! A blended value changes shapes, so the steps repeat until the third finds nothing new. Each only adds, so they end.
+//!
+//! # Source
+//!
+//! Diamos et al., "SIMD re-convergence at thread frontiers" (2011). It needs no structure in the control flow, so
+//! irreducible code is no special case.
+//!
+//! # Limits
+//!
+//! It is conservative: a branch on data counts as divergent even if lanes always agree, and `emit` tests that at run
+//! time. A frontier can hold every later block, so the second step is cubic in the worst case.
 
 use softwarp_ir::dataflow::{self, until_stable};
 use softwarp_ir::{Block, Edge, EntityVec, Terminator, Value};

@@ -8,7 +8,7 @@ use super::arith::Known;
 use super::code::{Code, Odds, Touch, Ty, Val};
 use super::lanes::named;
 use super::locate::Addresses;
-use super::memory::Site;
+use super::site::Site;
 use super::values::Held;
 use crate::gang::Rows;
 
@@ -54,7 +54,8 @@ impl Emitter<'_> {
         op: AtomicOp,
         at: impl Fn(usize) -> &'r Addresses,
     ) -> Vec<Val> {
-        let (rows, width): (Vec<usize>, _) = ((0..self.gang.rows).collect(), self.gang.width);
+        let rows: Vec<usize> = (0..self.gang.rows).collect();
+        let width = self.gang.width;
         // Rows without a pattern have one base, so several can share a loop.
         let together = if matches!(at(0), Addresses::Varying { .. }) { MAX_LANES / width } else { 1 };
         let group = |rows: &[usize]| {
@@ -188,7 +189,7 @@ impl Atomic {
                 let flush = |value: &Val| code.unary_op(UnaryOp::FFlush, value);
                 code.gpu_nan(&flush(&code.binary_op(BinaryOp::FAdd, &flush(old), &flush(operand), Known::Nothing)))
             }
-            op => unreachable!("{op:?} is left to the machine"),
+            op => unreachable!("{op:?} is left to `semantics`"),
         }
     }
 

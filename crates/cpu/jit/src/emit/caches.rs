@@ -4,10 +4,10 @@ use softwarp_ir::{Inst, Op, Space, Value};
 
 use super::code::{Ty, Val};
 use super::locate::Addresses;
-use super::memory::Site;
+use super::site::Site;
 use super::{Emitter, context};
 use crate::gang::Rows;
-use crate::prepare::{CACHE_LINE, Origin};
+use crate::prepare::{CACHE_LINE, Dependence};
 
 /// A row that is spread over more lines than this is not prefetched.
 const MAX_LINES: usize = 4;
@@ -23,7 +23,7 @@ impl Emitter<'_> {
         let held = self.read_all(terms);
         let rows = held.iter().map(|held| held.shape.rows).fold(Rows::same(gang), Rows::refine);
         // Single threads would ask for each line many times over, unless they walk lists of their own.
-        let worthwhile = gang.width > 1 || terms.iter().any(|&term| self.body.origins[term] == Origin::Data);
+        let worthwhile = gang.width > 1 || terms.iter().any(|&term| self.body.dependences[term] == Dependence::Data);
         for leader in rows.leaders().filter(|_| worthwhile) {
             let first = gang.first_lane(leader);
             let line = |lane: usize| {
@@ -84,7 +84,8 @@ impl Emitter<'_> {
     /// writes long runs, and does not read the same array.
     fn may_stream(&self, site: &Site<'_>) -> bool {
         let body = self.body;
-        let is_root = |&&term: &&Value| body.origins[term] == Origin::Block && body.function.types[term].bits() == 64;
+        let is_root =
+            |&&term: &&Value| body.dependences[term] == Dependence::Block && body.function.types[term].bits() == 64;
         let roots: Vec<Value> = site.data.args[..site.terms.len()].iter().filter(is_root).copied().collect();
         let objects = |(inst, data): (Inst, &softwarp_ir::InstData)| match data.op {
             Op::Load(access) if !data.results.is_empty() => {

@@ -1,4 +1,4 @@
-//! Calls to the machine, for what has no inline code and for accesses that fail their inline test.
+//! Calls to `semantics`, for what has no inline code and for accesses that fail their inline test.
 
 use std::mem::offset_of;
 
@@ -6,10 +6,10 @@ use softwarp_ir::layout::WARP_SIZE;
 use softwarp_ir::{Inst, Scope};
 
 use super::code::{Alias, Odds, Ty, Val};
-use super::memory::Site;
+use super::site::Site;
 use super::values::Held;
 use super::{Emitter, context};
-use crate::abi::{Context, Outcome, STOPPED};
+use crate::abi::{CallbackStatus, Context, STOPPED};
 
 impl Emitter<'_> {
     pub fn call_back(&self, callback: &Val, inst: u32) -> Val {
@@ -19,7 +19,7 @@ impl Emitter<'_> {
     }
 
     fn stop_on_fault(&self, outcome: &Val) {
-        let faulted = self.code.compare_with("eq", outcome, Outcome::Fault as i64);
+        let faulted = self.code.compare_with("eq", outcome, CallbackStatus::Fault as i64);
         self.code.leave_if(&faulted, Odds::Never, || self.code.ret(&Ty::I32.constant(STOPPED.into())));
     }
 
@@ -70,10 +70,10 @@ impl Emitter<'_> {
             })
         };
         let results = original.results.iter().enumerate().map(result).collect();
-        (results, code.compare_with("eq", &outcome, Outcome::Blocked as i64))
+        (results, code.compare_with("eq", &outcome, CallbackStatus::Blocked as i64))
     }
 
-    /// Hands an access to the machine.
+    /// Hands an access to `semantics`.
     pub fn slow_access(&self, site: &Site<'_>, inputs: &[Held]) -> Vec<Held> {
         let exchange = context!(self.code, Ty::PTR, exchange);
         let (slots, _) = self.plan.exchange_slots(site.inst);
@@ -85,7 +85,7 @@ impl Emitter<'_> {
         results.iter().map(|slot| self.load_slot(&exchange, slot, Alias::Control)).collect()
     }
 
-    /// Has the machine find out which of these accesses faults, and stops.
+    /// Has `semantics` find out which of these accesses faults, and stops.
     pub fn report_fault(&self, sites: &[Site<'_>]) {
         let code = &self.code;
         let exchange = context!(self.code, Ty::PTR, exchange);
@@ -94,9 +94,9 @@ impl Emitter<'_> {
         for (value, slot) in &slots {
             self.store_slot(&exchange, slot, &self.read(*value), Alias::Control);
         }
-        let mut suspects = self.suspects.borrow_mut();
-        self.call_back(&context!(code, Ty::PTR, fault), suspects.len() as u32);
-        suspects.push(insts);
+        let mut fault_candidates = self.fault_candidates.borrow_mut();
+        self.call_back(&context!(code, Ty::PTR, fault), fault_candidates.len() as u32);
+        fault_candidates.push(insts);
         code.ret(&Ty::I32.constant(STOPPED.into()));
     }
 

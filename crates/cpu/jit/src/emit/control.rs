@@ -1,4 +1,32 @@
-//! Control flow: branches, masks, waiting lanes and cuts.
+//! Control flow: branches, masks, waiting lanes and suspension.
+//!
+//! # Terms
+//!
+//! - The *mask* has a bit for each lane that is active.
+//! - A block has up to two *versions*: the full one, for when every lane is active, and the masked one.
+//! - Each block in a frontier has a variable with the lanes that *wait* there.
+//! - A *choice* is a piece of code that runs the first of some blocks at which any lanes wait. Blocks that have the
+//!   same candidates share one.
+//!
+//! # Steps
+//!
+//! 1. Versions and choices are written on demand, from the entry on: asking for a label queues its code.
+//! 2. A uniform branch stays a branch. At a divergent one the full version first tests whether the lanes agree after
+//!    all. If not, each side's lanes are added to those that wait at its target, and a choice follows.
+//! 3. Where lanes that went different ways meet, a mask that is full again leads back to the full version.
+//! 4. At a suspension point the function returns its number. If other lanes still wait, the lanes that stop are handed
+//!    to the scheduler with a copy of the frame, and a choice follows.
+//! 5. A switch at the top of the function leads to the block after each point that some version can stop at.
+//!
+//! # Source
+//!
+//! The order of execution is that of thread frontiers (see [`Divergence`]), with the waiting lanes kept in variables in
+//! place of a program counter for each lane.
+//!
+//! # Limits
+//!
+//! Two versions double the code, so a very large kernel gets only the masked one. Lanes that wait at a later block get
+//! no turn while an earlier loop runs, unless that loop polls.
 
 use std::cell::RefCell;
 use std::mem::offset_of;
@@ -11,15 +39,15 @@ use super::code::{Alias, Code, Label, Odds, Ty, Val};
 use super::values::Held;
 use super::{Emitter, Version, context, driver};
 use crate::abi::{Context, GangState, IDLE, STOPPED};
-use crate::analysis::{Cut, Divergence};
-use crate::plan::Plan;
+use crate::analysis::{Divergence, Suspension};
+use crate::plan::KernelPlan;
 
 /// What a turn of a polling loop adds to [`Context::spins`] if no lane left the loop; if one did, it adds 1.
 const IDLE_SPIN: i64 = 8;
 const SPIN_LIMIT: i64 = 128;
 
 /// The variables and shared pieces of code that steer a gang.
-pub struct Flow {
+pub struct ControlState {
     /// The active lanes, between masked blocks.
     mask: Val,
     /// The lanes at the end of a polling loop's last turn.
@@ -36,8 +64,8 @@ pub struct Flow {
     dead: EntityVec<Block, Vec<Value>>,
 }
 
-impl Flow {
-    pub fn new(code: &Code<'_>, plan: &Plan) -> Self {
+impl ControlState {
+    pub fn new(code: &Code<'_>, plan: &KernelPlan) -> Self {
         let body = &*plan.body;
         let divergence = &plan.divergence;
         let mut joins = EntityVec::filled(false, body.function.blocks.len());
@@ -51,6 +79,7 @@ impl Flow {
                         plan.liveness.holds(&body.function, block, param)
                             || divergence.is_held(body, &plan.liveness, block, None, param)
                     };
+                    // The nearest dominator at whose start nobody needs the parameter.
                     let mut above = block;
                     while above != Function::ENTRY && needed(above) {
                         above = body.cfg.dominator[above];
@@ -64,13 +93,20 @@ impl Flow {
         let mask_type = Ty::int(plan.gang.lanes());
         let mask = code.alloca(mask_type);
         let polling = code.alloca(mask_type);
-        let (waiting, choices, unwritten) = Default::default();
-        Self { mask, polling, waiting, choices, unwritten, joins, dead }
+        Self {
+            mask,
+            polling,
+            waiting: RefCell::default(),
+            choices: RefCell::default(),
+            unwritten: RefCell::default(),
+            joins,
+            dead,
+        }
     }
 }
 
 impl Emitter<'_> {
-    /// Writes the function that runs one gang from a point to its next cut, and returns the point at which it stopped.
+    /// Writes the function that runs one gang from a point to the next, and returns the point at which it stopped.
     pub fn gang_function(&self) {
         let code = &self.code;
         let dispatch = code.label("dispatch");
@@ -92,7 +128,7 @@ impl Emitter<'_> {
                 if self.effort.full_version && (full || masked) {
                     self.label(point.resume, Version::Full);
                 }
-                if masked || (full && self.may_split(point.cut)) {
+                if masked || (full && self.may_split(point.kind)) {
                     self.label(point.resume, Version::Masked);
                 }
                 self.write_wanted();
@@ -105,9 +141,9 @@ impl Emitter<'_> {
             let reached = |block, version| self.wanted.borrow().contains(&(block, version));
             let full = reached(point.block, Version::Full);
             let masked = reached(point.block, Version::Masked);
-            if masked || (full && !self.falls_through(point.cut)) {
+            if masked || (full && !self.falls_through(point.kind)) {
                 code.start(label.insert(code.label("resume")));
-                self.enter(point.resume, masked || self.may_split(point.cut));
+                self.enter(point.resume, masked || self.may_split(point.kind));
             }
         }
 
@@ -130,17 +166,17 @@ impl Emitter<'_> {
         code.define(driver::GANG, &driver::gang_header(self.kernel, self.plan), attributes);
     }
 
-    /// Whether the scheduler may resume only some of the lanes that stopped at a cut.
-    fn may_split(&self, cut: Cut) -> bool {
-        matches!(cut, Cut::Wait(_))
+    /// Whether the scheduler may resume only some of the lanes that stopped together.
+    fn may_split(&self, kind: Suspension) -> bool {
+        matches!(kind, Suspension::Wait(_))
     }
 
-    /// Whether the full version has no need to stop at a cut.
-    fn falls_through(&self, cut: Cut) -> bool {
-        match cut {
-            Cut::Barrier(_) => self.plan.gangs() == 1 && !self.variant.observed,
-            Cut::Wait(inst) => self.plan.waits_within_warp(inst),
-            Cut::Poll => false,
+    /// Whether the full version has no need to stop at a suspension point.
+    fn falls_through(&self, kind: Suspension) -> bool {
+        match kind {
+            Suspension::Barrier(_) => self.plan.gangs() == 1 && !self.variant.observed,
+            Suspension::Wait(inst) => self.plan.waits_within_warp(inst),
+            Suspension::Poll => false,
         }
     }
 
@@ -228,7 +264,8 @@ impl Emitter<'_> {
         let point = self.plan.point_after(block);
         let insts = &self.body.function.blocks[block].insts;
         for (place, &inst) in insts.iter().enumerate() {
-            if point.is_none_or(|(_, point)| point.cut != Cut::Barrier(inst)) {
+            // A plain barrier is nothing but the stop below.
+            if point.is_none_or(|(_, point)| point.kind != Suspension::Barrier(inst)) {
                 self.instruction(inst, &insts[place + 1..]);
             }
         }
@@ -248,13 +285,13 @@ impl Emitter<'_> {
                 if self.body.cfg.position[edge.target] <= self.body.cfg.position[block] {
                     self.stop_if_cancelled(block);
                 }
-                match point.filter(|(_, point)| self.is_masked() || !self.falls_through(point.cut)) {
-                    Some((number, point)) if matches!(point.cut, Cut::Barrier(_)) => {
+                match point.filter(|(_, point)| self.is_masked() || !self.falls_through(point.kind)) {
+                    Some((number, point)) if matches!(point.kind, Suspension::Barrier(_)) => {
                         return self.stop_at(block, number);
                     }
                     Some((number, point)) => {
-                        if let Some(stop) = if point.cut == Cut::Poll { Some(self.tired_of_polling()) } else { blocked }
-                        {
+                        let stop = if point.kind == Suspension::Poll { Some(self.should_yield()) } else { blocked };
+                        if let Some(stop) = stop {
                             self.code.leave_if(&stop, Odds::Never, || {
                                 self.set_context(offset_of!(Context, irregular), &Ty::I32.constant(1));
                                 self.stop_at(block, number);
@@ -343,6 +380,7 @@ impl Emitter<'_> {
     fn choose_next(&self, block: Block, targets: &[Block], certain: bool) {
         let mut candidates = self.plan.divergence.candidates(self.body, block, targets.iter().copied());
         if certain {
+            // No block after the last target can be the earliest.
             let last = candidates.iter().rposition(|candidate| targets.contains(candidate));
             candidates.truncate(last.map_or(0, |last| last + 1));
         }
@@ -415,7 +453,8 @@ impl Emitter<'_> {
         });
     }
 
-    fn tired_of_polling(&self) -> Val {
+    /// Counts a turn of a polling loop, and gives the condition that its lanes should now let others run.
+    fn should_yield(&self) -> Val {
         let code = &self.code;
         let unchanged = code.compare("eq", &code.get(&self.flow.polling, self.mask_type()), &self.active());
         code.set(&self.flow.polling, &self.active());
@@ -423,8 +462,8 @@ impl Emitter<'_> {
         let field = offset_of!(Context, spins);
         let spins =
             code.binary("add", &code.load(&code.context_field(field), Ty::I32, Alias::Control.aligned(4)), &step);
-        let tired = code.compare_with("uge", &spins, SPIN_LIMIT);
-        self.set_context(field, &code.select(&tired, &Ty::I32.constant(0), &spins));
-        tired
+        let yields = code.compare_with("uge", &spins, SPIN_LIMIT);
+        self.set_context(field, &code.select(&yields, &Ty::I32.constant(0), &spins));
+        yields
     }
 }

@@ -2,9 +2,11 @@
 
 use super::Emitter;
 use super::code::{Odds, Ty, Val};
-use super::memory::Site;
-use super::row::MAX_SPARSENESS;
+use super::site::Site;
 use crate::abi::SCRATCH_BYTES;
+
+/// Wide accesses are used if the lanes need at least one in this many of the elements that they span.
+pub const MAX_SPARSENESS: usize = 4;
 
 /// The smallest unit in which any host maps memory.
 const PAGE: i64 = 4096;

@@ -7,7 +7,7 @@ use softwarp_ir::Kernel;
 use super::code::{Alias, Code, Module, Odds, Ty, Val};
 use super::{ENTRY, context};
 use crate::abi::{Context, GangState, STOPPED};
-use crate::plan::Plan;
+use crate::plan::KernelPlan;
 
 pub const GANG: &str = "gang";
 const BLOCK: &str = "block";
@@ -21,13 +21,13 @@ fn launch_parameters(kernel: &Kernel) -> String {
     format!("ptr align 64 {context} %context, ptr {params} %params, ptr align 8 {addresses} %addresses, ptr %cancel")
 }
 
-pub fn gang_header(kernel: &Kernel, plan: &Plan) -> String {
+pub fn gang_header(kernel: &Kernel, plan: &KernelPlan) -> String {
     let launch = launch_parameters(kernel);
     let lanes = plan.gang.lanes();
     format!("internal i32 @{GANG}({launch}, i32 %gang, i32 %point, i{lanes} %lanes, ptr %frame, ptr %state)")
 }
 
-pub fn define(module: &Module, kernel: &Kernel, plan: &Plan) {
+pub fn define(module: &Module, kernel: &Kernel, plan: &KernelPlan) {
     let code = Code::new(module);
     let status = if plan.points.is_empty() { straight_through(&code, plan) } else { in_rounds(&code, plan) };
     code.ret(&status);
@@ -50,7 +50,7 @@ fn run_gang(code: &Code<'_>, own: [&Val; 5]) -> Val {
     point
 }
 
-fn for_each_gang(code: &Code<'_>, plan: &Plan, body: impl FnOnce(&Val)) {
+fn for_each_gang(code: &Code<'_>, plan: &KernelPlan, body: impl FnOnce(&Val)) {
     code.repeat(&Ty::I32.constant(0), |gang| {
         body(gang);
         let next = code.binary_with("add nuw nsw", gang, 1);
@@ -58,8 +58,8 @@ fn for_each_gang(code: &Code<'_>, plan: &Plan, body: impl FnOnce(&Val)) {
     });
 }
 
-/// Without cuts there is no state to keep.
-fn straight_through(code: &Code<'_>, plan: &Plan) -> Val {
+/// Without suspension points there is no state to keep.
+fn straight_through(code: &Code<'_>, plan: &KernelPlan) -> Val {
     let mask = Ty::int(plan.gang.lanes());
     let none = Ty::PTR.named("null");
     let missing = plan.gangs() * plan.gang.lanes() - plan.body.threads();
@@ -72,7 +72,7 @@ fn straight_through(code: &Code<'_>, plan: &Plan) -> Val {
     Ty::I32.constant(0)
 }
 
-fn in_rounds(code: &Code<'_>, plan: &Plan) -> Val {
+fn in_rounds(code: &Code<'_>, plan: &KernelPlan) -> Val {
     let control = Alias::Control.aligned(4);
     let states = context!(code, Ty::PTR, states);
     let any_waiting = code.alloca(Ty::BOOL);

@@ -50,7 +50,11 @@ impl Code<'_> {
 
     /// Runs `body` for each lane that `mask` names, in order. A full mask takes `unroll` lanes at each turn.
     pub fn for_each_lane(&self, mask: &Val, unroll: usize, body: impl Fn(&Val)) {
-        self.for_each_group(mask, unroll, |lanes| lanes.iter().for_each(&body));
+        self.for_each_group(mask, unroll, |lanes| {
+            for lane in lanes {
+                body(lane);
+            }
+        });
     }
 
     /// The same, with the lanes of each turn given together.

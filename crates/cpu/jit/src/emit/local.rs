@@ -6,7 +6,7 @@ use softwarp_ir::{Op, Space};
 use super::Emitter;
 use super::code::{Ty, Val};
 use super::locate::Addresses;
-use super::memory::Site;
+use super::site::Site;
 use super::values::Held;
 use crate::gang::Rows;
 

@@ -4,7 +4,7 @@ use softwarp_ir::{Conversion, Space};
 
 use super::Emitter;
 use super::code::{Odds, Ty, Val};
-use super::memory::Site;
+use super::site::Site;
 use super::values::Held;
 use super::window::Reach;
 use crate::analysis::Pattern;

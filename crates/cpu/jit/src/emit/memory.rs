@@ -6,47 +6,15 @@ use softwarp_ir::{Access, AtomicOp, Inst, InstData, Op, Ordering, Scope, Space, 
 use super::Emitter;
 use super::code::{Odds, Touch, Ty, Val};
 use super::locate::Located;
+use super::site::Site;
 use super::values::Held;
 use super::window::alias;
 use crate::analysis::{Pattern, Shape};
 use crate::gang::Rows;
-use crate::prepare::{AddressForm, Origin};
+use crate::prepare::Dependence;
 
 /// How far ahead accesses are looked for, to be tested together.
 const LOOKAHEAD: usize = 160;
-
-/// One access, with the operands of its address at hand.
-pub struct Site<'a> {
-    pub inst: Inst,
-    pub data: &'a InstData,
-    pub access: &'a Access,
-    pub form: &'a AddressForm,
-    pub terms: Vec<Held>,
-    /// What is stored, or the operands of an atomic.
-    pub inputs: &'a [Value],
-    /// Start and length, if a checker gave them.
-    pub bounds: Vec<Held>,
-    /// The type of one element, and how many of them each lane moves.
-    pub element: Ty,
-    pub count: usize,
-    pub ordering: Ordering,
-    pub touch: Touch,
-    /// What each address must be a multiple of.
-    pub align: i64,
-    /// Addresses that come from the thread's index alone tend to be contiguous, whatever the arithmetic.
-    pub regular: bool,
-}
-
-impl Site<'_> {
-    pub fn size(&self) -> i64 {
-        (self.element.bits() / 8 * self.count) as i64
-    }
-
-    /// A volatile lane must move all its bytes at once, which a vector of narrower elements does not promise.
-    pub fn would_tear(&self) -> bool {
-        self.touch.volatile && self.size() > 8
-    }
-}
 
 impl<'a> Emitter<'a> {
     pub fn site(&self, inst: Inst, access: &'a Access) -> Site<'a> {
@@ -69,7 +37,9 @@ impl<'a> Emitter<'a> {
             ordering,
             touch: Touch { volatile: ordering != Ordering::Weak, ..alias(access.space).aligned(1) },
             align: i64::from(self.body.function.types[elements[0]].bytes()) * elements.len() as i64,
-            regular: terms.iter().all(|&term| self.body.origins[term] <= Origin::Index && !self.is_strided(term)),
+            regular: terms
+                .iter()
+                .all(|&term| self.body.dependences[term] <= Dependence::Index && !self.is_strided(term)),
         }
     }
 

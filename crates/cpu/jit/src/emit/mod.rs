@@ -19,6 +19,7 @@ mod memory;
 mod neighbours;
 mod row;
 mod runs;
+mod site;
 mod values;
 mod warp;
 mod window;
@@ -35,7 +36,7 @@ use crate::Variant;
 use crate::abi::Context;
 use crate::gang::{Gang, Rows};
 use crate::host::Host;
-use crate::plan::Plan;
+use crate::plan::KernelPlan;
 use crate::prepare::Body;
 
 /// The name of the function that a module exports.
@@ -50,21 +51,24 @@ pub struct Effort {
     pub inline: bool,
 }
 
-pub struct Output {
+pub struct EmittedModule {
     pub text: String,
     /// The lists of accesses that are tested together, by the numbers that the code reports.
-    pub suspects: Vec<Vec<Inst>>,
+    pub fault_candidates: Vec<Vec<Inst>>,
 }
 
-pub fn module(kernel: &Kernel, plan: &Plan, variant: Variant, host: &Host, effort: Effort) -> Output {
+pub fn module(kernel: &Kernel, plan: &KernelPlan, variant: Variant, host: &Host, effort: Effort) -> EmittedModule {
     let module = Module::new(host.mask_registers);
     let emitter = Emitter::new(Code::new(&module), kernel, plan, variant, host, effort);
     emitter.gang_function();
-    let suspects = emitter.suspects.take();
+    let fault_candidates = emitter.fault_candidates.take();
     driver::define(&module, kernel, plan);
     let width = host.vector_bytes * 8;
     let vectors = format!(r#""prefer-vector-width"="{width}" "min-legal-vector-width"="{width}""#);
-    Output { text: module.finish(&format!(r#"nounwind "probe-stack"="inline-asm" {vectors}"#)), suspects }
+    EmittedModule {
+        text: module.finish(&format!(r#"nounwind "probe-stack"="inline-asm" {vectors}"#)),
+        fault_candidates,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,7 +80,7 @@ enum Version {
 struct Emitter<'a> {
     code: Code<'a>,
     kernel: &'a Kernel,
-    plan: &'a Plan,
+    plan: &'a KernelPlan,
     body: &'a Body,
     gang: Gang,
     variant: Variant,
@@ -90,8 +94,8 @@ struct Emitter<'a> {
     variables: RefCell<FxHashMap<Value, Vec<Val>>>,
     /// The accesses further on in the block that have been tested already.
     tested: RefCell<FxHashMap<Inst, locate::Located>>,
-    suspects: RefCell<Vec<Vec<Inst>>>,
-    flow: control::Flow,
+    fault_candidates: RefCell<Vec<Vec<Inst>>>,
+    flow: control::ControlState,
     /// The values that some instruction or edge reads.
     used: EntityVec<Value, bool>,
     /// The versions of blocks that something jumps to, and those of them that are still to be written.
@@ -124,7 +128,7 @@ impl<'a> Emitter<'a> {
     fn new(
         code: Code<'a>,
         kernel: &'a Kernel,
-        plan: &'a Plan,
+        plan: &'a KernelPlan,
         variant: Variant,
         host: &'a Host,
         effort: Effort,
@@ -137,7 +141,7 @@ impl<'a> Emitter<'a> {
             used[value] = true;
         }
         Self {
-            flow: control::Flow::new(&code, plan),
+            flow: control::ControlState::new(&code, plan),
             code,
             kernel,
             plan,
@@ -150,7 +154,7 @@ impl<'a> Emitter<'a> {
             held: RefCell::default(),
             variables: RefCell::default(),
             tested: RefCell::default(),
-            suspects: RefCell::default(),
+            fault_candidates: RefCell::default(),
             used,
             wanted: RefCell::default(),
             queue: RefCell::default(),

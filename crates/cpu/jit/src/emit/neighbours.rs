@@ -8,7 +8,7 @@ use softwarp_ir::{BinaryOp, Inst, Op, Space, Value};
 use super::Emitter;
 use super::code::{Odds, Ty, Val};
 use super::locate::Located;
-use super::memory::Site;
+use super::site::Site;
 use super::values::Held;
 use crate::analysis::{Pattern, Shape};
 

@@ -5,15 +5,12 @@ use softwarp_ir::Space;
 use softwarp_semantics::WINDOW_SLACK;
 
 use super::code::{Odds, Ty, Val};
-use super::cover::Cover;
+use super::cover::{Cover, MAX_SPARSENESS};
 use super::locate::Addresses;
-use super::memory::Site;
+use super::site::Site;
 use super::values::Held;
 use super::{Emitter, context};
 use crate::gang::Rows;
-
-/// Wide accesses are used if the lanes need at least one in this many of the elements that they span.
-pub const MAX_SPARSENESS: usize = 4;
 
 /// The widest row whose inactive lanes store to scratch memory instead of being skipped.
 const MAX_PARKED_STORES: usize = 8;

@@ -1,11 +1,12 @@
-//! Finds out at run time that a row is contiguous after all, as it mostly is after `i / n`, `i % n`, a clamp or `i ^ k`.
+//! Finds out at run time that a row is contiguous after all, as it mostly is after `i / n`, `i % n`, a clamp or `i ^
+//! k`.
 
 use softwarp_ir::{BinaryOp, Conversion, Op, Space, Value};
 
 use super::Emitter;
 use super::code::{Ty, Val};
 use super::locate::{Addresses, Located};
-use super::memory::Site;
+use super::site::Site;
 use super::window::Reach;
 use crate::gang::Rows;
 
@@ -149,9 +150,9 @@ impl Search<'_, '_> {
     /// The pointer that lane 0 would have in the run that holds `lane`, and the lanes of that run.
     fn run_through(&mut self, lane: &Val) -> (Val, Val) {
         let code = &self.emitter.code;
-        let origins = code.binary("sub", &self.index.own, &self.steps());
-        let origin = code.extract_at(&origins, lane);
-        (self.pointer(&origin, lane), code.compare("eq", &origins, &code.splat(&origin, origins.ty.lanes)))
+        let dependences = code.binary("sub", &self.index.own, &self.steps());
+        let origin = code.extract_at(&dependences, lane);
+        (self.pointer(&origin, lane), code.compare("eq", &dependences, &code.splat(&origin, dependences.ty.lanes)))
     }
 
     /// Where a run starts, given what `own` would be there and one lane that is in it.

@@ -6,7 +6,7 @@ use super::arith::Known;
 use super::code::{Alias, Touch, Ty, Val};
 use super::{Emitter, context};
 use crate::analysis::{Shape, thread_index};
-use crate::plan::Home;
+use crate::plan::StorageClass;
 use crate::slot::Slot;
 
 /// A value at hand: for each class of rows its vector, or its first lane if it has offsets. A known value has no parts.
@@ -88,9 +88,9 @@ impl Emitter<'_> {
     }
 
     pub fn read(&self, value: Value) -> Held {
-        self.remember(value, || match &self.plan.homes[value] {
-            Home::Recomputed | Home::Temporary => self.recompute(value),
-            Home::Register | Home::Frame(_) => self.load_home(value),
+        self.remember(value, || match &self.plan.storage[value] {
+            StorageClass::Recomputed | StorageClass::Temporary => self.recompute(value),
+            StorageClass::Register | StorageClass::Frame(_) => self.load_stored(value),
         })
     }
 
@@ -129,7 +129,7 @@ impl Emitter<'_> {
         self.variables.borrow_mut().entry(value).or_insert_with(declare).clone()
     }
 
-    fn load_home(&self, value: Value) -> Held {
+    fn load_stored(&self, value: Value) -> Held {
         if let Some(slot) = self.plan.frame_slot(value) {
             return self.load_slot(&Ty::PTR.named("%frame"), slot, Alias::Frame);
         }
@@ -139,9 +139,9 @@ impl Emitter<'_> {
         Held { shape: shape.clone(), ty, parts }
     }
 
-    /// Writes a value to its home. With a mask, the other lanes keep what they had.
+    /// Writes a value to its storage. With a mask, the other lanes keep what they had.
     pub fn assign(&self, value: Value, held: &Held, mask: Option<&Val>) {
-        if matches!(self.plan.homes[value], Home::Temporary | Home::Recomputed) {
+        if matches!(self.plan.storage[value], StorageClass::Temporary | StorageClass::Recomputed) {
             return;
         }
         let mut held = self.reshape(held, self.plan.shape(value));
@@ -151,7 +151,7 @@ impl Emitter<'_> {
                     let touch = self.code.for_blending(Alias::Frame.aligned(slot.align()));
                     self.load_parts(&Ty::PTR.named("%frame"), slot, touch)
                 }
-                None => self.load_home(value),
+                None => self.load_stored(value),
             };
             for (row, (new, old)) in held.parts.iter_mut().zip(old.parts).enumerate() {
                 let active = self.code.to_predicates(&self.bits_of(mask, self.gang.first_lane(row), self.gang.width));
@@ -160,13 +160,17 @@ impl Emitter<'_> {
         }
         match self.plan.frame_slot(value) {
             Some(slot) => self.store_slot(&Ty::PTR.named("%frame"), slot, &held, Alias::Frame),
-            None => self.variables(value).iter().zip(&held.parts).for_each(|(home, part)| self.code.set(home, part)),
+            None => {
+                for (variable, part) in self.variables(value).iter().zip(&held.parts) {
+                    self.code.set(variable, part);
+                }
+            }
         }
     }
 
     /// Tells LLVM that nothing needs what a variable holds.
     pub fn forget(&self, value: Value) {
-        if let Home::Register = self.plan.homes[value] {
+        if let StorageClass::Register = self.plan.storage[value] {
             let undefined = self.part_type(self.body.function.types[value], self.plan.shape(value)).undefined();
             for variable in self.variables(value).iter() {
                 self.code.set(variable, &undefined);

@@ -7,7 +7,7 @@ use softwarp_ir::{Inst, InstData, Type};
 use super::Emitter;
 use super::code::{Alias, Odds, Ty, Val};
 use super::values::Held;
-use crate::analysis::{Cut, Shape};
+use crate::analysis::{Shape, Suspension};
 use crate::gang::Rows;
 use crate::prepare::SHUFFLE_SOURCE;
 
@@ -54,7 +54,7 @@ impl Emitter<'_> {
         let results = match op {
             WarpOp::MatchAny | WarpOp::MatchAll | WarpOp::Elect => self.execute(inst),
             WarpOp::Reduce(_) if !uniform => self.execute(inst),
-            _ if self.is_masked() && self.plan.points.iter().any(|point| point.cut == Cut::Wait(inst)) => {
+            _ if self.is_masked() && self.plan.points.iter().any(|point| point.kind == Suspension::Wait(inst)) => {
                 let slow = || {
                     let (results, blocked) = self.execute_with(inst, &operands);
                     self.flatten(&data.results, results).chain([blocked]).collect()

@@ -36,7 +36,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Whether the machine may yet carry out an access of this space that fails the test here.
+    /// Whether `semantics` may yet carry out an access of this space that fails the test here.
     pub fn may_lie_elsewhere(&self, space: Space) -> bool {
         match space {
             Space::Generic => true,

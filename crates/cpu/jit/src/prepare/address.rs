@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::{BinaryOp, Conversion, EntityVec, Function, Inst, Op, Type, Value, eval};
 
-use super::{Definitions, Origin, origins};
+use super::{Definitions, Dependence, dependences};
 
 const MAX_DEPTH: usize = 10;
 const MAX_TERMS: usize = 6;
@@ -38,9 +38,9 @@ impl AddressForm {
     }
 }
 
-pub fn run(function: &mut Function, cfg: &Cfg) -> FxHashMap<Inst, AddressForm> {
+pub fn decompose_addresses(function: &mut Function, cfg: &Cfg) -> FxHashMap<Inst, AddressForm> {
     let definitions = Definitions::new(function, cfg);
-    let origins = origins(function, cfg);
+    let dependences = dependences(function, cfg);
     let mut sums = Vec::new();
     for &inst in cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
         if function.insts[inst].op.access().is_none() {
@@ -50,8 +50,8 @@ pub fn run(function: &mut Function, cfg: &Cfg) -> FxHashMap<Inst, AddressForm> {
         let ty = function.types[address];
         let walk = |depth| {
             let definitions = &definitions;
-            let origins = &origins;
-            let mut sum = Sum { function, definitions, origins, ty, terms: Vec::new(), offset: 0 };
+            let dependences = &dependences;
+            let mut sum = Sum { function, definitions, dependences, ty, terms: Vec::new(), offset: 0 };
             sum.add(address, 1, depth);
             (sum.terms, ty.sign_extend(sum.offset as u64))
         };
@@ -71,7 +71,7 @@ pub fn run(function: &mut Function, cfg: &Cfg) -> FxHashMap<Inst, AddressForm> {
 struct Sum<'a> {
     function: &'a Function,
     definitions: &'a Definitions,
-    origins: &'a EntityVec<Value, Origin>,
+    dependences: &'a EntityVec<Value, Dependence>,
     ty: Type,
     terms: Vec<(Value, Term)>,
     offset: i64,
@@ -89,7 +89,7 @@ impl Sum<'_> {
             return self.terms.push((value, Term { scale, extend: None }));
         };
         // A uniform sum is computed once for the gang as it stands; only a constant is worth taking off it.
-        let per_thread = self.origins[value] != Origin::Block;
+        let per_thread = self.dependences[value] != Dependence::Block;
         let with_constant = data.args.iter().position(|&arg| constant(arg).is_some());
         match (&data.op, with_constant) {
             (Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub)), _) if per_thread || with_constant.is_some() => {

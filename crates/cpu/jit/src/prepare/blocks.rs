@@ -3,7 +3,7 @@
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::{Block, Edge, Function, Op, Terminator, Type};
 
-pub fn run(function: &mut Function) {
+pub fn normalise_blocks(function: &mut Function) {
     split_after_waits(function);
     let cfg = Cfg::new(function);
     for (index, current) in cfg.loops.iter().enumerate() {

@@ -44,7 +44,7 @@ impl Definitions {
 
 /// What makes a value differ between threads, going by data flow alone. This guides choices and proves nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
+pub enum Dependence {
     /// Nothing.
     Block,
     /// The thread's index.
@@ -53,15 +53,15 @@ pub enum Origin {
     Data,
 }
 
-pub fn origins(function: &Function, cfg: &Cfg) -> EntityVec<Value, Origin> {
-    dataflow::solve_ordered(function, cfg, Origin::Block, |origins, inst, _| {
+pub fn dependences(function: &Function, cfg: &Cfg) -> EntityVec<Value, Dependence> {
+    dataflow::solve_ordered(function, cfg, Dependence::Block, |dependences, inst, _| {
         let data = &function.insts[inst];
-        let operands = data.args.iter().map(|&arg| origins[arg]).max().unwrap_or(Origin::Block);
+        let operands = data.args.iter().map(|&arg| dependences[arg]).max().unwrap_or(Dependence::Block);
         match &data.op {
-            Op::Special(Special::ThreadIndex(_) | Special::LinearThreadIndex) => Origin::Index,
-            Op::Load(access) if operands == Origin::Block && access.space != Space::Local => Origin::Block,
+            Op::Special(Special::ThreadIndex(_) | Special::LinearThreadIndex) => Dependence::Index,
+            Op::Load(access) if operands == Dependence::Block && access.space != Space::Local => Dependence::Block,
             op if op.is_pure() => operands,
-            _ => Origin::Data,
+            _ => Dependence::Data,
         }
     })
 }

@@ -5,14 +5,14 @@
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::{BinaryOp, Block, Builder, Emit, Function, InstData, Op, Type, Value};
 
-use super::{Definitions, Origin, origins};
+use super::{Definitions, Dependence, dependences};
 
 /// The longest chain of additions that is followed back to the loop variable.
 const MAX_STEPS: usize = 16;
 
-pub fn run(function: &mut Function, cfg: &Cfg) {
+pub fn split_induction_variables(function: &mut Function, cfg: &Cfg) {
     let definitions = Definitions::new(function, cfg);
-    let origins = origins(function, cfg);
+    let dependences = dependences(function, cfg);
     for (index, current) in cfg.loops.iter().enumerate() {
         let header = current.header;
         let &[a, b] = cfg.predecessors[header].as_slice() else { continue };
@@ -21,11 +21,12 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
             let variable = function.blocks[header].params[place];
             let ty = function.types[variable];
             let start = *argument(function, entry, place);
-            if !matches!(ty, Type::B32 | Type::B64) || origins[start] == Origin::Block {
+            if !matches!(ty, Type::B32 | Type::B64) || dependences[start] == Dependence::Block {
                 continue;
             }
             let next = *argument(function, latch, place);
-            let Some(steps) = steps(function, &definitions, |step| origins[step] == Origin::Block, variable, next)
+            let Some(steps) =
+                steps(function, &definitions, |step| dependences[step] == Dependence::Block, variable, next)
             else {
                 continue;
             };

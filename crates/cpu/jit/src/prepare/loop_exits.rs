@@ -10,15 +10,15 @@ use softwarp_ir::{Block, Function, Op, Value};
 use super::Definitions;
 use crate::analysis::Liveness;
 
-pub fn run(function: &mut Function, cfg: &Cfg) {
+pub fn copy_loop_exits(function: &mut Function, cfg: &Cfg) {
     let definitions = Definitions::new(function, cfg);
     let liveness = Liveness::new(function, cfg, |value| {
         let fixed = |op: &Op| matches!(op, Op::Const(_) | Op::Special(_) | Op::Param(_) | Op::Address(_));
         cfg.loop_of[definitions.block(value)].is_some()
             && !definitions.data(function, value).is_some_and(|data| fixed(&data.op))
     });
-    let home = |value| cfg.loop_of[definitions.block(value)];
-    let inside = |block, value| home(value).is_none_or(|index| cfg.in_loop(block, index));
+    let loop_of = |value| cfg.loop_of[definitions.block(value)];
+    let inside = |block, value| loop_of(value).is_none_or(|index| cfg.in_loop(block, index));
 
     let mut copies: FxHashMap<Value, Value> = FxHashMap::default();
     let mut added: Vec<(Block, Value)> = Vec::new();
@@ -43,9 +43,13 @@ pub fn run(function: &mut Function, cfg: &Cfg) {
                 *value = copy;
             }
         };
-        data.terminator.uses_mut().for_each(rename);
+        for value in data.terminator.uses_mut() {
+            rename(value);
+        }
         for &inst in data.insts.iter() {
-            function.insts[inst].args.iter_mut().for_each(rename);
+            for arg in &mut function.insts[inst].args {
+                rename(arg);
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Rewrites a private copy of the kernel into the form that analysis and emission expect.
 //!
-//! Instructions keep their numbers, so generated code can name the original of one that it hands to the machine.
+//! Instructions keep their numbers, so generated code can name the original of one that it hands to `semantics`.
 
 mod address;
 mod blocks;
@@ -16,10 +16,11 @@ mod sweep;
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::cfg::Cfg;
+use softwarp_ir::verify::Pipeline;
 use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Kernel, Value};
 
 pub use address::{AddressForm, Term};
-pub use facts::{Definitions, Origin, origins};
+pub use facts::{Definitions, Dependence, dependences};
 pub use prefetch::CACHE_LINE;
 pub use shuffle::SHUFFLE_SOURCE;
 pub use signs::MAX_NARROW_GRID;
@@ -36,28 +37,36 @@ pub struct Body {
     /// How each access's address is put together. The terms replace the address among the instruction's operands.
     pub forms: FxHashMap<Inst, AddressForm>,
     pub definitions: Definitions,
-    pub origins: EntityVec<Value, Origin>,
+    pub dependences: EntityVec<Value, Dependence>,
 }
 
 impl Body {
     /// `wide` says that the grid may have more than [`MAX_NARROW_GRID`] blocks along x.
     pub fn new(kernel: &Kernel, block: [u32; 3], wide: bool) -> Self {
         let mut function = kernel.entry().clone();
-        shuffle::run(&mut function);
-        specialise::run(&mut function, kernel, block);
-        signs::run(&mut function, block, wide);
-        specialise::divide_by_shifting(&mut function);
-        blocks::run(&mut function);
-        let cfg = Cfg::new(&function);
-        induction::run(&mut function, &cfg);
-        let mut forms = address::run(&mut function, &cfg);
-        prefetch::run(&mut function, &cfg, &mut forms, block[1] > 1);
-        sweep::run(&mut function, &cfg);
-        nan::run(&mut function, &cfg);
-        loop_exits::run(&mut function, &cfg);
+        let mut passes = Pipeline::new(&mut function);
+        // First, so that specialising folds the arithmetic that it adds.
+        passes.run(shuffle::expand_shuffles);
+        passes.run(|function| specialise::specialise(function, kernel, block));
+        // The bounds of values come from the block's shape, and only an unsigned division is a shift.
+        passes.run(|function| signs::make_unsigned(function, block, wide));
+        passes.run(specialise::divide_by_shifting);
+        // No pass changes an edge after this one.
+        passes.run(blocks::normalise_blocks);
+        let cfg = passes.run(|function| Cfg::new(function));
+        // Before addresses are decomposed, so that a thread's start and the gang's distance become separate terms.
+        passes.run(|function| induction::split_induction_variables(function, &cfg));
+        passes.allow_any_access();
+        let mut forms = passes.run(|function| address::decompose_addresses(function, &cfg));
+        passes.run(|function| prefetch::insert_prefetches(function, &cfg, &mut forms, block[1] > 1));
+        // Before NaNs are looked at, so that a dead use does not count as reading their bits.
+        passes.run(|function| sweep::remove_unused_values(function, &cfg));
+        passes.run(|function| nan::canonicalise_nans(function, &cfg));
+        // Last, and not verified, because it leaves SSA form.
+        loop_exits::copy_loop_exits(&mut function, &cfg);
         let definitions = Definitions::new(&function, &cfg);
-        let origins = origins(&function, &cfg);
-        Self { function, cfg, block, forms, definitions, origins }
+        let dependences = dependences(&function, &cfg);
+        Self { function, cfg, block, forms, definitions, dependences }
     }
 
     pub fn threads(&self) -> usize {

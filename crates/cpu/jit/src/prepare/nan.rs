@@ -11,7 +11,7 @@ use softwarp_ir::{
 
 const GPU_NAN: u64 = 0x7fff_ffff;
 
-pub fn run(function: &mut Function, cfg: &Cfg) {
+pub fn canonicalise_nans(function: &mut Function, cfg: &Cfg) {
     let copies = copies(function, cfg);
     let observed = observed(function, cfg, &copies);
     let raw = raw(function, cfg, &copies);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::{Access, Axis, BinaryOp, Block, Builder, Emit, Function, Inst, Op, Ordering, Space, Special, Value};
 
-use super::{AddressForm, Definitions, Origin, origins};
+use super::{AddressForm, Definitions, Dependence, dependences};
 
 pub const CACHE_LINE: i64 = 64;
 
@@ -22,9 +22,9 @@ const MAX_PREFETCHES: usize = 16;
 const MAX_DEPTH: usize = 12;
 
 /// A prefetch is a load without results.
-pub fn run(function: &mut Function, cfg: &Cfg, forms: &mut FxHashMap<Inst, AddressForm>, tiled: bool) {
+pub fn insert_prefetches(function: &mut Function, cfg: &Cfg, forms: &mut FxHashMap<Inst, AddressForm>, tiled: bool) {
     let definitions = Definitions::new(function, cfg);
-    let origins = origins(function, cfg);
+    let dependences = dependences(function, cfg);
     let mut requested: Vec<(Vec<Value>, i64)> = Vec::new();
     for &block in cfg.order.iter().filter(|&&block| tiled || cfg.loop_of[block].is_some()) {
         let mut future = Future { cfg, definitions: &definitions, block, values: FxHashMap::default() };
@@ -42,7 +42,7 @@ pub fn run(function: &mut Function, cfg: &Cfg, forms: &mut FxHashMap<Inst, Addre
                 let repeats =
                     |(terms, offset): &(Vec<Value>, i64)| *terms == wanted.0 && offset.abs_diff(wanted.1) < 16;
                 let origin =
-                    wanted.0.iter().map(|&term| origins[term]).max().filter(|_| !requested.iter().any(repeats));
+                    wanted.0.iter().map(|&term| dependences[term]).max().filter(|_| !requested.iter().any(repeats));
                 if let Some((terms, offset)) = origin.and_then(|origin| future.address(&mut builder, origin, &wanted)) {
                     let prefetch = builder.add(Op::Load(Access::plain(Space::Global)), &terms, &[]);
                     forms.insert(prefetch, AddressForm { offset, ..form });
@@ -68,18 +68,18 @@ impl Future<'_> {
     fn address(
         &mut self,
         builder: &mut Builder<'_>,
-        origin: Origin,
+        origin: Dependence,
         now: &(Vec<Value>, i64),
     ) -> Option<(Vec<Value>, i64)> {
         let (terms, offset) = now;
         match origin {
-            Origin::Block => None,
-            Origin::Index => {
+            Dependence::Block => None,
+            Dependence::Index => {
                 let ahead: Vec<Value> = terms.iter().map(|&term| self.of(builder, term, MAX_DEPTH)).collect();
                 (ahead != *terms).then_some((ahead, *offset))
             }
             // Each thread walks a list of its own, as in a sparse matrix, and the next thread's usually follows it.
-            Origin::Data => {
+            Dependence::Data => {
                 let header = &builder.function.blocks[self.cfg.loops[self.cfg.loop_of[self.block]?].header];
                 terms
                     .iter()

@@ -9,7 +9,7 @@ use super::Definitions;
 /// The place of the operand that this pass adds: the source lane. The one after it says whether that was in range.
 pub const SHUFFLE_SOURCE: usize = 4;
 
-pub fn run(function: &mut Function) {
+pub fn expand_shuffles(function: &mut Function) {
     let definitions = Definitions::new(function, &Cfg::new(function));
     rewrite_instructions(function, |builder, inst| {
         let data = &builder.function.insts[inst];

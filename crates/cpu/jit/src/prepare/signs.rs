@@ -10,7 +10,7 @@ use softwarp_ir::{Axis, BinaryOp, EntityVec, Function, Op, Special, Type, Value}
 const MAX_BLOCKS: u64 = 65535;
 pub const MAX_NARROW_GRID: u32 = 1 << 20;
 
-pub fn run(function: &mut Function, block: [u32; 3], wide: bool) {
+pub fn make_unsigned(function: &mut Function, block: [u32; 3], wide: bool) {
     // The largest value of each 32-bit value that is not negative.
     let mut largest: EntityVec<Value, Option<u64>> = EntityVec::filled(None, function.types.len());
     let mut constants = largest.clone();
@@ -47,7 +47,8 @@ pub fn run(function: &mut Function, block: [u32; 3], wide: bool) {
             };
             largest[result] = bound.filter(|&bound| bound <= i32::MAX as u64);
             if bound == Some(0) {
-                (data.op, data.args) = (Op::Const(0), Default::default());
+                data.op = Op::Const(0);
+                data.args.clear();
             }
             if let Op::Const(bits) = data.op {
                 constants[result] = Some(bits);

@@ -9,7 +9,7 @@ use softwarp_ir::{
 
 use super::Definitions;
 
-pub fn run(function: &mut Function, kernel: &Kernel, block: [u32; 3]) {
+pub fn specialise(function: &mut Function, kernel: &Kernel, block: [u32; 3]) {
     let mut constants: EntityVec<Value, Option<u64>> = EntityVec::filled(None, function.types.len());
     for current in Cfg::new(function).order {
         for index in 0..function.blocks[current].insts.len() {
@@ -44,7 +44,8 @@ pub fn divide_by_shifting(function: &mut Function) {
             };
             let operand = builder.constant(builder.function.types[data.args[1]], operand);
             let data = &mut builder.function.insts[inst];
-            (data.op, data.args[1]) = (Op::Binary(op), operand);
+            data.op = Op::Binary(op);
+            data.args[1] = operand;
         }
         builder.keep(inst);
     });

@@ -5,7 +5,7 @@ use softwarp_ir::{EntityVec, Function, Terminator, Value};
 
 use super::Definitions;
 
-pub fn run(function: &mut Function, cfg: &Cfg) {
+pub fn remove_unused_values(function: &mut Function, cfg: &Cfg) {
     let definitions = Definitions::new(function, cfg);
     let mut work: Vec<Value> = Vec::new();
     for &block in &cfg.order {

@@ -9,14 +9,14 @@ use softwarp_semantics::{ALL_LANES, BlockState, Deadlock, Fault, FaultKind, Lane
 
 use super::Gangs;
 use super::strands::{gang_lane, warps};
-use crate::abi::{Context, Outcome};
-use crate::analysis::Cut;
+use crate::abi::{CallbackStatus, Context};
+use crate::analysis::Suspension;
 
 macro_rules! callbacks {
     ($($name:ident)*) => {$(
         /// # Safety
         /// Only for generated code that [`Gangs::call`] started, with the context that it was given.
-        pub unsafe extern "C" fn $name(context: *mut Context, number: u32, gang: u32) -> Outcome {
+        pub unsafe extern "C" fn $name(context: *mut Context, number: u32, gang: u32) -> CallbackStatus {
             // SAFETY: the context is the first field of the `Gangs`, which like its block is lent for the call.
             let (gangs, block) = unsafe {
                 let gangs = &mut *context.cast::<Gangs>();
@@ -27,7 +27,7 @@ macro_rules! callbacks {
             let outcome = outcome.unwrap_or_else(|_| Err(internal_error(block)));
             outcome.unwrap_or_else(|fault| {
                 gangs.fault = Some(fault);
-                Outcome::Fault
+                CallbackStatus::Fault
             })
         }
     )*};
@@ -41,16 +41,16 @@ fn internal_error(block: &BlockState) -> Fault {
 
 impl Gangs {
     #[inline]
-    fn execute(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<Outcome, Fault> {
+    fn execute(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<CallbackStatus, Fault> {
         let inst = Inst(inst);
         let plan = &self.compiled.plan;
         let data = &self.compiled.kernel.entry().insts[inst];
         let values = data.args.len() + data.results.len();
         let exchange: &mut [Lanes] = self.exchange.view();
-        let mut outcome = Outcome::Done;
+        let mut outcome = CallbackStatus::Done;
         for (place, warp, lanes) in warps(plan, gang, self.context.mask) {
             let (args, results) = exchange[place * values..][..values].split_at_mut(data.args.len());
-            let has_cut = || plan.points.iter().any(|point| point.cut == Cut::Wait(inst));
+            let suspends = || plan.points.iter().any(|point| point.kind == Suspension::Wait(inst));
             if matches!(data.op, Op::Intrinsic(Intrinsic::Matrix(_))) && self.strands.is_parked(plan, warp) {
                 let what =
                     "a compiled matrix operation in a warp whose lanes came by different paths; use `--engine interp`";
@@ -65,18 +65,18 @@ impl Gangs {
                 // The last lanes to arrive stop too, and so merge with those that they released.
                 if data.op == Op::Intrinsic(Intrinsic::Warp(WarpOp::Sync))
                     && self.strands.is_parked(plan, warp)
-                    && has_cut()
+                    && suspends()
                 {
-                    outcome = Outcome::Blocked;
+                    outcome = CallbackStatus::Blocked;
                 }
                 continue;
             }
-            if has_cut() && !(plan.waits_within_warp(inst) && lanes == ALL_LANES) {
+            if suspends() && !(plan.waits_within_warp(inst) && lanes == ALL_LANES) {
                 self.strands.owe(gang, place, lanes);
-                outcome = Outcome::Blocked;
+                outcome = CallbackStatus::Blocked;
                 continue;
             }
-            // The analysis showed that the warp's other lanes can only have ended, which the machine has yet to learn.
+            // The analysis showed that the warp's other lanes can only have ended, which `semantics` has yet to learn.
             block.exit(warp, block.live(warp) & !lanes);
             if block.blocked(warp) != 0 {
                 let deadlock = Deadlock { threads: block.waiting_positions(), ..Deadlock::default() };
@@ -94,7 +94,7 @@ impl Gangs {
         Ok(outcome)
     }
 
-    fn access(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<Outcome, Fault> {
+    fn access(&mut self, block: &mut BlockState, inst: u32, gang: usize) -> Result<CallbackStatus, Fault> {
         let inst = Inst(inst);
         let plan = &self.compiled.plan;
         let original = &self.compiled.kernel.entry().insts[inst];
@@ -121,12 +121,12 @@ impl Gangs {
                 }
             }
         }
-        Ok(Outcome::Done)
+        Ok(CallbackStatus::Done)
     }
 
-    fn fault(&mut self, block: &mut BlockState, list: u32, gang: usize) -> Result<Outcome, Fault> {
+    fn fault(&mut self, block: &mut BlockState, list: u32, gang: usize) -> Result<CallbackStatus, Fault> {
         let plan = &self.compiled.plan;
-        let insts = &self.compiled.suspects[list as usize];
+        let insts = &self.compiled.fault_candidates[list as usize];
         let (slots, exchange): (FxHashMap<_, _>, &[u8]) =
             (plan.address_slots(insts).0.into_iter().collect(), self.exchange.view());
         for &inst in insts {
@@ -152,15 +152,15 @@ impl Gangs {
         })
     }
 
-    fn fork(&mut self, _block: &mut BlockState, point: u32, gang: usize) -> Result<Outcome, Fault> {
+    fn fork(&mut self, _block: &mut BlockState, point: u32, gang: usize) -> Result<CallbackStatus, Fault> {
         self.context.irregular = 1;
         self.strands.fork(&self.compiled.plan, gang, point as i32, self.context.mask);
-        Ok(Outcome::Done)
+        Ok(CallbackStatus::Done)
     }
 
-    fn cancelled(&mut self, block: &mut BlockState, loc: u32, gang: usize) -> Result<Outcome, Fault> {
+    fn cancelled(&mut self, block: &mut BlockState, loc: u32, gang: usize) -> Result<CallbackStatus, Fault> {
         let position = |(_, warp, lanes)| Position { block: block.index(), warp, lanes, loc: Loc(loc), wait: None };
         self.cancelled.extend(warps(&self.compiled.plan, gang, self.context.mask).map(position));
-        Ok(Outcome::Done)
+        Ok(CallbackStatus::Done)
     }
 }

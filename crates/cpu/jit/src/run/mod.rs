@@ -14,8 +14,8 @@ use softwarp_ir::{Inst, Kernel, Op, Space};
 use softwarp_semantics::{BlockState, Executable, Fault, FaultKind, Launch, Position, Progress, Threads, trap};
 
 use self::strands::Strands;
-use crate::abi::{Context, Entry, STOPPED};
-use crate::plan::Plan;
+use crate::abi::{Context, EntryPoint, STOPPED};
+use crate::plan::KernelPlan;
 use crate::slot::Layout;
 
 /// How often polling lanes are resumed before other blocks get a turn.
@@ -26,14 +26,14 @@ const STREAMING_BYTES: u64 = 24 << 20;
 
 pub struct Compiled {
     kernel: Arc<Kernel>,
-    plan: Plan,
-    suspects: Vec<Vec<Inst>>,
-    entry: Entry,
+    plan: KernelPlan,
+    fault_candidates: Vec<Vec<Inst>>,
+    entry: EntryPoint,
     exchange_size: usize,
 }
 
 impl Compiled {
-    pub fn new(kernel: Arc<Kernel>, plan: Plan, suspects: Vec<Vec<Inst>>, entry: Entry) -> Self {
+    pub fn new(kernel: Arc<Kernel>, plan: KernelPlan, fault_candidates: Vec<Vec<Inst>>, entry: EntryPoint) -> Self {
         let sizes = plan.body.all_insts().map(|(inst, data)| match data.op {
             Op::Intrinsic(_) | Op::Probe(_) => {
                 plan.gang.warps() * WARP_SIZE * 8 * (data.args.len() + data.results.len())
@@ -41,8 +41,8 @@ impl Compiled {
             _ if data.op.access().is_some() => plan.exchange_slots(inst).1,
             _ => 0,
         });
-        let sizes = sizes.chain(suspects.iter().map(|insts| plan.address_slots(insts).1));
-        Self { exchange_size: sizes.max().unwrap_or(0), kernel, plan, suspects, entry }
+        let sizes = sizes.chain(fault_candidates.iter().map(|insts| plan.address_slots(insts).1));
+        Self { exchange_size: sizes.max().unwrap_or(0), kernel, plan, fault_candidates, entry }
     }
 }
 
@@ -150,23 +150,27 @@ impl Threads for Gangs {
         let context = &mut self.context;
         let kernel = &self.compiled.kernel;
         context.counters = block.counters().as_mut_ptr();
-        (context.shared, context.shared_len, context.local) =
-            (block.shared_ptr(), block.shared_len(), block.local_ptr());
+        context.shared = block.shared_ptr();
+        context.shared_len = block.shared_len();
+        context.local = block.local_ptr();
         let launch = block.launch();
         self.params.clone_from(&launch.params);
         self.params.resize(kernel.parameter_size() as usize + context.scratch.len(), 0);
         self.addresses.clear();
         self.addresses.extend(launch.addresses.values());
         self.addresses.resize(kernel.variables.len(), 0);
-        (context.params, context.addresses) = (self.params.as_ptr(), self.addresses.as_ptr());
+        context.params = self.params.as_ptr();
+        context.addresses = self.addresses.as_ptr();
         context.space_start = launch.memory.base();
         context.space_bytes =
             std::ptr::with_exposed_provenance_mut((launch.memory.base() + launch.memory.size()) as usize);
         context.cancel = &raw const launch.cancel;
         context.states = self.strands.states();
-        (context.grid_size, context.cluster_size) = (launch.grid, launch.cluster_size());
+        context.grid_size = launch.grid;
+        context.cluster_size = launch.cluster_size();
         context.explicit_cluster = launch.cluster.is_some().into();
-        (context.dynamic_shared, context.env) = (launch.dynamic_shared, launch.env);
+        context.dynamic_shared = launch.dynamic_shared;
+        context.env = launch.env;
         let threads = launch.blocks().saturating_mul(launch.threads_per_block().into());
         context.streaming_size = STREAMING_BYTES.div_ceil(threads) as u32;
         self.observed = launch.is_synchronisation_watched();

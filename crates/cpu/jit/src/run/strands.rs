@@ -10,8 +10,8 @@ use softwarp_semantics::{BlockState, Fault, LaneMask, Position, each_lane};
 
 use super::Aligned;
 use crate::abi::{GangMask, GangState, IDLE};
-use crate::analysis::Cut;
-use crate::plan::{Plan, Point};
+use crate::analysis::Suspension;
+use crate::plan::{KernelPlan, SuspensionPoint};
 use crate::slot::Slot;
 
 #[derive(Clone, Copy)]
@@ -20,9 +20,9 @@ struct Strand {
     point: i32,
     mask: GangMask,
     frame: usize,
-    /// The lanes whose results are still with the machine.
+    /// The lanes whose results are still with `semantics`.
     owed: GangMask,
-    /// Whether the machine knows why the lanes stopped. Generated code does not tell it of plain barriers.
+    /// Whether `semantics` knows why the lanes stopped. Generated code does not tell it of plain barriers.
     announced: bool,
 }
 
@@ -38,23 +38,23 @@ pub struct Strands {
     frames: Vec<Aligned>,
     free: Vec<usize>,
     /// Whether frames have changed hands since the start of the block.
-    shuffled: bool,
+    frames_moved: bool,
 }
 
-fn point(plan: &Plan, number: i32) -> &Point {
+fn point(plan: &KernelPlan, number: i32) -> &SuspensionPoint {
     &plan.points[number as usize - 1]
 }
 
 /// Each of a gang's warps that has lanes in the mask: its place in the gang, its number in the block, and those lanes
 /// as the warp numbers them.
-pub fn warps(plan: &Plan, gang: usize, mask: GangMask) -> impl Iterator<Item = (usize, u32, LaneMask)> + use<> {
+pub fn warps(plan: &KernelPlan, gang: usize, mask: GangMask) -> impl Iterator<Item = (usize, u32, LaneMask)> + use<> {
     let first = gang * plan.gang.lanes();
     let each = mask.into_iter().take(plan.gang.warps()).enumerate().filter(|&(_, lanes)| lanes != 0);
     each.map(move |(place, lanes)| (place, (first / WARP_SIZE + place) as u32, lanes << (first % WARP_SIZE)))
 }
 
 /// The lane of a gang that is a given lane of one of its warps.
-pub fn gang_lane(plan: &Plan, place: usize, lane: usize) -> usize {
+pub fn gang_lane(plan: &KernelPlan, place: usize, lane: usize) -> usize {
     (place * WARP_SIZE + lane) % plan.gang.lanes()
 }
 
@@ -63,7 +63,7 @@ fn combine(a: GangMask, b: GangMask, operation: impl Fn(u32, u32) -> u32) -> Gan
 }
 
 impl Strands {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &KernelPlan) -> Self {
         let gangs = if plan.points.is_empty() { 0 } else { plan.gangs() };
         let mut frames: Vec<Aligned> = (0..gangs).map(|_| Aligned::new(plan.frame_size)).collect();
         let state = |(gang, frame): (usize, &mut Aligned)| {
@@ -80,7 +80,7 @@ impl Strands {
             parked: Vec::new(),
             frames,
             free: Vec::new(),
-            shuffled: false,
+            frames_moved: false,
         }
     }
 
@@ -94,7 +94,9 @@ impl Strands {
             return;
         }
         self.states.copy_from_slice(&self.initial);
-        if std::mem::take(&mut self.shuffled) {
+        // A block whose threads all stayed together has left nothing else to undo.
+        if self.frames_moved {
+            self.frames_moved = false;
             self.parked.clear();
             self.owed.fill([0; _]);
             for (gang, frame) in self.running.iter_mut().enumerate() {
@@ -111,16 +113,16 @@ impl Strands {
     }
 
     /// Whether any lanes of a warp are parked.
-    pub fn is_parked(&self, plan: &Plan, warp: u32) -> bool {
+    pub fn is_parked(&self, plan: &KernelPlan, warp: u32) -> bool {
         self.parked.iter().flat_map(|strand| warps(plan, strand.gang, strand.mask)).any(|(_, other, _)| other == warp)
     }
 
     pub fn owe(&mut self, gang: usize, place: usize, lanes: LaneMask) {
-        self.shuffled = true;
+        self.frames_moved = true;
         self.owed[gang][place] |= lanes;
     }
 
-    fn copy_frame(&mut self, plan: &Plan, original: usize) -> usize {
+    fn copy_frame(&mut self, plan: &KernelPlan, original: usize) -> usize {
         let copy = self.free.pop().unwrap_or_else(|| {
             self.frames.push(Aligned::new(plan.frame_size));
             self.frames.len() - 1
@@ -132,25 +134,26 @@ impl Strands {
     }
 
     fn park(&mut self, gang: usize, point: i32, mask: GangMask, frame: usize) {
-        self.shuffled = true;
+        self.frames_moved = true;
         let owed = std::mem::take(&mut self.owed[gang]);
         self.parked.push(Strand { gang, point, mask, frame, owed, announced: false });
     }
 
     /// Parks some lanes of a gang that goes on running.
-    pub fn fork(&mut self, plan: &Plan, gang: usize, point: i32, mask: GangMask) {
+    pub fn fork(&mut self, plan: &KernelPlan, gang: usize, point: i32, mask: GangMask) {
         if let Some(frame) = self.running[gang] {
             let copy = self.copy_frame(plan, frame);
             self.park(gang, point, mask, copy);
         }
     }
 
-    /// Parks what generated code left at cuts, and tells the machine who arrived and who ended. Returns whether any
-    /// lanes stopped to poll.
-    pub fn settle(&mut self, plan: &Plan, block: &mut BlockState) -> Result<bool, Fault> {
-        self.shuffled = true;
+    /// Parks what generated code left at suspension points, and tells `semantics` who arrived and who ended. Returns
+    /// whether any lanes stopped to poll.
+    pub fn settle(&mut self, plan: &KernelPlan, block: &mut BlockState) -> Result<bool, Fault> {
+        self.frames_moved = true;
         for gang in 0..self.states.len() {
-            match (self.running[gang].take(), std::mem::replace(&mut self.states[gang].point, IDLE)) {
+            let stopped_at = std::mem::replace(&mut self.states[gang].point, IDLE);
+            match (self.running[gang].take(), stopped_at) {
                 (Some(frame), IDLE) => self.free.push(frame),
                 (Some(frame), point) => self.park(gang, point, self.states[gang].mask, frame),
                 (None, _) => {}
@@ -160,25 +163,25 @@ impl Strands {
         let mut polled = false;
         for strand in self.parked.iter_mut().filter(|strand| !strand.announced) {
             strand.announced = true;
-            match point(plan, strand.point).cut {
-                Cut::Barrier(inst) => {
+            match point(plan, strand.point).kind {
+                Suspension::Barrier(inst) => {
                     for (_, warp, lanes) in warps(plan, strand.gang, strand.mask) {
                         block.execute(Kernel::ENTRY, inst, warp, lanes, &[[0; _]; 2], &mut [])?;
                     }
                 }
-                Cut::Wait(_) => {}
-                Cut::Poll => polled = true,
+                Suspension::Wait(_) => {}
+                Suspension::Poll => polled = true,
             }
         }
         Ok(polled)
     }
 
-    /// If every live thread has stopped at one plain barrier, tells the machine that they pass it. They can then go on
+    /// If every live thread has stopped at one plain barrier, tells `semantics` that they pass it. They can then go on
     /// from where they are, without being parked.
-    pub fn pass_barrier_together(&self, plan: &Plan, block: &mut BlockState) -> bool {
+    pub fn pass_barrier_together(&self, plan: &KernelPlan, block: &mut BlockState) -> bool {
         let stopped = || self.states.iter().enumerate().filter(|(_, state)| state.point != IDLE);
         let Some((_, first)) = stopped().next().filter(|_| !self.any_parked()) else { return false };
-        if !matches!(point(plan, first.point).cut, Cut::Barrier(_))
+        if !matches!(point(plan, first.point).kind, Suspension::Barrier(_))
             || stopped().any(|(_, state)| state.point != first.point)
         {
             return false;
@@ -195,7 +198,7 @@ impl Strands {
     }
 
     /// Between calls of generated code, a lane that is not parked has ended.
-    pub fn report_exits(&self, plan: &Plan, block: &mut BlockState) {
+    pub fn report_exits(&self, plan: &KernelPlan, block: &mut BlockState) {
         let mut parked = [0; WARP_SIZE];
         for (_, warp, lanes) in self.parked.iter().flat_map(|strand| warps(plan, strand.gang, strand.mask)) {
             parked[warp as usize] |= lanes;
@@ -209,7 +212,7 @@ impl Strands {
     }
 
     /// Gives each gang the strand that has waited longest of those that can go on. Returns whether any can.
-    pub fn schedule(&mut self, plan: &Plan, block: &BlockState) -> bool {
+    pub fn schedule(&mut self, plan: &KernelPlan, block: &BlockState) -> bool {
         let mut kept = 0;
         for index in 0..self.parked.len() {
             let strand = self.parked[index];
@@ -223,11 +226,11 @@ impl Strands {
     }
 
     /// Returns what stays parked.
-    fn try_to_run(&mut self, plan: &Plan, block: &BlockState, mut strand: Strand) -> Option<Strand> {
+    fn try_to_run(&mut self, plan: &KernelPlan, block: &BlockState, mut strand: Strand) -> Option<Strand> {
         let gang = strand.gang;
         let at = point(plan, strand.point);
         let mut ready = strand.mask;
-        for (place, warp, _) in warps(plan, gang, strand.mask).filter(|_| at.cut != Cut::Poll) {
+        for (place, warp, _) in warps(plan, gang, strand.mask).filter(|_| at.kind != Suspension::Poll) {
             ready[place] &= !block.blocked(warp);
         }
         if ready == [0; _] || (self.running[gang].is_some() && self.states[gang].point != strand.point) {
@@ -257,8 +260,8 @@ impl Strands {
         (rest != [0; _]).then_some(strand)
     }
 
-    fn deliver(&mut self, plan: &Plan, block: &BlockState, strand: &Strand) {
-        let Cut::Wait(inst) = point(plan, strand.point).cut else { return };
+    fn deliver(&mut self, plan: &KernelPlan, block: &BlockState, strand: &Strand) {
+        let Suspension::Wait(inst) = point(plan, strand.point).kind else { return };
         let frame = self.frames[strand.frame].view();
         for (index, &result) in plan.body.function.insts[inst].results.iter().enumerate() {
             let Some(slot) = plan.frame_slot(result) else { continue };
@@ -272,7 +275,13 @@ impl Strands {
     }
 
     /// Copies some lanes' values into the frame of others, if the two agree on everything that they both use.
-    fn merge(&mut self, plan: &Plan, at: &Point, into: (usize, GangMask), from: (usize, GangMask)) -> bool {
+    fn merge(
+        &mut self,
+        plan: &KernelPlan,
+        at: &SuspensionPoint,
+        into: (usize, GangMask),
+        from: (usize, GangMask),
+    ) -> bool {
         let present = into.1;
         let mask = from.1;
         let Ok([into, from]) = self.frames.get_disjoint_mut([into.0, from.0]) else { return false };
@@ -282,6 +291,8 @@ impl Strands {
             let mut lanes = slot.shape.rows.members(leader).flat_map(|row| plan.gang.lanes_of(row));
             lanes.any(|lane| mask[lane / WARP_SIZE] >> (lane % WARP_SIZE) & 1 != 0)
         };
+        // A part that several lanes share can be taken over only if the lanes that are there do not use it. Nothing is
+        // copied until all parts are known to allow the merge.
         let mut missing = Vec::new();
         for slot in plan.saved_at(at).filter(|slot| !slot.is_per_lane()) {
             for (class, leader) in slot.shape.rows.leaders().enumerate() {
@@ -307,8 +318,8 @@ impl Strands {
         true
     }
 
-    /// Where the lanes are that are parked but do not wait for the machine.
-    pub fn positions(&self, plan: &Plan, block: &BlockState) -> impl Iterator<Item = Position> {
+    /// Where the lanes are that are parked but do not wait for `semantics`.
+    pub fn positions(&self, plan: &KernelPlan, block: &BlockState) -> impl Iterator<Item = Position> {
         self.parked.iter().flat_map(move |strand| {
             let loc = plan.body.function.blocks[point(plan, strand.point).block].loc;
             let free =

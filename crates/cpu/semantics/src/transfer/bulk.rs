@@ -7,7 +7,7 @@ use softwarp_ir::{Space, Type};
 
 use super::{MAX_IN_FLIGHT, TensorElement, TensorMap, Traversal};
 use crate::state::copies::{BulkCopy, CHUNK, PendingBulkCopy, Run, Tracker};
-use crate::{BlockState, Call, Completion, Fault, FaultKind, Place, each_lane};
+use crate::{BlockState, Call, Fault, FaultKind, Place, each_lane};
 
 const BOX_ALIGNMENT: u64 = 128;
 

@@ -211,7 +211,8 @@ impl TensorMap {
             && !(stores && corner.iter().any(|&at| at < 0))
     }
 
-    /// The runs of the box at `corner`, in order. `offsets` shift an im2col window, and have an entry for each dimension.
+    /// The runs of the box at `corner`, in order. `offsets` shift an im2col window, and have an entry for each
+    /// dimension.
     pub(super) fn runs(&self, corner: [i64; MAX_RANK], offsets: [i64; MAX_RANK], stores: bool) -> Vec<Run> {
         // The hardware stores whole chunks, even where the tensor ends inside one.
         let element = i64::from(self.element.bytes());

@@ -65,7 +65,8 @@ impl Simplifier<'_> {
             && let Some((Op::Convert(Truncate), &[wide])) = self.definition(narrow)
             && self.function.types[wide] == ty
         {
-            (lowered, mask) = (wide, self.function.types[narrow].mask());
+            lowered = wide;
+            mask = self.function.types[narrow].mask();
         }
         let (whole, back) = if shift == 0 { (lowered, 0) } else { self.with_constant(ShrU, lowered)? };
         (back == shift).then(|| (whole, eval::binary(Shl, ty, mask, shift)))

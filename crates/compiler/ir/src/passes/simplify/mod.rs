@@ -38,7 +38,7 @@ struct Known {
 }
 
 /// Every block must be reachable. Some may not be afterwards.
-pub(super) fn run(function: &mut Function, parameter_size: u32) {
+pub(super) fn simplify_values(function: &mut Function, parameter_size: u32) {
     let cfg = Cfg::new(function);
     let subtrees = cfg.dominator_subtrees();
     let mut order = cfg.order;

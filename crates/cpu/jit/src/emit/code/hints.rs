@@ -8,7 +8,7 @@ pub enum Alias {
     Shared,
     Local,
     Frame,
-    /// The scheduler's states, the counters and the buffer shared with the machine.
+    /// The scheduler's states, the counters and the buffer shared with `semantics`.
     Control,
     /// Memory that does not change while generated code runs.
     Invariant,
