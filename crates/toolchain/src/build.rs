@@ -1,39 +1,48 @@
-//! Builds a `.cu` file into an executable in the cache.
+//! Builds source files into an executable in the cache.
 //!
-//! The request (compiler, folder, file, flags) leads to the list of files that its last build read. The request and
-//! those files' present contents then name the executable.
+//! The request (compilers, folder, sources, flags) leads to the list of files that its last build read. The request
+//! and those files' present state then name the executable.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::SystemTime;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use softwarp_cache::{Cache, Key};
 
-use crate::flags::{Flags, Target};
+use crate::architecture::Target;
 use crate::inputs::Inputs;
-use crate::{Error, Result, Toolkit, clang};
+use crate::job::Job;
+use crate::{Error, Result, Toolkit, clang, flags, host, source};
 
 const PROGRAMS: &str = "programs";
 const INPUTS: &str = "inputs";
-const LINKS: &str = "links";
 /// Counts the changes to how a file is built.
-const RECIPE: u32 = 2;
-/// The variables that change what the compilers make.
-const VARIABLES: [&str; 7] = [
-    "NVCC_APPEND_FLAGS",
-    "NVCC_PREPEND_FLAGS",
+const RECIPE: u32 = 3;
+/// The variables that change what the compilers make. nvcc's profile reads those from `INCLUDES` on.
+const VARIABLES: [&str; 14] = [
     "NVCC_CCBIN",
     "CPATH",
+    "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",
     "LIBRARY_PATH",
     "LD_RUN_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "SOURCE_DATE_EPOCH",
+    "INCLUDES",
+    "SYSTEM_INCLUDES",
+    "LIBRARIES",
+    "CUDAFE_FLAGS",
+    "PTXAS_FLAGS",
 ];
-/// nvcc pastes names into shell commands and into its own lists, where these characters would take effect.
-const SPECIAL: &[u8] = b"\"`$\\,;\n";
+/// The options with which nvcc makes something other than an executable, or puts it elsewhere.
+const OTHER_OUTPUTS: &str = "-o --output-file -c --compile -dc --device-c -dw --device-w -dlink --device-link -E \
+    --preprocess -M --generate-dependencies -MM --generate-nonsystem-dependencies -MF --dependency-output -ptx --ptx \
+    -cubin --cubin -fatbin --fatbin -cuda --cuda -lib --lib -shared --shared -run --run -dryrun --dryrun -V --version \
+    -h --help";
+/// Twice, so that GNU ld also lists the members of archives, which in a thin archive are files of their own.
+const LIST_LINKED_FILES: [&str; 4] = ["-Xlinker", "--trace", "-Xlinker", "--trace"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compiler {
@@ -42,42 +51,22 @@ pub enum Compiler {
     Clang,
 }
 
-/// One run of a compiler.
-pub(crate) struct Job<'a> {
-    /// The file as the user named it.
-    name: &'a Path,
-    pub source: &'a Path,
-    pub flags: &'a [OsString],
-    pub target: Target,
-    pub scratch: &'a Path,
-    pub executable: &'a Path,
-    /// Where the compiler lists the files that it read, as Makefile rules.
-    pub rules: &'a Path,
-}
-
-impl Job<'_> {
-    /// Runs a compiler, whose messages pass through to standard error.
-    pub fn run(&self, command: &mut Command) -> Result<()> {
-        self.run_into(command, io::stderr().into())
-    }
-
-    fn run_into(&self, command: &mut Command, output: Stdio) -> Result<()> {
-        let status = command.stdin(Stdio::null()).stdout(output).status();
-        let status = status.map_err(|reason| Error::Start { program: command.get_program().into(), reason })?;
-        status.success().then_some(()).ok_or_else(|| Error::Compile(self.name.to_owned()))
-    }
-}
-
-/// The executable for `source`, built unless the file, its headers and the flags are as they were.
+/// The executable for `source` and `flags`, which may name further sources and objects. It is built unless all that
+/// the last build read is as it was.
 pub fn build(cache: &Cache, compiler: Compiler, source: &Path, flags: &[OsString], target: Target) -> Result<PathBuf> {
     let unreadable = |reason| Error::Read { path: source.to_owned(), reason };
-    let text = fs::read(source).map_err(unreadable)?;
-    let program = match compiler {
+    fs::read(source).map_err(unreadable)?;
+    let flags = &flags::expand(flags);
+    if let Some(option) = flags::first_of(flags, &Vec::from_iter(OTHER_OUTPUTS.split_whitespace())) {
+        return Err(Error::OtherOutput(option));
+    }
+    let mut programs = host::tools(flags)?;
+    programs.push(match compiler {
         Compiler::Nvcc => Toolkit::locate_nvcc(cache)?,
         Compiler::Clang => clang::find()?,
-    };
+    });
     let request = Key::new()
-        .with((RECIPE, &program, target, source, flags))
+        .with((RECIPE, &programs, target, source, flags))
         .with(env::current_dir().map_err(unreadable)?)
         .with(VARIABLES.map(env::var_os));
     let name = source.file_stem().unwrap_or("program".as_ref());
@@ -93,21 +82,20 @@ pub fn build(cache: &Cache, compiler: Compiler, source: &Path, flags: &[OsString
         return Ok(executable);
     }
 
+    source::check_encoding(source)?;
     let scratch = cache.stage()?;
     let staging = cache.stage()?;
-    let executable = scratch.path().join("program");
-    let rules = scratch.path().join("rules");
     let started = SystemTime::now();
-    let job =
-        Job { name: source, source, flags, target, scratch: scratch.path(), executable: &executable, rules: &rules };
-    match compiler {
-        Compiler::Clang => clang::compile(cache, &job)?,
-        Compiler::Nvcc if is_special(source) => compile_plain_copy(cache, &job, &text)?,
-        Compiler::Nvcc => compile_with_nvcc(cache, &job)?,
-    }
-    fs::rename(&executable, staging.path().join(name)).map_err(|_| Error::Compile(source.to_owned()))?;
+    let all_flags = [flags.clone(), LIST_LINKED_FILES.map(OsString::from).into()].concat();
+    let job = Job { cache, source, flags: &all_flags, target, scratch: scratch.path() };
+    let rules = match compiler {
+        Compiler::Clang => clang::compile(&job)?,
+        Compiler::Nvcc => compile_with_nvcc(&job)?,
+    };
+    fs::rename(job.executable(), staging.path().join(name)).map_err(|_| Error::Compile(source.to_owned()))?;
 
-    let inputs = Inputs::of_build(cache, &fs::read(&rules).unwrap_or_default(), flags, [source.to_owned(), program]);
+    let linked = fs::read(job.listing()).map_err(|reason| cache.unusable(reason))?;
+    let inputs = Inputs::of_build(cache, &rules, &linked, flags, programs.into_iter().chain([source.to_owned()]));
     // A file edited during the build may not be what was compiled, so that executable gets a name that no lookup finds.
     let key = match inputs.edited_since(cache, started) {
         true => request.clone().with(started),
@@ -118,42 +106,30 @@ pub fn build(cache: &Cache, compiler: Compiler, source: &Path, flags: &[OsString
     Ok(folder.join(name))
 }
 
-fn compile_with_nvcc(cache: &Cache, job: &Job) -> Result<()> {
-    let toolkit = Toolkit::obtain(cache)?;
-    let arguments = [&[job.source.into()], job.flags].concat();
-    let nvcc = || toolkit.command(cache, &arguments, job.target);
-    job.run(nvcc()?.env("TMPDIR", job.scratch).arg("-o").arg(job.executable).args(["-MD", "-MF"]).arg(job.rules))?;
-    if Flags::parse(job.flags).sources().next().is_some() {
-        // With several sources, each one's rule has overwritten the one before.
-        let rules = fs::File::create(job.rules).map_err(|reason| cache.unusable(reason))?;
-        job.run_into(nvcc()?.arg("-M"), rules.into())?;
+/// Gives the Makefile rules that name what the sources include.
+fn compile_with_nvcc(job: &Job) -> Result<Vec<u8>> {
+    let toolkit = Toolkit::obtain(job.cache)?;
+    let mut arguments = [&[job.source.into()], job.flags].concat();
+    let others = flags::own_arguments(&arguments).skip(1).filter(|(_, argument)| flags::is_source(argument.as_ref()));
+    let sources: Vec<_> = [0].into_iter().chain(others.map(|(index, _)| index)).collect();
+    for &index in sources.iter().rev() {
+        let source = Path::new(&arguments[index]);
+        source::check_encoding(source)?;
+        if source::needs_plain_name(source) {
+            let replacement = source::plain_copy(job.cache, source, &job.scratch.join(format!("source{index}")))?;
+            arguments.splice(index..=index, replacement);
+        }
     }
-    Ok(())
-}
 
-fn is_special(source: &Path) -> bool {
-    let special = |path: &Path| path.as_os_str().as_bytes().iter().any(|byte| SPECIAL.contains(byte));
-    source.as_os_str().as_bytes().starts_with(b"-")
-        || special(source)
-        || source.canonicalize().is_ok_and(|path| special(&path))
-}
-
-/// Compiles a copy of the source under a plain name. Its lines keep their true file, and its headers are found
-/// through a link to its folder, which lasts so that reports can quote them.
-fn compile_plain_copy(cache: &Cache, job: &Job, text: &[u8]) -> Result<()> {
-    let unusable = |reason| cache.unusable(reason);
-    let source = std::path::absolute(job.source).map_err(unusable)?;
-    let folder = source.parent().unwrap_or(&source);
-    let fill = |entry: &Path| symlink(folder, entry.join("folder")).map_err(unusable);
-    let link = cache.folder_or_fill(LINKS, &Key::new().with(folder), fill)?.join("folder");
-
-    // ptxas cannot read a name with a double quote in it, however that is escaped.
-    let has_quote = folder.as_os_str().as_bytes().contains(&b'"');
-    let shown = if has_quote { link.join(source.file_name().unwrap_or_default()) } else { source.clone() };
-    let escape = |&byte| format!("\\{:03o}", if byte == b'"' { b'\'' } else { byte });
-    let line = format!("#line 1 \"{}\"\n", String::from_iter(shown.as_os_str().as_bytes().iter().map(escape)));
-    let copy = job.scratch.join("source.cu");
-    fs::write(&copy, [line.as_bytes(), text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)].concat())
-        .map_err(unusable)?;
-    compile_with_nvcc(cache, &Job { source: &copy, flags: &[&["-I".into(), link.into()], job.flags].concat(), ..*job })
+    let rules = job.scratch.join("rules");
+    let flags = toolkit.read_flags(job.cache, &arguments, job.target)?;
+    let nvcc = || toolkit.command(job.cache, &flags, job.target);
+    job.run(nvcc()?.arg("-o").arg(job.executable()).args(["-MD", "-MF"]).arg(&rules))?;
+    if sources.len() == 1 {
+        return Ok(fs::read(rules).map_err(|reason| job.cache.unusable(reason))?);
+    }
+    // With several sources, each one's rule has overwritten the one before.
+    let listed = nvcc()?.arg("-M").env("TMPDIR", job.scratch).output();
+    let listed = listed.map_err(|reason| Error::Start { program: toolkit.nvcc.clone(), reason })?;
+    if listed.status.success() { Ok(listed.stdout) } else { Err(Error::Compile(job.source.to_owned())) }
 }

@@ -1,12 +1,19 @@
 //! Rewrites nvcc's command line so that its output always has PTX, line information and a shared cudart.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
-use std::str::FromStr;
+use std::{env, fs};
 
-/// Options whose value is for another program or is a name, and so is never read as an option.
-const OPAQUE: [&str; 12] = [
+use softwarp_protocol::dropped;
+
+use crate::architecture::{Architectures, Code, Target};
+
+/// nvcc puts the words of these variables before and after its arguments.
+pub(crate) const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+
+/// Options whose value is for another program or is a name, and so is never read as an option or a source.
+const OPAQUE: [&str; 14] = [
     "-Xcompiler",
     "--compiler-options",
     "-Xlinker",
@@ -19,84 +26,83 @@ const OPAQUE: [&str; 12] = [
     "-Xcudafe",
     "-o",
     "--output-file",
+    "-include",
+    "--pre-include",
 ];
 
-/// The device that a program is built for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Target {
-    /// As in 90 for compute capability 9.0.
-    pub capability: u32,
-    /// Whether machine code is wanted beside the PTX, as it is on a real GPU.
-    pub native: bool,
+/// The phases whose output is that of one architecture.
+const FOR_ONE_ARCHITECTURE: [&str; 6] = ["-ptx", "--ptx", "-E", "--preprocess", "-optix-ir", "--optix-ir"];
+
+/// How deep options files are followed. nvcc is left to refuse one that names itself.
+const OPTIONS_FILE_DEPTH: u32 = 8;
+
+/// The arguments with all that nvcc would add to them: the words of [`FLAG_VARIABLES`] and of options files.
+pub(crate) fn expand(arguments: &[OsString]) -> Vec<OsString> {
+    let [before, after] = FLAG_VARIABLES.map(|name| words(env::var_os(name).unwrap_or_default().as_encoded_bytes()));
+    expand_files(&[before.unwrap_or_default(), arguments.to_vec(), after.unwrap_or_default()].concat(), 0)
 }
 
-impl Target {
-    pub const CPU: Self = Self { capability: 90, native: false };
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}_{}", if self.native { "sm" } else { "compute" }, self.capability)
+fn expand_files(arguments: &[OsString], depth: u32) -> Vec<OsString> {
+    let mut expanded = Vec::new();
+    let mut arguments = arguments.iter();
+    while let Some(argument) = arguments.next() {
+        let text = argument.to_string_lossy();
+        let (name, attached) = split_option(&text);
+        if OPAQUE.contains(&&*text) {
+            expanded.extend([argument].into_iter().chain(arguments.next()).cloned());
+        } else if ["-optf", "--options-file"].contains(&name) && depth < OPTIONS_FILE_DEPTH {
+            let files = attached.or_else(|| arguments.next()?.to_str()).unwrap_or_default();
+            for file in files.split(',') {
+                match fs::read(file).ok().and_then(|text| words(&text)) {
+                    Some(words) => expanded.extend(expand_files(&words, depth + 1)),
+                    // nvcc says what is wrong with it.
+                    None => expanded.extend(["--options-file".into(), file.into()]),
+                }
+            }
+        } else {
+            expanded.push(argument.clone());
+        }
     }
+    expanded
 }
 
-impl FromStr for Target {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let architecture = Architecture::parse(text).ok_or("expected compute_NN or sm_NN")?;
-        Ok(Self { capability: architecture.capability, native: text.starts_with("sm") })
-    }
+fn words(text: &[u8]) -> Option<Vec<OsString>> {
+    // A carriage return would otherwise stick to the last word of its line.
+    let text: Vec<_> = text.iter().map(|&byte| if byte == b'\r' { b' ' } else { byte }).collect();
+    Some(shlex::bytes::split(&text)?.into_iter().map(OsString::from_vec).collect())
 }
 
-/// A compute capability, with the suffix that asks for the instructions of that one generation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Architecture {
-    capability: u32,
-    suffix: Option<char>,
-}
-
-impl Architecture {
-    fn parse(name: &str) -> Option<Self> {
-        let (_, number) = name.split_once('_').filter(|(kind, _)| ["sm", "compute", "lto"].contains(kind))?;
-        let suffix = number.chars().last().filter(|last| ['a', 'f'].contains(last));
-        Some(Self { capability: number.trim_end_matches(['a', 'f']).parse().ok()?, suffix })
-    }
-}
-
-impl fmt::Display for Architecture {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}", self.capability)?;
-        self.suffix.map_or(Ok(()), |suffix| write!(formatter, "{suffix}"))
-    }
+/// The name of an option, and the value that follows its `=`.
+pub(crate) fn split_option(text: &str) -> (&str, Option<&str>) {
+    text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)))
 }
 
 /// An nvcc command line, with the options that softwarp decides taken out.
 #[derive(Debug, Default)]
 pub(crate) struct Flags {
     pub rest: Vec<OsString>,
-    architectures: Vec<Architecture>,
+    pub architectures: Architectures,
     wants_cubin: bool,
     without_cudart: bool,
 }
 
 impl Flags {
-    pub fn parse(arguments: &[OsString]) -> Self {
+    /// Reads [expanded](expand) arguments, as the compiler of that major release of CUDA should get them.
+    pub fn parse(arguments: &[OsString], target: Target, release: u32) -> Self {
         let mut flags = Self::default();
+        let mut arch = None;
+        let mut codes = String::new();
         let mut arguments = arguments.iter().cloned();
         while let Some(argument) = arguments.next() {
             let text = argument.to_string_lossy().into_owned();
-            let (name, attached) = text.split_once('=').map_or((&*text, None), |(name, value)| (name, Some(value)));
-            let mut value = || attached.map(str::to_owned).or_else(|| arguments.next()?.into_string().ok());
+            let (name, attached) = split_option(&text);
+            let mut value =
+                || attached.map(str::to_owned).or_else(|| arguments.next()?.into_string().ok()).unwrap_or_default();
             match name {
-                "-arch" | "--gpu-architecture" => flags.add_architecture(&value().unwrap_or_default()),
-                "-gencode" | "--generate-code" => {
-                    let value = value().unwrap_or_default();
-                    let part = value.split(',').find_map(|part| part.trim_matches('"').strip_prefix("arch="));
-                    flags.add_architecture(part.unwrap_or(&value));
-                }
-                "-code" | "--gpu-code" => drop(value()),
-                "-cudart" | "--cudart" => flags.without_cudart = value().as_deref() == Some("none"),
+                "-arch" | "--gpu-architecture" => arch = Some(value()),
+                "-code" | "--gpu-code" => codes = format!("{codes},{}", value()),
+                "-gencode" | "--generate-code" => flags.add_gencode(&value(), release),
+                "-cudart" | "--cudart" => flags.without_cudart = value() == "none",
                 "-cubin" | "--cubin" => flags.wants_cubin = true,
                 // Link-time optimisation leaves no PTX.
                 "-dlto" | "--dlink-time-opt" | "-lto" | "--lto" | "-lineinfo" | "--generate-line-info" => {}
@@ -104,14 +110,21 @@ impl Flags {
                 _ => flags.rest.push(argument),
             }
         }
+        match arch.as_deref() {
+            Some("native") => flags.architectures.add_real(target.capability),
+            // A dozen compilations would tell little more than the oldest and the device's.
+            Some("all" | "all-major") => {
+                flags.architectures.add_real(dropped::oldest(release));
+                flags.architectures.add_real(target.capability);
+            }
+            Some(arch) => flags.add_code(arch, &list(&codes), release),
+            None => {
+                for code in list(&codes) {
+                    flags.add_code(code, &[], release);
+                }
+            }
+        }
         flags
-    }
-
-    /// The newest requested architecture that the device runs: the others would only cost compile time.
-    pub fn architecture(&self, target: Target) -> Architecture {
-        let requested = self.architectures.iter().copied();
-        let runnable = requested.clone().filter(|architecture| architecture.capability <= target.capability).max();
-        runnable.or(requested.min()).unwrap_or(Architecture { capability: target.capability, suffix: None })
     }
 
     pub fn names_host_compiler(&self) -> bool {
@@ -123,12 +136,13 @@ impl Flags {
     }
 
     pub fn for_nvcc(&self, target: Target) -> Vec<OsString> {
-        let architecture = self.architecture(target);
-        let mut ours = vec![format!("-gencode=arch=compute_{architecture},code=compute_{architecture}")];
-        if target.native && architecture.capability <= target.capability && !self.has(&["-ptx", "--ptx"]) {
-            let machine = Architecture { capability: target.capability, ..architecture };
-            ours.push(format!("-gencode=arch=compute_{architecture},code=sm_{machine}"));
-        }
+        // The CPU device links the objects' PTX itself, so a step that only links has no use for nvlink's work.
+        let only_links = self.sources().next().is_none() && !self.has(&["-x", "--x"]);
+        let mut ours = if self.has(&FOR_ONE_ARCHITECTURE) || (only_links && !target.native) {
+            vec![self.architectures.ptx_option(target)]
+        } else {
+            self.architectures.options(target)
+        };
         ours.push(format!("-cudart={}", if self.without_cudart { "none" } else { "shared" }));
         // Linking PTX keeps all of the device runtime, used or not, and the host's link would then need it too.
         if !target.native && self.has(&["-dlink", "--device-link"]) && !self.has(&["-cudadevrt", "--cudadevrt"]) {
@@ -156,65 +170,152 @@ impl Flags {
 
     /// The source files among the arguments.
     pub fn sources(&self) -> impl Iterator<Item = &Path> {
-        let is_source =
-            |extension: &OsStr| ["cu", "c", "cc", "cpp", "cxx", "ptx"].iter().any(|known| extension == *known);
-        let paths = self.rest.iter().filter(|argument| !argument.as_encoded_bytes().starts_with(b"-")).map(Path::new);
-        paths.filter(move |path| path.extension().is_some_and(is_source))
+        own_arguments(&self.rest).map(|(_, argument)| Path::new(argument)).filter(|path| is_source(path))
     }
 
     fn has(&self, names: &[&str]) -> bool {
-        self.rest
-            .iter()
-            .any(|argument| argument.to_string_lossy().split('=').next().is_some_and(|name| names.contains(&name)))
+        first_of(&self.rest, names).is_some()
     }
 
-    fn add_architecture(&mut self, name: &str) {
-        match Architecture::parse(name) {
-            Some(architecture) => self.architectures.push(architecture),
-            None if ["native", "all", "all-major"].contains(&name) => {}
+    /// `value` is as in `arch=compute_80,code=[sm_80,sm_86]`, with the two parts in either order.
+    fn add_gencode(&mut self, value: &str, release: u32) {
+        let mut arch = value;
+        let mut codes = Vec::new();
+        for part in list(value) {
+            match part.strip_prefix("arch=") {
+                Some(name) => arch = name.trim_matches(LIST_MARKS),
+                None => codes.push(part.trim_start_matches("code=").trim_matches(LIST_MARKS)),
+            }
+        }
+        self.add_code(arch, &codes, release);
+    }
+
+    fn add_code(&mut self, arch: &str, codes: &[&str], release: u32) {
+        let names = || [&arch].into_iter().chain(codes);
+        match names().find(|name| Code::parse(name).is_none()) {
             // nvcc says what is wrong with it.
-            None => self.rest.push(format!("-arch={name}").into()),
+            Some(unknown) => self.rest.push(format!("-arch={unknown}").into()),
+            None => {
+                let parsed: Vec<_> = names().filter_map(|name| Code::parse(name)).collect();
+                self.architectures.add(parsed[0], &parsed[1..], release);
+            }
         }
     }
+}
+
+/// What may enclose a list of architectures, with what a Makefile's quoting leaves behind.
+const LIST_MARKS: [char; 6] = ['[', ']', '"', '\'', '\\', ' '];
+
+fn list(text: &str) -> Vec<&str> {
+    text.split(',').map(|item| item.trim_matches(LIST_MARKS)).filter(|item| !item.is_empty()).collect()
+}
+
+/// The arguments that are not the value of an opaque option, each with its index.
+pub(crate) fn own_arguments(arguments: &[OsString]) -> impl Iterator<Item = (usize, &OsString)> {
+    let mut is_value = false;
+    arguments.iter().enumerate().filter(move |(_, argument)| {
+        let is_own = !is_value;
+        is_value = is_own && OPAQUE.iter().any(|option| argument == option);
+        is_own
+    })
+}
+
+/// The first of the options `names` that is among the arguments.
+pub(crate) fn first_of<'a>(arguments: &[OsString], names: &[&'a str]) -> Option<&'a str> {
+    own_arguments(arguments).find_map(|(_, argument)| {
+        let text = argument.to_string_lossy();
+        names.iter().copied().find(|&name| name == split_option(&text).0)
+    })
+}
+
+pub(crate) fn is_source(path: &Path) -> bool {
+    let is_known =
+        |extension: &OsStr| ["cu", "CU", "c", "cc", "cpp", "cxx", "ptx"].iter().any(|&known| extension == known);
+    !path.as_os_str().as_encoded_bytes().starts_with(b"-") && path.extension().is_some_and(is_known)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn check(target: Target, given: &str, expected: &str) {
-        let arguments: Vec<_> = given.split_whitespace().map(OsString::from).collect();
-        assert_eq!(Flags::parse(&arguments).for_nvcc(target).join(OsStr::new(" ")), expected, "from {given}");
+    fn split(text: &str) -> Vec<OsString> {
+        text.split_whitespace().map(OsString::from).collect()
+    }
+
+    fn rewritten(target: Target, given: &str) -> String {
+        Flags::parse(&split(given), target, 13).for_nvcc(target).join(OsStr::new(" ")).into_string().unwrap()
+    }
+
+    /// The generated codes, as in `80>sm_86` for `arch=compute_80,code=sm_86`.
+    fn generated(target: Target, given: &str) -> String {
+        let line = rewritten(target, given);
+        let codes = line.split(' ').filter_map(|word| word.strip_prefix("-gencode=arch=compute_"));
+        Vec::from_iter(codes).join(" ").replace(",code=", ">").replace("compute_", "")
     }
 
     #[test]
-    fn one_architecture_is_kept_as_ptx() {
-        for (given, kept) in [
-            ("", "90"),
-            ("-arch native", "90"),
-            ("--gpu-architecture=sm_80 -code sm_80,sm_86", "80"),
-            ("-gencode arch=compute_90a,code=sm_90a -gencode=arch=compute_90,code=[sm_90,compute_90]", "90a"),
-            ("--generate-code=arch=compute_75,code=lto_75 -dlto -gencode code=sm_120,arch=compute_120", "75"),
-            ("-arch=sm_100", "100"),
-            ("-cudart static -lineinfo", "90"),
+    fn each_named_architecture_is_compiled_and_kept_as_ptx() {
+        for (given, expected) in [
+            ("a.cu", "90>90"),
+            ("a.cu -arch=compute_80", "80>80"),
+            ("a.cu -arch native", "90>90 90>sm_90"),
+            ("a.cu -arch=all", "75>75 75>sm_75 90>90 90>sm_90"),
+            ("a.cu --gpu-architecture=compute_80 -code sm_80,sm_86", "80>80 80>sm_80 80>sm_86"),
+            (
+                "a.cu -gencode arch=compute_90a,code=sm_90a -gencode=arch=compute_90,code=[compute_90]",
+                "90>90 90a>90a 90a>sm_90a",
+            ),
+            (
+                "a.cu --generate-code=arch=compute_75,code=lto_75 -gencode code=sm_120,arch=compute_120",
+                "75>75 120>120 120>sm_120",
+            ),
+            ("a.cu -ptx -arch=sm_80 -gencode arch=compute_120,code=sm_120", "80>80"),
+            ("a.o -dlink -arch=sm_80", "80>80"),
         ] {
-            let expected = format!("-gencode=arch=compute_{kept},code=compute_{kept} -cudart=shared -lineinfo -g");
-            check(Target::CPU, given, &expected);
+            assert_eq!(generated(Target::CPU, given), expected, "from {given}");
         }
+    }
+
+    #[test]
+    fn a_dropped_architecture_is_raised_in_every_spelling() {
+        for given in [
+            "-arch=sm_60",
+            "--gpu-architecture sm_35",
+            "-code=sm_70",
+            "-arch compute_50 --gpu-code=sm_50,sm_52",
+            "-gencode arch=compute_61,code=\\\"sm_61,compute_61\\\" -gencode=arch=compute_70,code=sm_72",
+            "--generate-code=arch=compute_52,code=[compute_52,sm_52]",
+        ] {
+            assert_eq!(generated(Target::CPU, &format!("a.cu {given}")), "75>75 75>sm_75", "from {given}");
+        }
+        assert!(Flags::parse(&split("-arch=sm_60"), Target::CPU, 12).architectures.raised.is_empty());
     }
 
     #[test]
     fn other_arguments_pass_through() {
         let ptx = "-gencode=arch=compute_90,code=compute_90";
-        check(Target::CPU, "-G -g -Xptxas -arch=x --cudart=none", &format!("{ptx} -cudart=none -G -g -Xptxas -arch=x"));
-        check(Target::CPU, "-G -g -arch=sm90", &format!("{ptx} -cudart=shared -G -g -arch=sm90"));
-        check(Target::CPU, "-G -g -cubin a/b.cu", &format!("{ptx} -cudart=shared -fatbin -o b.cubin -G -g a/b.cu"));
+        for (given, expected) in [
+            ("-cudart static -lineinfo -dlto", "-cudart=shared -lineinfo -g"),
+            ("-G -g -Xptxas -arch=x --cudart=none", "-cudart=none -G -g -Xptxas -arch=x"),
+            ("-G -g -arch=sm90", "-cudart=shared -G -g -arch=sm90"),
+            ("-G -g -cubin a/b.cu", "-cudart=shared -fatbin -o b.cubin -G -g a/b.cu"),
+        ] {
+            assert_eq!(rewritten(Target::CPU, given), format!("{ptx} {expected}"));
+        }
     }
 
     #[test]
-    fn a_gpu_gets_machine_code_too() {
-        let expected =
-            "-gencode=arch=compute_80,code=compute_80 -gencode=arch=compute_80,code=sm_86 -cudart=shared -G -g";
-        check("sm_86".parse().unwrap(), "-arch=sm_80 -G -g", expected);
+    fn a_gpu_gets_its_own_machine_code_too() {
+        assert_eq!(generated("sm_86".parse().unwrap(), "a.cu -arch=compute_80"), "80>80 80>sm_86");
+    }
+
+    #[test]
+    fn options_files_are_read_as_arguments() {
+        let folder = tempfile::tempdir().unwrap();
+        let [outer, inner] = ["outer", "inner"].map(|name| folder.path().join(name));
+        fs::write(&outer, format!("-DA=1\r\n-optf {}\r\n", inner.display())).unwrap();
+        fs::write(&inner, "-I\"a b\"").unwrap();
+        let given = split(&format!("--options-file={},missing", outer.display()));
+        assert_eq!(expand_files(&given, 0), ["-DA=1", "-Ia b", "--options-file", "missing"]);
     }
 }

@@ -1,11 +1,12 @@
 //! The programs that the machine already has: the search of PATH, and the C++ compiler.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::flags::split_option;
 use crate::{Error, Result};
 
 /// The newest versions that NVIDIA's headers accept.
@@ -27,6 +28,24 @@ pub(crate) fn programs_named(name: &OsStr) -> Vec<PathBuf> {
 
 pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+/// The programs that a build with these flags may run on the host's side: compilers, the assembler and the linker.
+pub(crate) fn tools(flags: &[OsString]) -> Result<Vec<PathBuf>> {
+    let named_by = |(index, flag): (usize, &OsString)| match split_option(flag.to_str()?) {
+        ("-ccbin" | "--compiler-bindir", attached) => attached.map(OsString::from).or(flags.get(index + 1).cloned()),
+        _ => None,
+    };
+    let compiler = match flags.iter().enumerate().filter_map(named_by).next_back().or(env::var_os("NVCC_CCBIN")) {
+        Some(named) => PathBuf::from(named),
+        None => HostCompiler::find()?.path,
+    };
+    // The name is that of a program on PATH, of a file, or of a folder.
+    let mut tools = vec![compiler.join("gcc"), compiler.join("g++")];
+    tools.extend([compiler.as_os_str(), "as".as_ref(), "ld".as_ref()].into_iter().filter_map(find_program));
+    tools.push(compiler);
+    tools.retain(|tool| is_executable(tool));
+    Ok(tools)
 }
 
 pub(crate) fn major_version(compiler: &Path) -> Option<u32> {

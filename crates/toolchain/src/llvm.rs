@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use softwarp_cache::{Cache, DOWNLOADS, Key};
 
 use crate::fetch::conda::{self, Package};
-use crate::{Error, PINNED, Result};
+use crate::packages::PINNED;
+use crate::{Error, Result};
 
 /// Names the library to use, or is `pinned` for the fetched one whatever is installed.
 pub const VARIABLE: &str = "SOFTWARP_LLVM";
@@ -29,7 +30,7 @@ pub fn find(cache: &Cache) -> Result<Option<PathBuf>> {
         Some(value) if value == PINNED => Ok(fetched()),
         Some(value) => match Path::new(&value).canonicalize() {
             Ok(library) if is_usable(cache, &library) => Ok(Some(library)),
-            _ => Err(Error::NotLlvm(value.into())),
+            _ => Err(Error::NotLlvm { path: value.into(), oldest: OLDEST }),
         },
     }
 }

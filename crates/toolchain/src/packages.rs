@@ -7,9 +7,14 @@ use softwarp_cache::{Cache, DOWNLOADS, Key};
 use crate::Result;
 use crate::fetch::{self, Wheel};
 
+/// In place of a path, this chooses the fetched copy of a tool.
+pub(crate) const PINNED: &str = "pinned";
+/// The major release of CUDA that the wheels belong to.
+pub(crate) const RELEASE: u32 = 13;
+
 /// What every compiler needs: the headers, and the runtime library to link against.
-pub(crate) const HEADERS: [Wheel; 8] =
-    [RUNTIME, CRT, CCCL, CUBLAS_HEADERS, CURAND_HEADERS, NVRTC_HEADERS, NVTX, PROFILER];
+pub(crate) const HEADERS: [Wheel; 9] =
+    [RUNTIME, CRT, CCCL, CUBLAS_HEADERS, CURAND_HEADERS, NVRTC_HEADERS, NVTX, PROFILER, NVML_HEADER];
 pub(crate) const FOR_NVCC: [Wheel; 2] = [NVCC, NVVM];
 pub(crate) const FOR_CLANG: [Wheel; 1] = [LIBDEVICE];
 
@@ -124,6 +129,14 @@ const PROFILER: Wheel = Wheel {
     kilobytes: 5,
     x86_64: "9498e7298b76627a8f231cd11af35ffd618c3e4d3fd236b2b2344caa4a0e2339",
     aarch64: "9498e7298b76627a8f231cd11af35ffd618c3e4d3fd236b2b2344caa4a0e2339",
+};
+const NVML_HEADER: Wheel = Wheel {
+    project: "nvidia-nvml-dev",
+    version: "13.0.87",
+    paths: &["include/"],
+    kilobytes: 124,
+    x86_64: "c8b3d81cdda82bb7eafa801a5a2d7679f3711f941a6dcf60161e985549733292",
+    aarch64: "c8b3d81cdda82bb7eafa801a5a2d7679f3711f941a6dcf60161e985549733292",
 };
 const NVCC: Wheel = Wheel {
     project: "nvidia-cuda-nvcc",

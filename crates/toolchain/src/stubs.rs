@@ -22,7 +22,7 @@ struct Stub {
 }
 
 const PLAIN: Stub = Stub { name: "", major: 13, versioned_symbols: true, headers: &[], prefix: "", suffixes: &[""] };
-const STUBS: [Stub; 5] = [
+const STUBS: [Stub; 6] = [
     Stub {
         name: "cuda",
         major: 1,
@@ -35,6 +35,7 @@ const STUBS: [Stub; 5] = [
     Stub { name: "cublasLt", headers: &["cublasLt.h"], prefix: "cublasLt", ..PLAIN },
     Stub { name: "curand", major: 10, headers: &["curand.h"], prefix: "curand", ..PLAIN },
     Stub { name: "nvrtc", headers: &["nvrtc.h"], prefix: "nvrtc", ..PLAIN },
+    Stub { name: "nvidia-ml", major: 1, versioned_symbols: false, headers: &["nvml.h"], prefix: "nvml", ..PLAIN },
 ];
 
 /// Writes each stub into the toolkit's `lib`, using `compiler`.

@@ -7,15 +7,16 @@ use std::env::{self, consts::ARCH};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::{fs, io};
 
 use softwarp_cache::{Cache, DOWNLOADS, Key};
 
-use crate::flags::{Flags, Target};
+use crate::architecture::Target;
+use crate::flags::{self, FLAG_VARIABLES, Flags};
 use crate::host::{HostCompiler, programs_named};
-use crate::packages::{FOR_CLANG, FOR_NVCC, HEADERS, Library};
-use crate::{Error, PINNED, Result, fetch, newer, stubs};
+use crate::packages::{FOR_CLANG, FOR_NVCC, HEADERS, Library, PINNED, RELEASE};
+use crate::{Error, Result, fetch, messages, newer, raising, source, stubs};
 
 /// Names the nvcc to use, or is `pinned` for the fetched one whatever is installed.
 pub const NVCC_VARIABLE: &str = "SOFTWARP_NVCC";
@@ -76,11 +77,28 @@ impl Toolkit {
         if self.fetched { PINNED.as_ref() } else { self.nvcc.as_ref() }
     }
 
-    /// nvcc with `arguments`, made to emit PTX, line information and a shared cudart.
-    pub fn command(&self, cache: &Cache, arguments: &[OsString], target: Target) -> Result<Command> {
-        let flags = Flags::parse(arguments);
+    /// Runs nvcc with `arguments`, made to emit PTX, line information and a shared cudart.
+    pub fn run(&self, cache: &Cache, arguments: &[OsString], target: Target) -> Result<ExitStatus> {
+        let flags = self.read_flags(cache, &flags::expand(arguments), target)?;
+        let status = messages::run(&mut self.command(cache, &flags, target)?);
+        status.map_err(|reason| Error::Start { program: self.nvcc.clone(), reason })
+    }
+
+    /// Reads expanded arguments, refuses sources that cannot be compiled, and says if an architecture is raised.
+    pub(crate) fn read_flags(&self, cache: &Cache, arguments: &[OsString], target: Target) -> Result<Flags> {
+        let release = if self.libraries.join("libcudart.so.13").exists() { RELEASE } else { 12 };
+        let flags = Flags::parse(arguments, target, release);
+        flags.sources().try_for_each(source::check_encoding)?;
+        raising::announce(cache, &flags.architectures.raised, release);
+        Ok(flags)
+    }
+
+    pub(crate) fn command(&self, cache: &Cache, flags: &Flags, target: Target) -> Result<Command> {
         let mut command = Command::new(&self.nvcc);
         command.args(flags.for_nvcc(target));
+        for name in FLAG_VARIABLES {
+            command.env_remove(name);
+        }
         if !flags.names_host_compiler() && env::var_os("NVCC_CCBIN").is_none() {
             let host = HostCompiler::find()?;
             command.env("NVCC_CCBIN", host.path);

@@ -2,9 +2,8 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use softwarp_toolchain::{TARGET_VARIABLE, Target, Toolkit};
 
 use crate::exit::Exit;
@@ -14,7 +13,5 @@ pub fn run(arguments: &[OsString]) -> Result<Exit> {
     let target = env::var(TARGET_VARIABLE).map_or(Ok(Target::CPU), |text| text.parse());
     let target = target.map_err(|error| anyhow!("{TARGET_VARIABLE}: {error}"))?;
     let cache = storage::open()?;
-    let toolkit = Toolkit::obtain(&cache)?;
-    Err(toolkit.command(&cache, arguments, target)?.exec())
-        .with_context(|| format!("cannot start {}", toolkit.nvcc.display()))
+    Ok(Toolkit::obtain(&cache)?.run(&cache, arguments, target)?.into())
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use softwarp_toolchain::find_program;
 
-use crate::support::{Run, softwarp};
+use crate::support::{Printed, Run, softwarp};
 
 /// Prints `VALUE` from a kernel, and says on standard error whenever it is compiled. With an argument, it faults.
 const SOURCE: &str = r#"#include <cstdio>
@@ -70,6 +70,70 @@ fn the_headers_of_a_second_source_count() {
         write("value.h", &format!("#define VALUE {value}\n"));
         check(folder.path(), &["a.cu", "--nvcc-flags", "b.cpp"], value, true);
     }
+}
+
+/// Runs a shell script in an empty folder, in which `run` is `softwarp run`. C sources keep it quick.
+#[track_caller]
+fn script(text: &str, status: i32) -> Printed {
+    let folder = tempfile::tempdir().unwrap();
+    let prelude = r#"set -e; run() { "$0" run "$@"; }
+        show() { printf '#include <stdio.h>\n%b\nint main() { printf("%%d", V); }\n' "$1"; }"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("{prelude}\n{text}"), env!("CARGO_BIN_EXE_softwarp")]);
+    shell.env("SOFTWARP_DEVICE", "cpu").current_dir(&folder).expect(status)
+}
+
+#[test]
+fn whatever_else_decides_a_compilation_counts() {
+    let text = r#"
+        show '#define NAME "v.h"\n#if __has_include(NAME)\n#include NAME\n#endif\n#ifndef V\n#define V 1\n#endif' > s.c
+        run s.c; echo '#define V 2' > v.h; run s.c; rm v.h; run s.c
+        mkdir cc
+        for v in 3 4; do
+            printf '#!/bin/sh\nexec %s -DV=%s "$@"\n' "$(command -v g++)" $v > cc/g++; chmod +x cc/g++
+            (PATH=$PWD/cc:$PATH; run s.c)
+        done
+        for v in 5 6; do echo -DV=$v > options; run --nvcc-flags --options-file=options s.c; done
+        for v in 7 8; do echo -DV=$v > options; run --nvcc-flags '-Xcompiler @options' s.c; done"#;
+    script(text, 0).prints("121345678");
+}
+
+#[test]
+fn whatever_the_linker_reads_counts() {
+    let text = r#"
+        show 'int f(void);\n#define V f()' > l.c; mkdir near far
+        archive() { echo "int f(void) { return $1; }" > f.c; cc -c f.c; ar rcs $2/libf.a f.o; }
+        export LIBRARY_PATH=$PWD/far
+        for v in 1 2; do archive $v far; run --nvcc-flags '-Lnear -lf' l.c; done
+        archive 3 near; run --nvcc-flags '-Lnear -lf' l.c
+        for v in 4 5; do archive $v near; run --nvcc-flags '-Lnear -l:libf.a' l.c; done"#;
+    script(text, 0).prints("12345");
+}
+
+#[test]
+fn any_source_may_come_first_and_others_may_follow() {
+    let text = r#"
+        show 'int f();\n#define V f()' > 'a,b.c'; echo '__global__ void k() {} extern "C" int f() { return 7; }' > B.CU
+        run --nvcc-flags B.CU 'a,b.c'"#;
+    script(text, 0).prints("7");
+}
+
+#[test]
+fn what_cannot_be_built_is_told_in_a_line() {
+    for (text, phrases) in [
+        ("touch a.cu; run --nvcc-flags -c a.cu", ["`-c` is no option", "softwarp nvcc"]),
+        ("touch a.cu; run --nvcc-flags '-o app' a.cu", ["`-o` is no option", "softwarp nvcc"]),
+        ("show '' | iconv -t UTF-16 > a.cu; run a.cu", ["a.cu is in UTF-16,", "iconv -f UTF-16 "]),
+        ("show '' | iconv -t UTF-32BE > a.cu; \"$0\" nvcc a.cu", ["a.cu is in UTF-32BE,", "UTF-8"]),
+    ] {
+        assert_eq!(script(text, 125).says(&phrases).stderr.lines().count(), 1);
+    }
+}
+
+#[test]
+fn the_compilers_messages_carry_no_escape_codes() {
+    let text = r#"name=$(printf 'x\033[31m.c'); echo '#error wrong' > "$name"; run "$name""#;
+    assert!(!script(text, 125).says(&["wrong", "[31m.c"]).stderr.contains('\x1b'));
 }
 
 #[test]

@@ -8,33 +8,34 @@
 mod nvidia;
 mod options;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use softwarp_protocol::dropped;
 
 use nvidia::{INTERNAL_ERROR, forward};
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 
-/// Exports each function as a call of NVIDIA's function of the same name, or of the name after `as`.
+/// What each program's last compilation would have told ptxas, by the program's address.
+static PTXAS_OPTIONS: Mutex<BTreeMap<usize, Vec<String>>> = Mutex::new(BTreeMap::new());
+
+/// Exports each function as a call of NVIDIA's function of the same name.
 macro_rules! exports {
-    ($($name:ident($($argument:ident: $type:ty),*) $(as $real:ident)?;)*) => {
-        $(exports!(@one $name ($($argument: $type),*) $($real)? $name);)*
-    };
-    (@one $name:ident ($($argument:ident: $type:ty),*) $real:ident $($_shadowed:ident)?) => {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         /// # Safety
         /// The arguments are as NVRTC's manual requires.
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
             // SAFETY: the signature is that of nvrtc.h, and the caller vouches for the arguments.
-            unsafe { forward!($real($($argument: $type),*) -> c_int) }.unwrap_or(INTERNAL_ERROR)
+            unsafe { forward!($name($($argument: $type),*) -> c_int) }.unwrap_or(INTERNAL_ERROR)
         }
-    };
+    )*};
 }
 
 exports! {
-    nvrtcGetCUBIN(program: Program, cubin: *mut c_char) as nvrtcGetPTX;
-    nvrtcGetCUBINSize(program: Program, size: *mut usize) as nvrtcGetPTXSize;
-
     nvrtcAddNameExpression(program: Program, expression: *const c_char);
     nvrtcCreateProgram(program: *mut Program, source: *const c_char, name: *const c_char, count: c_int, headers: Strings, names: Strings);
     nvrtcDestroyProgram(program: *mut Program);
@@ -64,13 +65,75 @@ exports! {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nvrtcCompileProgram(program: Program, count: c_int, given: Strings) -> c_int {
     // SAFETY: the caller vouches for the array and its strings.
-    let rewritten = unsafe { read_strings(count, given) }.map(|given| options::rewrite(&given));
+    let rewritten = unsafe { read_strings(count, given) }.map(|given| {
+        ptxas_options().insert(program.addr(), options::for_ptxas(&given));
+        let (rewritten, note) = options::rewrite(&given, release());
+        note.inspect(|note| say_once(note));
+        rewritten
+    });
     let pointers = rewritten.as_ref().map(|options| Vec::from_iter(options.iter().map(|option| option.as_ptr())));
     // NVIDIA's library is left to refuse options that cannot be read.
     let (count, options) = pointers.as_ref().map_or((count, given), |list| (list.len() as c_int, list.as_ptr()));
     // SAFETY: the signature is that of nvrtc.h, and the options outlive the call.
     unsafe { forward!(nvrtcCompileProgram(program: Program, count: c_int, options: Strings) -> c_int) }
         .unwrap_or(INTERNAL_ERROR)
+}
+
+/// # Safety
+/// The arguments are as NVRTC's manual requires.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nvrtcGetCUBINSize(program: Program, size: *mut usize) -> c_int {
+    // SAFETY: the caller vouches for the arguments, and a call that succeeds has written the size.
+    unsafe {
+        let status = nvrtcGetPTXSize(program, size);
+        if status == 0 {
+            *size += last_line(program).len();
+        }
+        status
+    }
+}
+
+/// # Safety
+/// `cubin` has room for as many bytes as [`nvrtcGetCUBINSize`] says.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nvrtcGetCUBIN(program: Program, cubin: *mut c_char) -> c_int {
+    // SAFETY: a call that succeeds has written a C string, and the size leaves room for the line after it.
+    unsafe {
+        let status = nvrtcGetPTX(program, cubin);
+        if status == 0 {
+            let line = last_line(program) + "\0";
+            cubin.add(CStr::from_ptr(cubin).count_bytes()).copy_from(line.as_ptr().cast(), line.len());
+        }
+        status
+    }
+}
+
+/// The comment that carries ptxas's options with the PTX, if there are any.
+fn last_line(program: Program) -> String {
+    softwarp_ptx::fatbin::options_comment(&ptxas_options().get(&program.addr()).cloned().unwrap_or_default().join(" "))
+}
+
+fn ptxas_options() -> MutexGuard<'static, BTreeMap<usize, Vec<String>>> {
+    PTXAS_OPTIONS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The major release of CUDA that NVIDIA's library belongs to.
+fn release() -> u32 {
+    let mut version = [0; 2];
+    let [major, minor] = &mut version;
+    // SAFETY: both pointers are to live numbers.
+    unsafe { nvrtcVersion(major, minor) };
+    version[0] as u32
+}
+
+/// Once for the process, and once for the run that it is part of.
+fn say_once(note: &str) {
+    static SAID: Once = Once::new();
+    SAID.call_once(|| {
+        if dropped::is_first_of_run().unwrap_or(true) {
+            eprintln!("{note}");
+        }
+    });
 }
 
 #[unsafe(no_mangle)]

@@ -7,7 +7,9 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 use softwarp_cache::Cache;
 
-use super::{Network, PipSettings, announce, failure, wrong_checksum};
+use super::network::Network;
+use super::pip::PipSettings;
+use super::progress::{announce, failure, wrong_checksum};
 use crate::Result;
 
 /// Names a mirror of the conda-forge channel.

@@ -4,17 +4,18 @@ pub(crate) mod conda;
 mod index;
 mod network;
 mod pip;
+mod progress;
 mod wheel;
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::Path;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use softwarp_cache::Cache;
 
-use crate::{Error, Result};
+use crate::Result;
 use network::Network;
 use pip::PipSettings;
+use progress::{announce, failure};
 pub(crate) use wheel::Wheel;
 
 const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
@@ -43,28 +44,4 @@ pub(crate) fn wheels(cache: &Cache, what: &str, wheels: &[Wheel], folder: &Path)
         );
         failure(cache, what, reason, advice)
     })
-}
-
-/// Says what is about to be fetched, and returns its progress bar, which only a terminal shows.
-fn announce(cache: &Cache, what: &str, bytes: u64) -> ProgressBar {
-    eprintln!("softwarp: fetching {what}: {} MB, once, into {}", bytes.div_ceil(1_000_000), cache.root().display());
-    let style = ProgressStyle::with_template("  {bar:32} {decimal_bytes} of {decimal_total_bytes}  {msg}");
-    match style {
-        Ok(style) if io::stderr().is_terminal() => {
-            ProgressBar::new(bytes).with_style(style).with_finish(ProgressFinish::AndClear)
-        }
-        _ => ProgressBar::hidden(),
-    }
-}
-
-/// Tells a full disk from a failed download, since the ways out differ.
-fn failure(cache: &Cache, what: &str, reason: io::Error, advice: String) -> Error {
-    match reason.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => cache.unusable(reason).into(),
-        _ => Error::Fetch { what: what.to_owned(), reason: reason.to_string(), advice },
-    }
-}
-
-fn wrong_checksum() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "its contents do not match the pinned checksum")
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::wrong_checksum;
+use super::progress::wrong_checksum;
 
 /// The folder of a wheel that holds its part of the toolkit.
 const TOOLKIT: &str = "nvidia/cu13/";

@@ -9,6 +9,7 @@ use super::bytes::{end_of, field, slice};
 use super::code::{Code, MANIFEST_ARCHITECTURE, read_manifest};
 use super::elf;
 use super::error::{Error, Result};
+use super::options::options_comment;
 use crate::limits::MAX_MODULE_BYTES;
 
 pub(super) const MAGIC: &[u8] = &0xba55_ed50u32.to_le_bytes();
@@ -57,7 +58,10 @@ pub(super) fn extract(image: &[u8], device: u32) -> Result<Option<String>> {
         usable.max_by_key(|entry| (Some(entry.architecture) == source, entry.architecture))
     };
     match best(KIND_PTX) {
-        Some(entry) => Ok(Some(crate::decode(&entry.contents()?))),
+        Some(entry) => {
+ let options = options_comment(&entry.ptxas_options().unwrap_or_default());
+ Ok(Some(crate::decode(&entry.contents()?) + &options))
+ },
         None => Ok(best(KIND_CUBIN).and_then(|entry| elf::extract(&entry.contents().ok()?).ok()?)),
     }
 }
@@ -89,6 +93,13 @@ impl<'a> FatbinEntry<'a> {
             KIND_CUBIN => Some(Code::Machine { architecture: self.architecture, source: None }),
             _ => None,
         }
+    }
+
+    /// The header leads to a record with the offset and the length of their text.
+    fn ptxas_options(&self) -> Result<Cow<'a, str>> {
+        let record = field(self.header, 20, 4)?;
+        let text = slice(self.header, field(self.header, record, 4)?, field(self.header, record + 4, 4)?)?;
+        Ok(String::from_utf8_lossy(text))
     }
 
     fn contents(&self) -> Result<Cow<'a, [u8]>> {

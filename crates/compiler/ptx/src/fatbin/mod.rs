@@ -5,10 +5,12 @@ mod code;
 mod container;
 mod elf;
 mod error;
+mod options;
 
 pub use code::{Code, MANIFEST_ARCHITECTURE, manifest};
 pub use error::Error;
 use error::Result;
+pub use options::{options_comment, ptxas_options};
 
 use crate::limits::MAX_MODULE_BYTES;
 
