@@ -13,9 +13,9 @@ use softwarp_toolchain::{self as toolchain, Toolkit, llvm};
 
 use crate::device::Device;
 use crate::driver::{self, DRIVER};
-use crate::libraries;
 use crate::options::MachineOptions;
 use crate::program::Linkage;
+use crate::{libraries, nvidia_smi};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// The names under which build tools look for the toolkit.
@@ -87,7 +87,7 @@ impl Environment {
         }
         self.set(toolchain::NVCC_VARIABLE, toolkit.choice());
         self.set(toolchain::TARGET_VARIABLE, target.to_string());
-        // Rust's build scripts would otherwise ask nvidia-smi.
+        // Rust's build scripts ask nvidia-smi only without it, and some cannot read the answer for several devices.
         if env::var_os("CUDA_COMPUTE_CAP").is_none() {
             self.set("CUDA_COMPUTE_CAP", target.capability.to_string());
         }
@@ -102,6 +102,14 @@ impl Environment {
             Engine::Auto => or_warn(llvm::obtain(cache), "going on with the interpreter alone, which is slow")?,
         };
         self.prepend("PYTHONPATH", softwarp_python::unpack(cache)?);
+        self.prepend("PATH", nvidia_smi::install(cache)?);
+        self.prepend(LIBRARY_PATH, libraries::NVML.unpack(cache)?);
+        for (file, library) in
+            linkage.libraries.iter().filter_map(|file| Some((file, toolchain::lacking_library(file)?)))
+        {
+            let file = file.escape_debug();
+            eprintln!("softwarp: the program needs {file}, of NVIDIA's {library}, which the CPU device lacks");
+        }
         for library in [&libraries::NVRTC, &libraries::CUDA] {
             let folder = library.unpack(cache)?;
             self.prepend(LIBRARY_PATH, &folder);

@@ -1,5 +1,6 @@
 //! The shared libraries that this executable carries, and their unpacking into the cache.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -7,15 +8,13 @@ use std::{fs, io};
 use softwarp_cache::{Cache, Key};
 
 pub const SECTION: &str = "libraries";
-const FRONT: &str = "front.so";
 
 /// One row of the table in the build script.
 pub struct Library {
     pub file: &'static str,
     code: &'static [u8],
-    /// The empty library that goes by NVIDIA's names and loads `code`.
-    front: &'static [u8],
-    stands_for: &'static [&'static str],
+    /// Under each of NVIDIA's names, a small library that loads `code`.
+    fronts: &'static [(&'static str, &'static [u8])],
     pub digest: &'static str,
 }
 
@@ -35,9 +34,11 @@ impl Library {
 
     fn write(&self, folder: &Path) -> io::Result<()> {
         fs::write(folder.join(self.file), self.code)?;
-        fs::write(folder.join(FRONT), self.front)?;
-        let mut names: Vec<_> = self.stands_for.iter().filter_map(|name| Some(name.rsplit_once('.')?.0)).collect();
-        names.dedup();
-        names.iter().chain(self.stands_for).try_for_each(|name| symlink(FRONT, folder.join(name)))
+        for (soname, front) in self.fronts {
+            fs::write(folder.join(soname), front)?;
+        }
+        // A name without a version leads to the newest.
+        let links = self.fronts.iter().filter_map(|(soname, _)| Some((soname.rsplit_once('.')?.0, soname)));
+        BTreeMap::from_iter(links).into_iter().try_for_each(|(name, soname)| symlink(soname, folder.join(name)))
     }
 }

@@ -7,6 +7,7 @@ mod environment;
 mod exit;
 mod host_lines;
 mod libraries;
+mod nvidia_smi;
 mod options;
 mod output;
 mod processes;
@@ -61,6 +62,12 @@ enum Verb {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// What programs on the CPU device find on PATH as `nvidia-smi`
+    #[command(hide = true, disable_help_flag = true)]
+    NvidiaSmi {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Print the settings of `run` for a shell: eval "$(softwarp env)"
     Env(MachineOptions),
     /// List the devices that a program would see
@@ -107,6 +114,7 @@ fn perform(verb: Verb) -> anyhow::Result<Exit> {
         Verb::Profile(options) => verbs::profile::run(&options),
         Verb::Compare(options) => verbs::compare::run(&options),
         Verb::Nvcc { arguments } => verbs::nvcc::run(&arguments),
+        Verb::NvidiaSmi { arguments } => nvidia_smi::run(&arguments),
         Verb::Env(options) => verbs::env::run(&options),
         Verb::Devices(options) => verbs::devices::run(&options),
         Verb::Doctor => verbs::doctor::run(),

@@ -28,7 +28,7 @@ pub struct Program {
 /// All is empty or false for a script.
 #[derive(Debug, Default)]
 pub struct Linkage {
-    libraries: Vec<String>,
+    pub libraries: Vec<String>,
     /// Whether it has a `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH`.
     pub has_rpath: bool,
     /// Whether it has kernels, but registers them with a cudart of its own.
@@ -53,7 +53,7 @@ impl Program {
                 script = Some(as_path(name));
                 find_python()?
             } else {
-                find(name)?
+                provided(cache, name, device)?.map_or_else(|| find(name), Ok)?
             }
         };
         let linkage = Linkage::read(&path).unwrap_or_default();
@@ -96,6 +96,15 @@ fn needs_python(file: &Path) -> bool {
 fn find_python() -> Result<PathBuf> {
     let found = ["python3", "python"].into_iter().find_map(|name| find_program(Path::new(name)));
     found.context("there is no python3 on PATH. Name the interpreter, as in `softwarp run venv/bin/python train.py`")
+}
+
+/// The commands that the run itself puts on PATH, before any that the machine has.
+fn provided(cache: &Cache, name: &Path, device: Device) -> Result<Option<PathBuf>> {
+    Ok(match name.to_str() {
+        Some("nvcc") => Some(softwarp_toolchain::Toolkit::obtain(cache)?.home.join("bin/nvcc")),
+        Some("nvidia-smi") if device != Device::Gpu => Some(crate::nvidia_smi::install(cache)?.join(name)),
+        _ => None,
+    })
 }
 
 /// As a shell finds a command, but a file in the current folder needs no `./`.

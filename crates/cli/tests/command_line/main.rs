@@ -5,6 +5,7 @@ mod building;
 mod cache;
 mod damaged_files;
 mod fetching;
+mod other_builds;
 mod processes;
 mod queries;
 mod reports;

@@ -4,22 +4,25 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Attribute, Error, Pool, Result, card, ensure};
+use crate::{Attribute, Error, Pool, Result, card, ensure, visible};
 
 /// The slot of every device on its PCI bus.
 const PCI_SLOT: i32 = 6;
 
 pub struct Device {
     ordinal: u32,
+    /// Its place in the machine, which differs from its ordinal under `CUDA_VISIBLE_DEVICES`.
+    index: u32,
     default_pool: Arc<Pool>,
     chosen_pool: Mutex<Option<Arc<Pool>>>,
     graph_pool: Arc<Pool>,
 }
 
 impl Device {
-    pub(crate) fn new(ordinal: u32) -> Self {
+    pub(crate) fn new(ordinal: u32, index: u32) -> Self {
         Self {
             ordinal,
+            index,
             default_pool: Pool::new(ordinal, None),
             chosen_pool: Mutex::default(),
             graph_pool: Pool::new(ordinal, None),
@@ -35,14 +38,12 @@ impl Device {
     }
 
     pub fn uuid(&self) -> [u8; 16] {
-        let mut uuid = *b"softwarp-device\0";
-        uuid[15] = self.ordinal as u8;
-        uuid
+        visible::uuid(self.index)
     }
 
     pub fn attribute(&self, attribute: Attribute) -> i32 {
         match attribute {
-            Attribute::PciBusId => self.ordinal as i32,
+            Attribute::PciBusId => self.index as i32,
             Attribute::PciDeviceId => PCI_SLOT,
             _ => card().attribute(attribute),
         }

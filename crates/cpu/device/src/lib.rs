@@ -24,6 +24,7 @@ mod id;
 mod launch;
 mod limits;
 mod memory;
+pub mod origin;
 mod platform;
 pub mod report;
 mod services;
@@ -33,6 +34,7 @@ mod stream;
 pub mod texture;
 mod tool;
 mod transfer;
+mod visible;
 mod work;
 
 pub use capture::{CaptureMode, Capturing, forbid_unsafe_call};

@@ -10,7 +10,7 @@ use crate::code::LOADS_AS_WRITTEN;
 use crate::engine::{self, Engines};
 use crate::memory::Memory;
 use crate::settings::cache;
-use crate::{Device, Error, Result, Tool, ensure, host, report, settings};
+use crate::{Device, Error, Result, Tool, ensure, host, report, settings, visible};
 
 static PLATFORM: OnceLock<Result<Platform>> = OnceLock::new();
 static ENDED: AtomicBool = AtomicBool::new(false);
@@ -47,6 +47,8 @@ impl Platform {
             report::failure(format_args!("cannot imitate {count} devices: the limit is {MAX_DEVICES}"));
             return Err(Error::NoDevice);
         }
+        let indices = visible::indices(count)?;
+        let count = indices.len() as u32;
         LOADS_AS_WRITTEN.store(tool.as_ref().is_some_and(|tool| tool.wants_loads_as_written()), Ordering::Relaxed);
         let policy = tool.as_ref().map(|tool| tool.memory_policy()).unwrap_or_default();
         let listener = tool.clone().map(|tool| tool as _);
@@ -54,7 +56,7 @@ impl Platform {
         Ok(Self {
             memory,
             engines: Engines::new(settings, cache().cloned()),
-            devices: (0..count).map(Device::new).collect(),
+            devices: (0..count).zip(indices).map(|(ordinal, index)| Device::new(ordinal, index)).collect(),
             tool,
         })
     }

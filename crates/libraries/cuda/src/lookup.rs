@@ -1,6 +1,8 @@
 //! Finding the driver's functions by name, through either API, and refusing its private tables.
 
-use softwarp_device::{Error, Result, ensure, report};
+use std::path::PathBuf;
+
+use softwarp_device::{Error, Result, ensure, origin, report};
 use softwarp_os::loader;
 
 use crate::abi::{Out, Text};
@@ -38,6 +40,13 @@ fn is_called_by_compiler() -> bool {
     callers.any(|(file, _)| ["libnvrtc", "libnvJitLink"].iter().any(|name| file.to_string_lossy().contains(name)))
 }
 
+/// The executable or library that made this call.
+fn calling_file() -> PathBuf {
+    let mut files = loader::return_addresses().into_iter().map(origin::file_at);
+    let own = files.next().unwrap_or_default();
+    files.find(|file| *file != own).unwrap_or(own)
+}
+
 driver_api!(
     #[since(11030)]
     fn cuGetProcAddress(name: Text, address: Out<*const ()>, version: u32, flags: u64) -> Result<()> {
@@ -65,10 +74,12 @@ driver_api!(
     fn cuGetExportTable(table: Out<u64>, _id: u64) -> Plain<u32> {
         table.offer(0);
         if !is_called_by_compiler() {
-            report::failure(
-                "the program, or one of its libraries, has the CUDA runtime linked in statically, which the CPU device \
-                 cannot serve. Rebuild it with `softwarp nvcc`, or with `nvcc -cudart shared`",
-            );
+            let file = calling_file();
+            report::failure(format_args!(
+                "{} has the CUDA runtime linked in statically, which the CPU device cannot serve. {}",
+                file.display(),
+                origin::way_out(&file, "-cudart shared")
+            ));
         }
         Plain(Error::NotSupported.code())
     }

@@ -59,9 +59,9 @@ pub(super) fn extract(image: &[u8], device: u32) -> Result<Option<String>> {
     };
     match best(KIND_PTX) {
         Some(entry) => {
- let options = options_comment(&entry.ptxas_options().unwrap_or_default());
- Ok(Some(crate::decode(&entry.contents()?) + &options))
- },
+            let options = options_comment(&entry.ptxas_options().unwrap_or_default());
+            Ok(Some(crate::decode(&entry.contents()?) + &options))
+        }
         None => Ok(best(KIND_CUBIN).and_then(|entry| elf::extract(&entry.contents().ok()?).ok()?)),
     }
 }

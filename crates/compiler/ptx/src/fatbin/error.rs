@@ -6,10 +6,7 @@ use crate::limits::MAX_MODULE_BYTES;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// A real card would run it.
-    #[error(
-        "the program holds machine code for GPUs but no PTX; rebuild it with `softwarp nvcc`, \
-         or add `-gencode=arch=compute_{device},code=compute_{device}`"
-    )]
+    #[error("the program holds machine code for GPUs but no PTX")]
     NoPtx { device: u32 },
     /// A real card would refuse it too.
     #[error("the code is built for {}, which a device of sm_{device} cannot run", Code::list(.built_for))]

@@ -9,7 +9,7 @@ use softwarp_lower::{self as lower, ErrorKind, Program};
 use softwarp_ptx::{self as ptx, fatbin};
 
 use super::{image, joined};
-use crate::{Allocation, Error, Result, card, fresh_id, report};
+use crate::{Allocation, Error, Result, card, fresh_id, origin, report};
 
 /// The newest PTX that is accepted. Minor versions add little, so this is a few ahead of CUDA 13.0's.
 const NEWEST_VERSION: (u32, u32) = (9, 5);
@@ -92,7 +92,12 @@ fn link(images: &[&[u8]]) -> Result<Linked, LoadError> {
     for image in images {
         match image::extract(image) {
             Ok(text) => modules.extend(joined::split(text).into_iter().map(index).collect::<Result<Vec<_>, _>>()?),
-            Err(error @ (fatbin::Error::NoPtx { .. } | fatbin::Error::NoImage { .. })) => omission = Some(error.into()),
+            Err(error @ fatbin::Error::NoPtx { device }) => {
+                let option = format!("-gencode=arch=compute_{device},code=compute_{device}");
+                let way_out = origin::way_out(&origin::file_at(image.as_ptr().addr()), &option);
+                omission = Some(LoadError::new(Error::NoBinary, format_args!("{error}. {way_out}")));
+            }
+            Err(error @ fatbin::Error::NoImage { .. }) => omission = Some(error.into()),
             Err(error) => return Err(error.into()),
         }
     }

@@ -1,7 +1,7 @@
 //! A stream, and how work gets its place in one.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -14,6 +14,10 @@ use crate::memory::Recycled;
 use crate::{
     CaptureMode, Capturing, Context, Error, Graph, Hints, KernelLaunch, LibraryCall, Node, Result, Work, ensure,
 };
+
+/// Whether `CUDA_LAUNCH_BLOCKING` asks each launch to wait for its kernel, and so to return its fault.
+static LAUNCHES_BLOCK: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"));
 
 /// The lowest and the highest priority. Priorities are remembered, and do not affect scheduling.
 pub const PRIORITY_RANGE: (i32, i32) = (0, -5);
@@ -122,7 +126,8 @@ impl Stream {
 
     pub fn launch(self: &Arc<Self>, launch: KernelLaunch) -> Result<()> {
         ensure(launch.function().generation() == self.context().generation(), Error::InvalidHandle)?;
-        self.submit(Work::Launch(launch))
+        self.submit(Work::Launch(launch))?;
+        if *LAUNCHES_BLOCK && !self.is_captured()? { self.synchronize() } else { Ok(()) }
     }
 
     /// Runs work in its turn, and returns when it is complete.
