@@ -10,7 +10,7 @@ const MAX_FRAMES: usize = 64;
 
 const DT_NULL: i64 = 0;
 const DT_NEEDED: i64 = 1;
-const DT_STRTAB: i64 = 5;
+pub const DT_STRTAB: i64 = 5;
 
 /// `Elf64_Dyn`
 #[derive(Clone, Copy)]
@@ -21,11 +21,14 @@ struct DynamicEntry {
 }
 
 /// The executable or a shared library, which stays loaded while it is visited.
-struct Object<'a> {
+#[non_exhaustive]
+pub struct Object<'a> {
     /// Empty for the executable.
-    name: &'a CStr,
-    base: u64,
-    segments: &'a [libc::Elf64_Phdr],
+    pub name: &'a CStr,
+    pub base: u64,
+    pub segments: &'a [libc::Elf64_Phdr],
+    /// How many objects the process has loaded so far.
+    pub load_count: u64,
 }
 
 /// The stack of this thread, innermost first.
@@ -63,16 +66,18 @@ pub fn library_names() -> Vec<CString> {
     names
 }
 
-type Visitor<'a> = &'a mut dyn FnMut(&Object) -> ControlFlow<()>;
+pub type Visitor<'a> = &'a mut dyn FnMut(&Object) -> ControlFlow<()>;
 
-fn visit_objects(mut visitor: Visitor) {
+/// The visitor must not call the loader.
+pub fn visit_objects(mut visitor: Visitor) {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, visitor: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description with `dlpi_phnum` headers, and the pointer that it was given.
         unsafe {
             let info = &*info;
             let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            (*visitor.cast::<Visitor>())(&Object { name, base: info.dlpi_addr, segments }).is_break().into()
+            let object = Object { name, base: info.dlpi_addr, segments, load_count: info.dlpi_adds };
+            (*visitor.cast::<Visitor>())(&object).is_break().into()
         }
     }
     // SAFETY: `visit` takes its last argument for the visitor, which outlives the call.
@@ -86,18 +91,28 @@ impl Object<'_> {
         path.unwrap_or_else(|_| name.into())
     }
 
-    fn needed(&self) -> Vec<CString> {
-        let dynamic = self.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC);
-        let Some(dynamic) = dynamic else { return Vec::new() };
-        let first = self.base.wrapping_add(dynamic.p_vaddr) as *const DynamicEntry;
-        // SAFETY: the dynamic section of a loaded object is mapped, and a null entry ends it.
-        let entries = (0..).map(|index| unsafe { first.add(index).read() }).take_while(|entry| entry.tag != DT_NULL);
-        let values = |tag| entries.clone().filter(move |entry| entry.tag == tag).map(|entry| entry.value);
-        let Some(table) = values(DT_STRTAB).next() else { return Vec::new() };
+    /// The values of the dynamic section's entries with this tag.
+    pub fn dynamic_values(&self, tag: i64) -> impl Iterator<Item = u64> {
+        let sections = self.segments.iter().filter(|segment| segment.p_type == libc::PT_DYNAMIC);
+        let entries = sections.flat_map(|section| {
+            let first = self.base.wrapping_add(section.p_vaddr) as *const DynamicEntry;
+            // SAFETY: the dynamic section of a loaded object is mapped, and a null entry ends it.
+            (0..).map(move |index| unsafe { first.add(index).read() }).take_while(|entry| entry.tag != DT_NULL)
+        });
+        entries.filter(move |entry| entry.tag == tag).map(|entry| entry.value)
+    }
+
+    /// Where the table lies that the entry with this tag names.
+    pub fn dynamic_table(&self, tag: i64) -> Option<u64> {
         // Some loaders relocate the entry, and some leave it relative to the object.
-        let table = if table < self.base { table + self.base } else { table };
+        self.dynamic_values(tag).next().map(|table| if table < self.base { table + self.base } else { table })
+    }
+
+    fn needed(&self) -> Vec<CString> {
+        let Some(table) = self.dynamic_table(DT_STRTAB) else { return Vec::new() };
         // SAFETY: each value is the offset of a string in that table.
-        values(DT_NEEDED).map(|offset| unsafe { CStr::from_ptr((table + offset) as *const c_char) }.into()).collect()
+        let name = |offset: u64| unsafe { CStr::from_ptr((table + offset) as *const c_char) }.into();
+        self.dynamic_values(DT_NEEDED).map(name).collect()
     }
 }
 

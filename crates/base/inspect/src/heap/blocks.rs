@@ -1,0 +1,180 @@
+//! Holds a range of the program's memory against the block of `malloc` in which it starts.
+//!
+//! Only a walk from the start of a heap finds a block for sure, since the program's data can look like a header. A
+//! walk is slow, so it is left out when the range fits a block that an earlier walk found, and otherwise paid for from
+//! an allowance that each range adds to. A range whose own neighbourhood looks wrong may overdraw that allowance.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use softwarp_os::memory::is_mapped;
+
+use super::layout::{Chunk, HEADER, Heap, Owner};
+use super::marks;
+use crate::memory::{Memory, PAGE, mappings};
+
+/// The allowance counts steps from one chunk to the next.
+const MAX_ALLOWANCE: i64 = 1 << 20;
+const STEPS_PER_RANGE: i64 = 64;
+const BYTES_PER_STEP: u64 = 1024;
+
+/// What reading a page, and reading the list of mappings, cost in steps.
+const PAGE_COST: i64 = 64;
+const MAPPINGS_COST: i64 = 1 << 14;
+
+/// The most pages of a mapping that are searched for headers.
+const MAX_PAGES: usize = 1 << 14;
+
+const MAX_KNOWN: usize = 1 << 16;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Misuse {
+    /// The range goes on past the end of this block.
+    Overrun(Range<u64>),
+    /// It starts in no block, and goes on into addresses that are not mapped.
+    LeavesMapping,
+    /// It starts in memory that has been freed.
+    Freed,
+}
+
+pub struct Blocks {
+    /// The program's chunks that walks have found, by their starts.
+    known: BTreeMap<u64, Chunk>,
+    allowance: i64,
+}
+
+impl Default for Blocks {
+    fn default() -> Self {
+        Self { known: BTreeMap::new(), allowance: MAX_ALLOWANCE }
+    }
+}
+
+impl Blocks {
+    /// What is wrong with a range that is not empty, as far as can be told. `is_repeat` says that the same range was
+    /// checked before, and that the program has not named it since.
+    pub fn check(&mut self, range: Range<u64>, is_repeat: bool) -> Option<Misuse> {
+        let income = STEPS_PER_RANGE + ((range.end - range.start) / BYTES_PER_STEP) as i64;
+        self.allowance = (self.allowance + income).min(MAX_ALLOWANCE);
+        let memory = &mut Memory::open().ok()?;
+        let fits =
+            |memory: &mut Memory, chunk: Chunk| range.end <= chunk.block().end && chunk.owner(memory) == Owner::Program;
+
+        let known = self.known.range(..range.start).next_back().map(|(_, &chunk)| chunk);
+        let known = known.filter(|chunk| chunk.block().contains(&range.start));
+        if let Some(chunk) = known {
+            if Chunk::at(memory, chunk.start) == known && fits(memory, chunk) {
+                return None;
+            }
+            self.known.remove(&chunk.start);
+        }
+        let guess = Chunk::at(memory, range.start.wrapping_sub(HEADER));
+        let looks_wrong = known.is_some() || guess.is_some_and(|chunk| !fits(memory, chunk));
+        let may_walk = marks::is_glibc() && self.allowance > if looks_wrong { -MAX_ALLOWANCE } else { 0 };
+        let Some((chunk, owner)) = may_walk.then(|| self.search(memory, range.start)).flatten() else {
+            return match is_mapped(range.start, 1) {
+                true => (!is_mapped(range.start, range.end - range.start)).then_some(Misuse::LeavesMapping),
+                false => is_repeat.then_some(Misuse::Freed),
+            };
+        };
+
+        let misuse = match owner {
+            Owner::Program => {
+                self.remember(chunk);
+                (range.end > chunk.block().end).then(|| Misuse::Overrun(chunk.block()))
+            }
+            // Some calls lend the program a table of softwarp's, so such a block is wrong only if it was the program's.
+            Owner::Softwarp => (is_repeat && known.is_some()).then_some(Misuse::Freed),
+            Owner::Nobody => Some(Misuse::Freed),
+        }?;
+        // A heap that another thread was changing may have misled the walk, but not twice alike.
+        let (again, _) = self.search(&mut Memory::open().ok()?, range.start)?;
+        (again == chunk || misuse == Misuse::Freed).then_some(misuse)
+    }
+
+    fn remember(&mut self, chunk: Chunk) {
+        if self.known.len() >= MAX_KNOWN {
+            self.known.clear();
+        }
+        let outdated: Vec<u64> = self.known.range(chunk.start..chunk.end()).map(|(&start, _)| start).collect();
+        for start in outdated {
+            self.known.remove(&start);
+        }
+        self.known.insert(chunk.start, chunk);
+    }
+
+    /// The chunk whose block holds `address`.
+    fn search(&mut self, memory: &mut Memory, address: u64) -> Option<(Chunk, Owner)> {
+        let Some(heap) = Heap::holding(memory, address) else { return self.search_mapping(memory, address) };
+        let mut chunk = heap.next(memory, None)?;
+        while chunk.block().end <= address {
+            let next = heap.next(memory, Some(chunk))?;
+            self.allowance -= if next.start / PAGE == chunk.start / PAGE { 1 } else { PAGE_COST };
+            chunk = next;
+        }
+        chunk.block().contains(&address).then(|| (chunk, heap.owner(memory, chunk)))
+    }
+
+    /// The system merges neighbouring mappings, so one may hold several large blocks among other things.
+    fn search_mapping(&mut self, memory: &mut Memory, address: u64) -> Option<(Chunk, Owner)> {
+        self.allowance -= MAPPINGS_COST;
+        let mapping = mappings().ok()?.into_iter().find(|mapping| mapping.addresses.contains(&address))?;
+        if !mapping.is_private_data() || !mapping.name.is_empty() {
+            return None;
+        }
+        let mut start = mapping.addresses.start;
+        for _ in 0..MAX_PAGES {
+            self.allowance -= PAGE_COST;
+            match Chunk::mapped_at(memory, start) {
+                Some(chunk) if !is_mapped(start, chunk.end() - start) => start += PAGE,
+                Some(chunk) if chunk.block().contains(&address) => return Some((chunk, chunk.owner(memory))),
+                Some(chunk) => start = chunk.end(),
+                None => start += PAGE,
+            }
+            if start > address {
+                break;
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(blocks: &mut Blocks, block: &[u64], bytes: Range<u64>) -> Option<Misuse> {
+        let start = block.as_ptr() as u64;
+        blocks.check(start + bytes.start..start + bytes.end, false)
+    }
+
+    #[test]
+    fn a_range_is_held_against_its_block_wherever_it_starts() {
+        // The larger is beyond what glibc ever takes from a heap.
+        for size in [256, 40 << 20] {
+            let blocks = &mut Blocks::default();
+            let block = std::hint::black_box(vec![0u64; size as usize / 8]);
+            assert_eq!(check(blocks, &block, 0..size), None);
+            assert_eq!(check(blocks, &block, 100..size), None);
+            for start in [0, 100] {
+                let Some(Misuse::Overrun(found)) = check(blocks, &block, start..size + (1 << 16)) else { panic!() };
+                assert_eq!(found.start, block.as_ptr() as u64);
+            }
+        }
+    }
+
+    #[test]
+    fn data_that_looks_like_a_header_is_not_one() {
+        let block = std::hint::black_box(vec![0x21u64; 64]);
+        assert_eq!(check(&mut Blocks::default(), &block, 32..512), None);
+    }
+
+    #[test]
+    fn a_freed_block_is_known() {
+        let blocks = &mut Blocks::default();
+        let block = std::hint::black_box(vec![0u8; 900]);
+        let range = block.as_ptr() as u64..block.as_ptr() as u64 + 900;
+        assert_eq!(blocks.check(range.clone(), false), None);
+        drop(block);
+        assert_eq!(blocks.check(range, true), Some(Misuse::Freed));
+    }
+}
