@@ -33,8 +33,6 @@ pub struct Linkage {
     pub has_rpath: bool,
     /// Whether it has kernels, but registers them with a cudart of its own.
     pub static_cudart: bool,
-    /// Whether it imports a function that creates a stream.
-    pub makes_streams: bool,
 }
 
 impl Program {
@@ -169,8 +167,6 @@ impl Linkage {
         }
         let imports =
             || file.dynamic_symbols().filter(|symbol| symbol.is_undefined()).filter_map(|symbol| symbol.name().ok());
-        linkage.makes_streams =
-            imports().any(|name| name.starts_with("cudaStreamCreate") || name.starts_with("cuStreamCreate"));
         linkage.static_cudart = file.section_by_name(".nvFatBinSegment").is_some()
             && !linkage.needs("libcudart.")
             && !imports().any(|name| name == "__cudaRegisterFatBinary");

@@ -54,7 +54,6 @@ impl<'a> Session<'a> {
         if let Some(tool) = tool {
             enclosing::join(tool, &mut environment.settings);
         }
-        environment.settings.makes_streams = program.linkage.makes_streams;
         if options.compiler == Compiler::Clang {
             environment.settings.ptxas = None;
         }

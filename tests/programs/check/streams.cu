@@ -85,6 +85,6 @@ SCENARIO(copy_after_free) {
 
 SCENARIO(pitched_copy) {
   char *image = blank<char>(4 * 512), host[4 * 512];
-  cudaMemset2D(image, 512, 0, 100, 4);
-  cudaMemcpy2D(host, 512, image, 512, broken ? 512 : 100, 4, cudaMemcpyDeviceToHost);  // BUG(pitched_copy): uninitialized-read
+  cudaMemset2D(image, 512, 0, 100, broken ? 3 : 4);
+  cudaMemcpy2D(host, 512, image, 512, 100, 4, cudaMemcpyDeviceToHost);  // BUG(pitched_copy): uninitialized-read
 }

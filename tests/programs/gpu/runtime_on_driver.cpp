@@ -31,7 +31,7 @@ struct Configuration {
   cudaStream_t stream;
 } configuration;
 
-cudaError_t last_error;
+thread_local cudaError_t last_error;
 
 std::map<const void *, Symbol> &symbols() {
   static std::map<const void *, Symbol> known;
@@ -39,7 +39,7 @@ std::map<const void *, Symbol> &symbols() {
 }
 
 void start() {
-  static CUcontext context;
+  thread_local CUcontext context;
   if (context) return;
   CU(cuInit)(0);
   CU(cuDevicePrimaryCtxRetain)(&context, 0);
@@ -64,8 +64,9 @@ CUfunction function_of(const void *stub) {
 }
 
 CUdeviceptr address_of(const void *variable) {
-  const Symbol &symbol = symbols().at(variable);
   CUdeviceptr address = 0;
+  if (symbols().count(variable) == 0) return address;
+  const Symbol &symbol = symbols().at(variable);
   CU(cuLibraryGetGlobal)(&address, nullptr, library_of(symbol.image), symbol.name);
   return address;
 }
@@ -143,6 +144,8 @@ cudaError_t cudaMemcpyFromSymbol(void *to, const void *symbol, size_t size, size
     DRIVER(CU(cuMemcpyDtoH)(to, address_of(symbol) + offset, size))
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+cudaError_t cudaPeekAtLastError() { return last_error; }
+cudaError_t cudaSetDevice(int device) DRIVER(device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE)
 cudaError_t cudaDeviceSynchronize() DRIVER(CU(cuCtxSynchronize)())
 cudaError_t cudaMalloc(void **at, size_t size) DRIVER(CU(cuMemAlloc)((CUdeviceptr *)at, size))
 cudaError_t cudaMallocHost(void **at, size_t size) DRIVER(CU(cuMemAllocHost)(at, size))
@@ -154,8 +157,20 @@ cudaError_t cudaFreeAsync(void *at, cudaStream_t in) DRIVER(CU(cuMemFreeAsync)(C
 cudaError_t cudaMemset(void *at, int value, size_t size) DRIVER(CU(cuMemsetD8)(CUdeviceptr(at), value, size))
 cudaError_t cudaMemsetAsync(void *at, int value, size_t size, cudaStream_t in)
     DRIVER(CU(cuMemsetD8Async)(CUdeviceptr(at), value, size, in))
-cudaError_t cudaMemcpy(void *to, const void *from, size_t size, cudaMemcpyKind)
-    DRIVER(CU(cuMemcpy)(CUdeviceptr(to), CUdeviceptr(from), size))
+cudaError_t cudaMemcpy(void *to, const void *from, size_t size, cudaMemcpyKind kind)
+    DRIVER(kind == cudaMemcpyHostToDevice ? CU(cuMemcpyHtoD)(CUdeviceptr(to), from, size)
+                                          : CU(cuMemcpy)(CUdeviceptr(to), CUdeviceptr(from), size))
+
+cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height,
+                         cudaMemcpyKind) {
+  CUDA_MEMCPY2D copy{};
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  copy.srcDevice = CUdeviceptr(from), copy.srcPitch = from_pitch;
+  copy.dstDevice = CUdeviceptr(to), copy.dstPitch = to_pitch;
+  copy.WidthInBytes = width, copy.Height = height;
+  DRIVER(CU(cuMemcpy2D)(&copy))
+}
+
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, cudaMemcpyKind, cudaStream_t in)
     DRIVER(CU(cuMemcpyAsync)(CUdeviceptr(to), CUdeviceptr(from), size, in))
 cudaError_t cudaStreamCreate(cudaStream_t *stream) DRIVER(CU(cuStreamCreate)(stream, 0))

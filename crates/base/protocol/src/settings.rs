@@ -52,8 +52,6 @@ pub struct Settings {
     pub deadline: Option<SystemTime>,
     /// A private folder in which every process of the run leaves its results for the command line.
     pub results: Option<PathBuf>,
-    /// Whether the program is known to create streams, so that `check` watches even its first kernels for rivals.
-    pub makes_streams: bool,
     /// The kinds of finding that `check` leaves out.
     pub ignore: Vec<String>,
     /// Patterns for the names of the kernels that `check` or `profile` looks at; all of them if empty.

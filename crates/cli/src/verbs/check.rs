@@ -10,6 +10,8 @@ use softwarp_findings::{Colour, Ending, Kind, Kinds, Process, Report, Suppressio
 use softwarp_protocol::alarm::Alarms;
 use softwarp_protocol::settings::Verb;
 
+use crate::device::Device;
+use crate::driver::DRIVER;
 use crate::exit::Exit;
 use crate::host_lines::HostLines;
 use crate::options::RunOptions;
@@ -62,6 +64,10 @@ pub fn run(options: &Options) -> Result<Exit> {
     let mut session = Session::prepare(&options.run, Verb::Check)?;
     session.environment.settings.ignore.clone_from(&options.ignore);
     session.environment.settings.kernels.clone_from(&options.kernel);
+    if session.device == Device::Cpu {
+        // An allocator declares its pieces through NVTX.
+        session.environment.set(softwarp_profile::nvtx::VARIABLE, DRIVER);
+    }
     let executable = session.program.path.clone();
     let alarms = Alarms::listen().context("cannot open the socket that tells of unchecked processes")?;
     let outcome = session.run()?;

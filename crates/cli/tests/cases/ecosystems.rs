@@ -43,10 +43,6 @@ fn tinygrad() -> Result<(), Failed> {
     }
     for (verb, device) in [("check", "CUDA"), ("profile", "CUDA:PTX")] {
         let mut command = softwarp(verb, "tests/programs/tinygrad");
-        if verb == "check" {
-            // tinygrad keeps its buffers until the process ends.
-            command.args(["--ignore", "leak"]);
-        }
         command.args(["python3", "--", "train.py"]).env("PYTHONPATH", &packages);
         let printed = stdout_of(command.env("DEV", device).env("CACHELEVEL", "0").env("PARALLEL", "0"), 0)?;
         assert_eq!(printed, "matmul True\nmatmul True\nsoftmax True\nweights [1.0, -2.0, 3.0, 0.5]\n", "{device}");

@@ -86,7 +86,7 @@ pub fn marks(case: &Case, prefix: &str) -> Vec<Mark> {
 }
 
 /// The exit status, and the findings at their places in the user's files.
-fn findings(command: &mut Command, arguments: &[&str]) -> Result<(Option<i32>, Vec<Mark>), Failed> {
+pub fn findings(command: &mut Command, arguments: &[&str]) -> Result<(Option<i32>, Vec<Mark>), Failed> {
     let json = tempfile::NamedTempFile::new()?;
     let status = command.arg("--json").arg(json.path()).arg("--").args(arguments).output()?.status;
     let report: Value = serde_json::from_slice(&fs::read(json.path())?)?;

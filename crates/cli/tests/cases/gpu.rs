@@ -25,7 +25,7 @@ const SEE_THE_TOOLS: [&str; 3] = ["rt_events", "rt_sticky_fault", "rt_stream_ord
 
 /// NVIDIA's runtime works only on NVIDIA's driver, so this library takes its place.
 static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("runtime_on_driver.so");
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libcudart_on_driver.so");
     let source = entries("tests/programs/gpu").into_iter().find(|path| path.ends_with("runtime_on_driver.cpp"));
     let mut nvcc = Command::new(env!("CARGO_BIN_EXE_softwarp"));
     // Without its symbols, reports name the case's own lines.
@@ -38,10 +38,13 @@ pub fn without_card() -> [(&'static str, OsString); 2] {
     [("SOFTWARP_DRIVER", "cpu".into()), ("LD_PRELOAD", RUNTIME.clone().into())]
 }
 
-pub fn trials() -> Vec<Trial> {
+pub fn has_card() -> bool {
     // The device file can be left behind on a machine with no driver to open it.
-    let has_card = fs::File::open("/dev/nvidiactl").is_ok();
-    let on_card = trials_on(CARD).into_iter().map(|trial| needing("a GPU", has_card, trial));
+    fs::File::open("/dev/nvidiactl").is_ok()
+}
+
+pub fn trials() -> Vec<Trial> {
+    let on_card = trials_on(CARD).into_iter().map(|trial| needing("a GPU", has_card(), trial));
     on_card.chain(trials_on(INTERPOSER)).collect()
 }
 
@@ -49,8 +52,8 @@ fn trials_on(way: &'static str) -> Vec<Trial> {
     let mut trials = Vec::new();
     let name = |test: &str| format!("gpu::{way}::{test}");
     for case in Case::all_in("tests/cases/bugs").into_iter().chain(Case::all_in("tests/programs/gpu")) {
-        // A deadlock would hang a card, and only NVIDIA's runtime knows whether an error was fetched.
-        let is_findable = |(kind, _): &(String, u64)| kind != "deadlock" && (way == CARD || kind != "api-error");
+        // A deadlock would hang a card.
+        let is_findable = |(kind, _): &(String, u64)| kind != "deadlock";
         if findings::marks(&case, "BUG: ").iter().any(is_findable) {
             let finds = move |case: &Case| findings::finds(case, case.command("check", way), "BUG: ", &[]);
             trials.push(case.trial(&name("bug"), finds));

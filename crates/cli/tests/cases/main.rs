@@ -7,6 +7,7 @@ mod case;
 mod ecosystems;
 mod findings;
 mod gpu;
+mod host;
 mod outputs;
 mod profiles;
 mod runtime;
@@ -23,6 +24,7 @@ fn main() {
         findings::libraries(),
         findings::options(),
         gpu::trials(),
+        host::trials(),
         profiles::trials(),
         runtime::trials(),
         build_tools::trials(),

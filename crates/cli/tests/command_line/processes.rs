@@ -116,7 +116,11 @@ fn address_sanitizer_can_be_on() {
 #[test]
 fn a_huge_grid_or_allocation_costs_nothing_until_it_is_used() {
     for words in ENGINES.into_iter().chain(["check", "profile"]) {
-        behave(words).arg("much").expect(0).prints("cudaSuccess\ncudaErrorLaunchFailure\nsmall\n");
+        // The kernel traps, which is a finding.
+        behave(words)
+            .arg("much")
+            .expect((words == "check").into())
+            .prints("cudaSuccess\ncudaErrorLaunchFailure\nsmall\n");
     }
 }
 

@@ -135,7 +135,7 @@ impl LaunchChecker {
         if !self.kinds.contains(Kind::Deadlock) {
             return false;
         }
-        if !self.may_read_host_writes && !self.work.has_rivals {
+        if !self.may_read_host_writes && !self.work.may_be_concurrent {
             return true;
         }
         let mut since = self.stalled_since.lock();

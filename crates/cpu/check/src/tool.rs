@@ -5,15 +5,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use softwarp_api_check::{HostAccesses, HostChecker};
-use softwarp_device::{Function, MemoryPolicy, Tool};
+use softwarp_device::{Function, MemoryPolicy, Platform, Tool};
 use softwarp_findings::words::demangled;
-use softwarp_findings::{Collector, Kinds, selects};
-use softwarp_protocol::events::{Allocation, Listener, Region, WorkId, WorkInfo, WorkKind};
+use softwarp_findings::{Collector, Kinds, Role, selects};
+use softwarp_protocol::events::{Allocation, FailedCall, Listener, Region, WorkId, WorkInfo, WorkKind};
 use softwarp_protocol::settings::Settings;
 use softwarp_semantics::{Fault, Launch, trap};
 
 use crate::launch::LaunchChecker;
 use crate::observer::CheckedLaunch;
+use crate::report::kernel_fault;
 use crate::shadow::PagePool;
 use crate::variants::Variants;
 
@@ -35,10 +36,7 @@ pub struct Checker {
 impl Checker {
     pub fn new(settings: &Settings) -> Self {
         let findings = Collector::new(Kinds::all_but(&settings.ignore), settings.results.as_deref());
-        let host = HostChecker::new(findings, HostAccesses::PinnedAndManaged);
-        if settings.makes_streams {
-            host.stream_created();
-        }
+        let host = HostChecker::new(findings, HostAccesses::PinnedAndManaged, read_device);
         Self {
             host,
             kernels: settings.kernels.clone(),
@@ -85,10 +83,23 @@ impl Tool for Checker {
         self.host.findings.work_cancelled();
     }
 
-    fn faulted(&self, work: &WorkInfo<'_>, _launch: &Launch, fault: &Fault) -> bool {
+    fn faulted(&self, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> bool {
         let checker = self.running.lock().get(&work.id).cloned();
-        checker.is_some_and(|checker| checker.report_fault(fault))
+        if checker.is_some_and(|checker| checker.report_fault(fault)) {
+            return true;
+        }
+        // The kernel was left out by `--kernel`, or its fault has no place or is of a kind that is ignored.
+        let (Some(fault), Some(work)) = (kernel_fault(&fault.kind), self.host.work(work.id)) else { return false };
+        let name = demangled(&launch.kernel.name);
+        let launched = format!("kernel `{name}` launched here");
+        self.host.kernel_died(fault.finding().label(Role::Fault, work.site.trace(), launched).in_kernel(&name));
+        false
     }
+}
+
+fn read_device(address: u64, bytes: &mut [u8]) -> bool {
+    let place = Platform::get().and_then(|platform| platform.memory().translate(address, bytes.len() as u64));
+    place.is_ok_and(|place| softwarp_inspect::Memory::open().is_ok_and(|memory| memory.read(place as u64, bytes)))
 }
 
 /// Hands events to the host's checker.
@@ -104,18 +115,22 @@ impl Listener for Checker {
     forward! {
         call_started(name: &'static str);
         call_finished(name: &'static str, status: u32);
-        launch_refused(reason: &str);
-        error_raised(status: u32, returned: bool);
+        call_failed(call: &FailedCall<'_>);
         error_fetched(status: u32);
         stream_created();
         allocated(allocation: &Allocation);
         freed(allocation: &Allocation);
         free_refused(address: u64);
         access_refused(region: &Region, write: bool);
+        value_arrived(address: u64);
         library_wrote(region: &Region);
         started(work: &WorkInfo<'_>);
         synchronized(work: &[WorkId]);
         exit();
+    }
+
+    fn allows_host_access(&self, region: &Region, write: bool) -> bool {
+        self.host.allows_host_access(region, write)
     }
 
     fn submitted(&self, work: &WorkInfo<'_>, after: &[WorkId]) {

@@ -73,9 +73,15 @@ impl Variants {
 
         launch.kernel = code.kernel.clone();
         launch.params.resize(code.bounds_offset as usize, 0);
-        for buffer in &buffers {
-            let is_bounded = plan.kinds.contains(Kind::OutOfBounds) || buffer.is_freed();
-            let reach = if is_bounded { host.buffers.reach(buffer) } else { 0..u64::MAX };
+        let pieces = host.pieces.of_launch(work.id());
+        for (&offset, buffer) in analysis.roots.pointers.iter().zip(&buffers) {
+            let argument = &launch.params[offset as usize..];
+            let piece = pieces.iter().find(|piece| argument.starts_with(&piece.pointer.to_le_bytes()));
+            let reach = match piece.filter(|_| !buffer.is_freed()) {
+                _ if !plan.kinds.contains(Kind::OutOfBounds) && !buffer.is_freed() => 0..u64::MAX,
+                Some(piece) => piece.reach.clone(),
+                None => host.buffers.reach(buffer),
+            };
             launch.params.extend([reach.start, reach.end - reach.start].into_iter().flat_map(u64::to_le_bytes));
         }
         let may_read_host_writes = analysis.read.meets(RootSet::UNKNOWN)

@@ -26,7 +26,13 @@ impl KernelLaunch {
         mut config: LaunchConfig,
         mut fill: impl FnMut(usize, usize, &mut [u8]) -> Result<()>,
     ) -> Result<Self> {
-        config.cluster = shape::check(&function, &config)?;
+        config.cluster = shape::check(&function, &config).inspect_err(|_| {
+            let kernel = crate::report::kernel_name(&function.ir().name);
+            crate::refusal::explain(format!(
+                "kernel `{kernel}`: {}",
+                crate::refusal::take_reason().unwrap_or_default()
+            ));
+        })?;
         let mut arguments = vec![0; function.ir().parameter_size() as usize];
         for (index, parameter) in function.ir().parameters.iter().enumerate() {
             let offset = parameter.offset as usize;

@@ -26,6 +26,7 @@ mod limits;
 mod memory;
 pub mod origin;
 mod platform;
+pub mod refusal;
 pub mod report;
 mod services;
 mod settings;

@@ -1,12 +1,15 @@
 //! What the runtime says on standard error.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 pub use softwarp_findings::words::demangled as kernel_name;
 use softwarp_findings::words::printable_lines;
 
 use crate::{Error, host, settings};
+
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 /// Tells the user something about their program.
 pub fn note(message: impl Display) {
@@ -15,6 +18,7 @@ pub fn note(message: impl Display) {
 
 /// Reports, once, something that softwarp cannot do, and makes the run end with the status of our own failures.
 pub fn failure(message: impl Display) {
+    HAS_FAILED.store(true, Ordering::Relaxed);
     settings().mark_failed();
     note_once(message);
 }
@@ -28,6 +32,11 @@ pub fn note_once(message: impl Display) {
         note(&message);
         said.push(message);
     }
+}
+
+/// Whether [`failure`] has been called.
+pub fn has_failed() -> bool {
+    HAS_FAILED.load(Ordering::Relaxed)
 }
 
 /// Names a call or feature that the CPU device lacks, and gives the error to return for it.

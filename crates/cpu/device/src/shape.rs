@@ -2,7 +2,7 @@
 
 use softwarp_card::occupancy::BlockNeeds;
 
-use crate::{Attribute, Error, Function, Platform, Result, card};
+use crate::{Attribute, Error, Function, Result, card, refusal};
 
 const MAX_GRID: [Attribute; 3] = [Attribute::MaxGridDimX, Attribute::MaxGridDimY, Attribute::MaxGridDimZ];
 const MAX_BLOCK: [Attribute; 3] = [Attribute::MaxBlockDimX, Attribute::MaxBlockDimY, Attribute::MaxBlockDimZ];
@@ -34,9 +34,9 @@ pub fn check(function: &Function, config: &LaunchConfig) -> Result<Option<[u32; 
     Ok(cluster)
 }
 
-/// Tells a tool the reason, and fails.
+/// Gives the reason, and fails.
 fn refuse<T>(error: Error, reason: String) -> Result<T> {
-    Platform::get()?.tool().inspect(|tool| tool.launch_refused(&reason));
+    refusal::explain(reason);
     Err(error)
 }
 

@@ -86,6 +86,11 @@ impl Transfer {
         };
         let target_kind = kind(&target, direction.is_to_device(), true)?;
         let source_kind = kind(&source, direction.is_from_device(), false)?;
+        for (region, kind, write) in [(&source, source_kind, false), (&target, target_kind, true)] {
+            if kind.is_none() && !region.is_empty() {
+                ensure(memory.allows_host_access(region, write), Error::InvalidValue)?;
+            }
+        }
         Ok(Self { info: CopyInfo { source, target, source_kind, target_kind }, staged: None })
     }
 

@@ -13,7 +13,7 @@ use softwarp_rewrite::{OLDEST_ARCHITECTURE, Source, Survey};
 
 use crate::device::Device;
 use crate::driver::{self, Handle, Result, function};
-use crate::session::settings;
+use crate::settings::settings;
 
 /// Why a kernel runs as it is, in words that follow "because".
 pub type Reason = String;
@@ -100,6 +100,15 @@ impl Code {
         if let Some(symbol) = self.symbols.get(&kernel).cloned() {
             self.symbols.insert(function, Symbol { is_kernel_handle: false, ..symbol });
         }
+    }
+
+    /// A kernel that has been launched, by its name in the PTX.
+    pub fn kernel_named(&self, symbol: &str) -> Option<&Kernel> {
+        self.kernels
+            .values()
+            .map(|kernel| &**kernel)
+            .filter(|kernel| kernel.symbol == symbol)
+            .max_by_key(|kernel| kernel.id)
     }
 
     /// Returns the addresses of the variables that go with it.

@@ -10,7 +10,7 @@ pub use softwarp_abi::launch::{LaunchAttribute, LaunchConfig};
 pub use softwarp_abi::status::*;
 pub use softwarp_abi::{Handle, LEGACY_STREAM, PER_THREAD_STREAM, Status};
 
-use crate::session::settings;
+use crate::settings::settings;
 
 pub type Result<T> = std::result::Result<T, Status>;
 
@@ -121,6 +121,23 @@ functions! {
     );
 }
 
+/// Whether an address lies in memory that the driver has allocated or registered.
+pub fn knows(address: u64) -> bool {
+    const MEMORY_TYPE: c_int = 2;
+    pointer_attribute(MEMORY_TYPE, address).is_ok()
+}
+
+/// As in `CUDA_ERROR_INVALID_VALUE`.
+pub fn error_name(status: Status) -> String {
+    let mut name = std::ptr::null();
+    let out = &mut name;
+    match real!(cuGetErrorName(status: Status, out: &mut *const c_char)) {
+        // SAFETY: the driver has given a static C string.
+        SUCCESS => unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned(),
+        _ => format!("status {status}"),
+    }
+}
+
 pub fn is_capturing(stream: Handle) -> bool {
     let mut status = 0;
     capture_status(stream, &mut status).is_err() || status != 0
@@ -140,6 +157,14 @@ pub fn download(source: u64, count: usize, stream: Handle) -> Result<Vec<u64>> {
     let size = 8 * count;
     result(real!(cuMemcpyDtoHAsync_v2(target: *mut u64, source: u64, size: usize, stream: Handle)))?;
     wait_for_stream(stream).map(|()| words)
+}
+
+/// The same for bytes.
+pub fn download_into(bytes: &mut [u8], source: u64, stream: Handle) -> Result<()> {
+    let target = bytes.as_mut_ptr();
+    let size = bytes.len();
+    result(real!(cuMemcpyDtoHAsync_v2(target: *mut u8, source: u64, size: usize, stream: Handle)))?;
+    wait_for_stream(stream)
 }
 
 /// Returns the module, or the first line of the assembler's complaint.

@@ -11,8 +11,8 @@ use softwarp_abi::copy::{Memcpy3D, MemsetParams};
 use softwarp_abi::launch::{KernelNodeParams, KernelNodeParamsV2};
 
 use crate::driver::{self, Handle, LaunchAttribute, Result, real};
-use crate::hooks::copy::has_pageable_end;
 use crate::launch::{Launch, RawArguments};
+use crate::transfer::has_pageable_end;
 
 /// Values of `CUgraphNodeType`.
 const KERNEL: u32 = 0;

@@ -40,7 +40,7 @@ impl RawArguments {
         Self { pointers, extra }
     }
 
-    /// The arguments, laid out as the parameters are. `None` if they are missing, or given both ways.
+    /// The arguments, laid out as the parameters are. `None` if they are missing, too long, or given both ways.
     fn gather(self, parameters: &[(u32, u32)]) -> Option<Vec<u8>> {
         let Some(&(offset, size)) = parameters.last() else { return Some(Vec::new()) };
         if !self.pointers.is_null() && self.buffer().is_some() {
@@ -49,8 +49,7 @@ impl RawArguments {
         let mut bytes = vec![0; offset as usize + size as usize];
         if self.pointers.is_null() {
             let buffer = self.buffer()?;
-            let length = buffer.len().min(bytes.len());
-            bytes[..length].copy_from_slice(&buffer[..length]);
+            bytes.get_mut(..buffer.len())?.copy_from_slice(buffer);
             return Some(bytes);
         }
         for (index, &(offset, size)) in parameters.iter().enumerate() {

@@ -5,8 +5,10 @@
 //! it may run an instrumented twin of the kernel. The program's own modules are never changed.
 
 mod allocations;
+mod calls;
 mod check;
 mod code;
+mod death;
 mod device;
 mod driver;
 mod graph;
@@ -15,5 +17,10 @@ mod launch;
 mod profile;
 mod refusals;
 mod session;
+mod settings;
 mod streams;
 mod tool;
+mod transfer;
+
+#[global_allocator]
+static ALLOCATOR: softwarp_inspect::heap::Marking = softwarp_inspect::heap::Marking;

@@ -23,7 +23,7 @@ use crate::code::{Kernel, Ptx, Reason, Twin};
 use crate::device::{self, Block, Device, LONG_PATIENCE, PATIENCE};
 use crate::driver::{self, Handle, Result, function};
 use crate::launch::{Launch, word_at};
-use crate::session::settings;
+use crate::settings::settings;
 use crate::tool::Tool;
 
 /// The most work whose results are kept unread while the program does not wait for any.

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use softwarp_api_check::{HostChecker, KernelFault};
 use softwarp_findings::Unchecked;
 use softwarp_protocol::events::{Allocation, EXIT_GRACE, Listener, MemoryKind, WorkId, WorkInfo, WorkKind};
-use softwarp_protocol::settings::{Settings, Verb};
+use softwarp_protocol::settings::Verb;
 
 use crate::allocations::Allocations;
 use crate::check::Checker;
@@ -18,9 +19,10 @@ use crate::driver::{self, Handle, Result, Status};
 use crate::graph::Graphs;
 use crate::launch::Launch;
 use crate::profile::Profiler;
-use crate::refusals::Refusals;
+use crate::settings::settings;
 use crate::streams::Streams;
 use crate::tool::Tool;
+use crate::{death, refusals};
 
 static SESSION: OnceLock<Session> = OnceLock::new();
 
@@ -29,13 +31,10 @@ thread_local! {
     pub static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn settings() -> &'static Settings {
-    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::from_env().unwrap_or_default());
-    &SETTINGS
-}
-
 pub struct Session {
     pub listener: Arc<dyn Listener>,
+    /// The listener again, under `check`.
+    pub checker: Option<Arc<HostChecker>>,
     state: Mutex<State>,
     process: u32,
 }
@@ -50,7 +49,7 @@ pub struct State {
     listener: Arc<dyn Listener>,
     /// By the driver's number for the context, which is never reused.
     devices: FxHashMap<u64, Device>,
-    refusals: Refusals,
+    checker: Option<Arc<HostChecker>>,
 }
 
 impl Session {
@@ -59,9 +58,12 @@ impl Session {
             if let Some(unchecked) = Unchecked::detect(settings()) {
                 unchecked.raise();
             }
-            let tool: Box<dyn Tool> = match settings().verb {
-                Verb::Profile => Box::new(Profiler::default()),
-                Verb::Check | Verb::Run => Box::new(Checker::new(settings())),
+            let (checker, tool): (_, Box<dyn Tool>) = match settings().verb {
+                Verb::Profile => (None, Box::new(Profiler::default())),
+                Verb::Check | Verb::Run => {
+                    let tool = Checker::new(settings(), read_device);
+                    (Some(tool.host()), Box::new(tool))
+                }
             };
             let listener = tool.listener();
             let state = State {
@@ -72,14 +74,23 @@ impl Session {
                 streams: Streams::new(listener.clone()),
                 listener: listener.clone(),
                 devices: FxHashMap::default(),
-                refusals: Refusals::default(),
+                checker: checker.clone(),
             };
-            Self { listener, state: Mutex::new(state), process: std::process::id() }
+            Self { listener, checker, state: Mutex::new(state), process: std::process::id() }
         })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// Takes note of what a call of the driver or the runtime has returned.
+    pub fn note_status(&self, status: Status) {
+        if KernelFault::of_status(status).is_some() {
+            let was_inside = IS_INSIDE.replace(true);
+            self.lock().note_status(status);
+            IS_INSIDE.set(was_inside);
+        }
     }
 
     /// The session of a process that is ending, unless it is a forked copy or some thread is stuck in a call.
@@ -93,9 +104,17 @@ extern "C" fn before_shutdown() {
     let Some(mut state) = Session::at_exit() else { return };
     IS_INSIDE.set(true);
     state.wind_down();
-    let State { refusals, tool, .. } = &mut *state;
-    refusals.report(tool.as_mut());
     IS_INSIDE.set(false);
+}
+
+/// Serves the search for leaks, which comes before either.
+fn read_device(address: u64, bytes: &mut [u8]) -> bool {
+    let Some(mut state) = Session::at_exit() else { return false };
+    IS_INSIDE.set(true);
+    let stream = state.device().and_then(Device::own_stream);
+    let outcome = stream.and_then(|stream| driver::download_into(bytes, address, stream));
+    IS_INSIDE.set(false);
+    outcome.is_ok()
 }
 
 /// Runs after the program's destructors.
@@ -163,10 +182,36 @@ impl State {
     /// Has the tool carry out a launch.
     pub fn launch(&mut self, launch: &Launch) -> Status {
         let outcome = self.try_launch(launch).unwrap_or_else(|_| driver::status(launch.run()));
-        if outcome != driver::SUCCESS {
-            self.refusals.note(launch);
+        if outcome != driver::SUCCESS && KernelFault::of_status(outcome).is_none() {
+            let context = self.context().ok();
+            let kernel = context.and_then(|context| self.code.kernel(&self.devices[&context], launch.function).ok());
+            refusals::note(self.tool.as_mut(), launch, kernel.as_ref().map(|kernel| &*kernel.name), outcome);
         }
         outcome
+    }
+
+    /// Reports the kernel that has died, if that is what the status says and it is news.
+    fn note_status(&mut self, status: Status) {
+        let checker = self.checker.clone().filter(|checker| !checker.has_failed());
+        if let Some((checker, fault)) = checker.zip(KernelFault::of_status(status)) {
+            self.collect();
+            death::report(&checker, &self.code, fault);
+        }
+    }
+
+    /// Asks whether a kernel has died, for a program that may never do so.
+    fn look_for_death(&mut self) {
+        if self.checker.is_none() {
+            return;
+        }
+        // A context that has failed may refuse even to say which of its streams are busy.
+        let status = self.device().and_then(Device::own_stream).and_then(driver::query_stream);
+        self.note_status(driver::status(status));
+        if let Ok(context) = self.context() {
+            for stream in self.streams.busy(context) {
+                self.note_status(driver::status(driver::query_stream(stream)));
+            }
+        }
     }
 
     /// Fails only before anything has been launched.
@@ -217,6 +262,7 @@ impl State {
         {
             self.tool.work_cancelled();
         }
+        self.look_for_death();
         self.collect();
     }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use softwarp_api_check::Buffers;
-use softwarp_findings::Finding;
 use softwarp_protocol::events::{Allocation, Listener, WorkId};
 
 use crate::code::Kernel;
@@ -62,6 +61,4 @@ pub trait Tool: Send {
 
     /// Notes something that goes unchecked or uncounted.
     fn gap(&mut self, what: &str);
-
-    fn found(&mut self, finding: Finding) {}
 }

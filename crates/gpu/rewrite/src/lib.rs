@@ -7,6 +7,7 @@
 //! A [`Survey`] says what a kernel does, so that the caller can plan a twin for [`check`] or [`count`]. Nothing here
 //! talks to a driver.
 
+mod aborts;
 mod access;
 mod body;
 pub mod check;
@@ -16,6 +17,7 @@ mod survey;
 mod text;
 mod unit;
 
+pub use aborts::Aborts;
 pub use access::Space;
 pub use survey::{Features, Pointer, PointerSource, SharedUse, Survey, Variable};
 pub use unit::Source;

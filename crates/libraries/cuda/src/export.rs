@@ -3,9 +3,10 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use softwarp_device::{Error, Result, report};
+use softwarp_protocol::events::Api;
 
 use crate::thread::{self, ApiCall, Face};
-use crate::tools;
+use crate::{failure, tools};
 
 /// Defines functions of a [`Face`], and a list of them named `EXPORTS`.
 ///
@@ -111,6 +112,11 @@ pub trait Outcome {
     /// 0 for success.
     fn status(&self) -> u32;
 
+    /// As the library's header spells a status other than success.
+    fn status_name(&self) -> String {
+        format!("status {}", self.status())
+    }
+
     fn into_c(self) -> Self::C;
 }
 
@@ -129,6 +135,12 @@ impl Outcome for Result<()> {
             Err(Error::InvalidDeviceFunction) => Error::InvalidHandle.code(),
             Err(_) => Error::InvalidValue.code(),
         }
+    }
+
+    fn status_name(&self) -> String {
+        let name = if thread::call().face == Face::Driver { Error::driver_name } else { Error::runtime_name };
+        let name = Error::from_code(self.status()).and_then(name);
+        name.map_or_else(|| format!("status {}", self.status()), |name| name.to_string_lossy().into_owned())
     }
 
     fn into_c(self) -> u32 {
@@ -164,7 +176,7 @@ pub fn call<T: Outcome>(name: &'static str, call: ApiCall, body: impl FnOnce() -
         let tool = if T::IS_WATCHED { tools::get() } else { None };
         tool.inspect(|tool| tool.call_started(name));
         let outcome = body();
-        finish(name, call, outcome.status());
+        finish(name, call, &outcome);
         tool.inspect(|tool| tool.call_finished(name, outcome.status()));
         outcome
     };
@@ -183,10 +195,19 @@ pub fn call_refused<T: Outcome>(face: Face, name: &'static str, refuse: fn(&str)
     call(name, ApiCall::new(face, name), || refuse(name))
 }
 
-fn finish(name: &str, call: ApiCall, status: u32) {
-    if call.face == Face::Runtime && status != 0 && status != Error::NotReady.code() {
-        thread::set_last_error(status);
-        // The compiler's code for `<<<...>>>` drops the result of the functions that it calls.
-        tools::get().inspect(|tool| tool.error_raised(status, !name.starts_with("__")));
+fn finish(name: &str, call: ApiCall, outcome: &impl Outcome) {
+    let status = outcome.status();
+    // A program that polls hears this all the time, and it is no error.
+    if status == 0 || (call.face != Face::Library && status == Error::NotReady.code()) {
+        return;
     }
+    let api = match call.face {
+        Face::Runtime => Api::Runtime,
+        Face::Driver => Api::Driver,
+        Face::Library => Api::Library,
+    };
+    if api == Api::Runtime {
+        thread::set_last_error(status);
+    }
+    failure::announce(name, api, status, &outcome.status_name());
 }

@@ -14,11 +14,16 @@ mod cublas;
 mod cudart;
 mod curand;
 mod driver;
+mod failure;
 mod handle;
 mod lookup;
+mod pools;
 mod process;
 mod profile;
 mod tensors;
 mod texture;
 mod thread;
 mod tools;
+
+#[global_allocator]
+static ALLOCATOR: softwarp_inspect::heap::Marking = softwarp_inspect::heap::Marking;

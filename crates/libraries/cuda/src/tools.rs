@@ -12,6 +12,10 @@ static TOOL: LazyLock<Option<Arc<dyn Tool>>> = LazyLock::new(|| create(settings(
 static CHECKER: OnceLock<Arc<Checker>> = OnceLock::new();
 
 fn create(settings: &'static Settings) -> Option<Arc<dyn Tool>> {
+    if settings.verb == Verb::Check && settings.driver.is_some() {
+        // This is the driver behind the interposer, whose search for leaks must pass over our records too.
+        softwarp_inspect::heap::marks::start();
+    }
     match settings.verb {
         _ if settings.driver.is_some() => None,
         Verb::Run => Unchecked::detect(settings).map(|unchecked| Arc::new(Bystander(unchecked)) as Arc<dyn Tool>),

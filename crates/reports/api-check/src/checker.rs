@@ -1,27 +1,42 @@
 //! Follows the events of one process, and hands each to the check that it concerns.
 
-use std::cell::{Cell, RefCell};
-use std::sync::Arc;
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use softwarp_findings::{Collector, Finding, Kind, LEAKS_AFTER_FAILURE};
-use softwarp_protocol::events::{Allocation, Listener, MemoryKind, Region, WorkId, WorkInfo, WorkKind};
+use rustc_hash::FxHashSet;
+use softwarp_findings::{CallSite, Collector, Finding, Kind, LEAKS_AFTER_FAILURE, Role};
+use softwarp_inspect::heap::{Blocks, Misuse, marks};
+use softwarp_inspect::{ending, stack};
+use softwarp_os::fault::{self, Access};
+use softwarp_protocol::events::{
+    Allocation, CopyInfo, FailedCall, Listener, MemoryKind, Region, WorkId, WorkInfo, WorkKind,
+};
 
-use crate::errors::Refusals;
+use crate::buffer::{Buffer, Buffers};
+use crate::errors::{self, Failures};
+use crate::footprint::{Footprint, Mode};
 use crate::guard::{self, Guards};
-use crate::order::{Actor, Flags, Order, Submission};
-use crate::{Buffer, Buffers, CallSite, Footprint, Mode, Work, copies, exit_status, history};
+use crate::history::Use;
+use crate::leaks::{Leaks, ReadDevice};
+use crate::order::{Actor, Flags, Order, Submission, Work};
+use crate::pieces::Pieces;
+use crate::{copies, pageable, stream_races, streams};
 
 /// The most atomic variables of one launch that are compared with another's.
 const MAX_FLAGS: usize = 256;
 
+/// The checker that is told of faults in guarded pages, and the one that looks for leaks. A process has only one.
+static GUARDING: Mutex<Weak<HostChecker>> = Mutex::new(Weak::new());
+static LATEST: Mutex<Weak<HostChecker>> = Mutex::new(Weak::new());
+
 thread_local! {
-    /// Whether the thread is running a stream's work, whose accesses are not the host's.
-    static IN_STREAM: Cell<bool> = const { Cell::new(false) };
-    /// Why the thread's current call refused a launch.
-    static REFUSAL: RefCell<Option<String>> = const { RefCell::new(None) };
+    /// The work of a stream that the thread is running, whose accesses are not the host's.
+    static RUNNING: Cell<Option<WorkId>> = const { Cell::new(None) };
+    /// Whether a finding already says why the thread's current call, or work, is going to fail.
+    static IS_EXPLAINED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The memory in which the host's own accesses can be seen, because the device has another view of it.
@@ -35,11 +50,16 @@ pub enum HostAccesses {
 pub struct HostChecker {
     pub findings: Collector,
     pub buffers: Buffers,
+    pub pieces: Pieces,
     host_accesses: HostAccesses,
     order: Mutex<Order>,
     guards: Mutex<Guards>,
-    refusals: Mutex<Refusals>,
+    failures: Mutex<Failures>,
+    host_blocks: Mutex<Blocks>,
+    leaks: Mutex<Leaks>,
+    read_device: ReadDevice,
     managed_variables: Mutex<Vec<u64>>,
+    /// Whether the program has a second stream, or may come to have one.
     has_streams: AtomicBool,
     /// How many threads are inside an API call.
     calls: AtomicUsize,
@@ -48,22 +68,30 @@ pub struct HostChecker {
 }
 
 impl HostChecker {
-    pub fn new(findings: Collector, host_accesses: HostAccesses) -> Arc<Self> {
+    pub fn new(findings: Collector, host_accesses: HostAccesses, read_device: ReadDevice) -> Arc<Self> {
+        if findings.wants(Kind::Leak) || findings.wants(Kind::UseAfterFree) {
+            marks::start();
+        }
         let checker = Arc::new(Self {
             host_accesses: if findings.wants(Kind::StreamRace) { host_accesses } else { HostAccesses::Unseen },
             findings,
             buffers: Buffers::default(),
+            pieces: Pieces::default(),
             order: Mutex::default(),
             guards: Mutex::default(),
-            refusals: Mutex::default(),
+            failures: Mutex::default(),
+            host_blocks: Mutex::default(),
+            leaks: Mutex::default(),
+            read_device,
             managed_variables: Mutex::default(),
             calls: AtomicUsize::new(0),
-            has_streams: AtomicBool::new(false),
+            has_streams: AtomicBool::new(streams::may_be_created()),
             has_failed: AtomicBool::new(false),
         });
-        exit_status::watch();
+        *LATEST.lock() = Arc::downgrade(&checker);
         if checker.host_accesses != HostAccesses::Unseen {
-            guard::watch(Arc::downgrade(&checker));
+            *GUARDING.lock() = Arc::downgrade(&checker);
+            fault::set_watcher(admit_fault);
         }
         checker
     }
@@ -82,8 +110,8 @@ impl HostChecker {
     /// Without a buffer, the answer holds for any.
     pub fn needs_footprint(&self, work: &Work, buffer: Option<&Buffer>) -> bool {
         let kind = buffer.map(|buffer| buffer.allocation.kind);
-        let is_contended = work.has_rivals || kind.is_none_or(MemoryKind::is_host_visible);
-        let may_outlive = work.has_rivals && kind.is_none_or(|kind| kind == MemoryKind::StreamOrdered);
+        let is_contended = work.may_be_concurrent || kind.is_none_or(MemoryKind::is_host_visible);
+        let may_outlive = work.may_be_concurrent && kind.is_none_or(|kind| kind == MemoryKind::StreamOrdered);
         (is_contended && self.findings.wants(Kind::StreamRace))
             || (may_outlive && self.findings.wants(Kind::UseAfterFree))
     }
@@ -104,25 +132,124 @@ impl HostChecker {
         }
     }
 
+    /// The kernels that the host has not waited for, each by its name in the PTX and with its latest launch.
+    pub fn open_kernels(&self) -> Vec<(String, Arc<Work>)> {
+        let mut seen = FxHashSet::default();
+        let mut kernels = Vec::new();
+        for work in self.order.lock().open_kernels().into_iter().rev() {
+            if let Actor::Kernel(name) = &work.actor
+                && seen.insert(name.clone())
+            {
+                kernels.push((name.clone(), work));
+            }
+        }
+        kernels.reverse();
+        kernels
+    }
+
+    /// Whether a kernel has died, or other work has failed.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    /// Records why a kernel died, or that this is left out. The calls that fail from now on are only consequences.
+    pub fn kernel_died(&self, finding: Finding) {
+        self.has_failed.store(true, Relaxed);
+        if self.findings.wants(finding.kind) {
+            self.findings.add(finding);
+        } else {
+            self.findings.gap(format!("all work after a kernel was stopped by an ignored {}", finding.kind));
+        }
+    }
+
+    /// [`Listener::call_failed`] for a call that has already returned to `callers`.
+    pub fn call_failed_at(&self, call: &FailedCall<'_>, callers: Vec<u64>) {
+        self.failures.lock().add(&self.findings, call, callers);
+    }
+
     fn record(&self, buffer: &Buffer, work: &Arc<Work>, footprint: Footprint) {
         let horizon = self.order.lock().horizon();
-        self.report(history::record(buffer, work, footprint, horizon));
+        let describe = |uses: [&Use; 2], conflict| stream_races::describe(buffer, uses, conflict);
+        let races = buffer.history.lock().record(Use { work: work.clone(), footprint }, horizon, describe);
+        self.report(races);
     }
 
     fn report(&self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
-            _ = self.findings.add(finding);
+            self.findings.add(finding);
+        }
+    }
+
+    /// Reports why the current call or work is going to fail.
+    fn report_cause(&self, finding: Option<Finding>) {
+        if let Some(finding) = finding {
+            IS_EXPLAINED.set(self.findings.wants(finding.kind));
+            self.findings.add(finding);
+        }
+    }
+
+    /// Reports what is wrong with one end of a copy, in the program's own memory.
+    fn check_host_side(&self, region: &Region, write: bool, in_graph: bool) -> Option<Misuse> {
+        if !self.findings.wants(Kind::OutOfBounds) && !self.findings.wants(Kind::UseAfterFree) {
+            return None;
+        }
+        let addresses = region.address..region.address.saturating_add(region.span());
+        let misuse = self.host_blocks.lock().check(addresses, in_graph)?;
+        self.report_cause(Some(pageable::describe(&misuse, region, write, in_graph)));
+        Some(misuse)
+    }
+
+    fn check_copy(&self, copy: &CopyInfo, in_graph: bool, site: &CallSite) {
+        if self.findings.wants(Kind::OverlappingCopy) {
+            self.report(copies::overlap(&self.buffers, copy, site));
+        }
+        // Any other copy was checked during this very call.
+        for (region, kind, write) in [(copy.source, copy.source_kind, false), (copy.target, copy.target_kind, true)] {
+            if in_graph && kind.is_none() && !region.is_empty() {
+                self.check_host_side(&region, write, true);
+            }
+        }
+    }
+
+    fn check_pieces(&self, work: &WorkInfo<'_>, site: &CallSite) {
+        match work.kind {
+            WorkKind::Launch(launch) => self.pieces.launch_submitted(work.id, launch.arguments),
+            WorkKind::Allocate(_) | WorkKind::Free(_) => {}
+            _ => {
+                for (region, mode) in regions(&work.kind) {
+                    let Some(piece) = self.pieces.holding(region.address) else { continue };
+                    // An allocator may clear or copy its whole pool.
+                    let whole = self.buffers.holding(region.address);
+                    if whole.is_none_or(|whole| whole.size() != region.span()) {
+                        self.report(copies::misuse(&piece, &region, mode.writes(), site));
+                    }
+                }
+            }
+        }
+    }
+
+    fn report_leaks(&self) {
+        let leaks = self.leaks.lock();
+        let findings = leaks.findings();
+        if findings.is_empty() || self.has_failed() {
+            return;
+        }
+        match &leaks.obstacle {
+            // A program that gives up leaves its memory behind, which is not the bug.
+            _ if ending::is_failure() => self.findings.gap(LEAKS_AFTER_FAILURE),
+            Some(obstacle) => self.findings.gap(format!("leaks, because {obstacle}")),
+            None => self.report(findings),
         }
     }
 
     /// Returns whether the fault came from a guard, and the access may be made again.
-    pub(crate) fn host_faulted(&self, address: u64, write: bool, site: impl FnOnce() -> CallSite) -> bool {
+    fn host_faulted(&self, address: u64, write: bool, site: impl FnOnce() -> CallSite) -> bool {
         // The last page of a buffer is guarded beyond the buffer's end.
         let near = |buffer: &Arc<Buffer>| guard::pages(buffer.allocation.range()).contains(&address);
         let Some(buffer) = self.buffers.before(address).filter(|buffer| near(buffer) && self.can_guard(buffer)) else {
             return false;
         };
-        if buffer.holds(address) && !IN_STREAM.get() {
+        if buffer.holds(address) && RUNNING.get().is_none() {
             let access = self.order.lock().host_access(site());
             // An atomic on the device is how a kernel talks to a host that polls.
             self.record(&buffer, &access, Footprint::of_region(&Region::linear(address, 1), Mode::new(write, true)));
@@ -160,10 +287,26 @@ impl HostChecker {
         let is_lifetime = matches!(work.actor, Actor::Allocate | Actor::Free);
         let overruns = self.buffers.reach(&buffer).end < region.address.saturating_add(region.span());
         if overruns && !is_lifetime {
-            self.report(copies::misuse(&buffer, region, mode.writes(), &work.site));
+            self.report_cause(copies::misuse(&buffer, region, mode.writes(), &work.site));
         } else if self.findings.wants(Kind::StreamRace) || self.needs_footprint(work, Some(&buffer)) {
             self.record(&buffer, work, Footprint::of_region(region, mode));
         }
+    }
+}
+
+/// Opens the page of a fault, if a guard caused it, and returns whether the access may be made again.
+///
+/// Such faults interrupt the program's own code, which holds none of our locks, so this may lock and allocate.
+fn admit_fault(access: Access) -> bool {
+    let checker = GUARDING.lock().upgrade();
+    let site = || CallSite::interrupted_at(access.program_counter as usize);
+    checker.is_some_and(|checker| checker.host_faulted(access.address, access.writes, site))
+}
+
+fn search_for_leaks(stack_pointer: u64) {
+    let checker = LATEST.lock().upgrade();
+    if let Some(checker) = checker.filter(|checker| !checker.has_failed()) {
+        *checker.leaks.lock() = Leaks::search(&checker.buffers, checker.read_device, stack_pointer);
     }
 }
 
@@ -188,6 +331,7 @@ fn regions(kind: &WorkKind<'_>) -> Vec<(Region, Mode)> {
 impl Listener for HostChecker {
     fn call_started(&self, name: &'static str) {
         self.calls.fetch_add(1, Relaxed);
+        IS_EXPLAINED.set(false);
         // Another process may write whatever is exported.
         if name.ends_with("IpcGetMemHandle") && self.findings.wants(Kind::UninitializedRead) {
             for buffer in self.buffers.live().iter() {
@@ -201,23 +345,19 @@ impl Listener for HostChecker {
         self.calls.fetch_sub(1, Relaxed);
     }
 
-    fn launch_refused(&self, reason: &str) {
-        _ = REFUSAL.try_with(|refusal| refusal.replace(Some(reason.to_owned())));
-    }
-
-    fn error_raised(&self, status: u32, returned: bool) {
-        let reason = REFUSAL.try_with(RefCell::take).ok().flatten();
-        if !returned && !self.has_failed.load(Relaxed) && self.findings.wants(Kind::ApiError) {
-            self.refusals.lock().raise(status, reason);
+    fn call_failed(&self, call: &FailedCall<'_>) {
+        let is_consequence = IS_EXPLAINED.take() || self.has_failed();
+        if self.findings.wants(Kind::ApiError) && !is_consequence && !errors::is_harmless(call) {
+            self.call_failed_at(call, stack::callers());
         }
     }
 
     fn error_fetched(&self, status: u32) {
-        self.refusals.lock().fetch(status);
+        self.failures.lock().fetch(&self.findings, status);
     }
 
     fn stream_created(&self) {
-        if !self.has_streams.swap(true, Relaxed) && self.order.lock().has_open_kernel() {
+        if !self.has_streams.swap(true, Relaxed) && !self.order.lock().open_kernels().is_empty() {
             self.findings.gap("stream races with kernels that were launched before the first stream was created");
         }
     }
@@ -228,12 +368,17 @@ impl Listener for HostChecker {
             (Some(_), _) | (None, MemoryKind::Internal) => {}
             (None, _) => self.findings.allocated(),
         }
+        if self.findings.wants(Kind::Leak) && allocation.variable.is_none() && allocation.kind != MemoryKind::Internal {
+            // Whatever is going to hold the pointer exists by now, so the search is put ahead of its destructor.
+            ending::before_teardown(search_for_leaks);
+        }
         let track_writes = self.findings.wants(Kind::UninitializedRead);
         self.buffers.insert(Buffer::new(allocation.clone(), CallSite::here(), track_writes));
     }
 
     fn freed(&self, allocation: &Allocation) {
         self.guards.lock().forget(allocation.range());
+        self.pieces.forget(allocation.range());
         if self.buffers.before(allocation.address).is_some_and(|buffer| buffer.allocation.id == allocation.id) {
             // Unregistered memory is the program's again, and may well be copied from.
             match allocation.kind {
@@ -246,7 +391,7 @@ impl Listener for HostChecker {
     fn free_refused(&self, address: u64) {
         let buffer = self.buffers.before(address).filter(|buffer| buffer.start() == address);
         let freed = buffer.filter(|buffer| buffer.freed_at().is_some());
-        self.report(freed.map(|buffer| copies::freed_twice(&buffer, &CallSite::here())));
+        self.report_cause(freed.map(|buffer| copies::freed_twice(&buffer, &CallSite::here())));
     }
 
     fn library_wrote(&self, region: &Region) {
@@ -255,7 +400,22 @@ impl Listener for HostChecker {
 
     fn access_refused(&self, region: &Region, write: bool) {
         let buffer = self.buffers.pointed_to(region.address);
-        self.report(buffer.and_then(|buffer| copies::misuse(&buffer, region, write, &CallSite::here())));
+        self.report_cause(buffer.and_then(|buffer| copies::misuse(&buffer, region, write, &CallSite::here())));
+    }
+
+    fn allows_host_access(&self, region: &Region, write: bool) -> bool {
+        match self.check_host_side(region, write, false) {
+            None => true,
+            Some(Misuse::LeavesMapping) => false,
+            // A read harms nothing, as long as it does not fault.
+            Some(_) => !write && softwarp_os::memory::is_mapped(region.address, region.span()),
+        }
+    }
+
+    fn value_arrived(&self, address: u64) {
+        let (Some(wait), Some(buffer)) = (RUNNING.get(), self.buffers.holding(address)) else { return };
+        let writers = buffer.history.lock().writers(address);
+        self.order.lock().value_arrived(wait, writers, buffer.allocation.kind.is_host_visible());
     }
 
     fn submitted(&self, work: &WorkInfo<'_>, after: &[WorkId]) {
@@ -274,16 +434,24 @@ impl Listener for HostChecker {
         {
             buffer.note_free_call(site.clone());
         }
+        if let WorkKind::Copy(copy) = &work.kind {
+            self.check_copy(copy, work.in_graph, &site);
+        }
+        // A graph may own memory that its allocator has long since taken back.
+        if !work.in_graph {
+            self.check_pieces(work, &site);
+        }
         let starts_early = matches!(work.kind, WorkKind::Launch(launch) if launch.early_start);
-        let has_rivals = starts_early || work.in_graph || self.has_streams.load(Relaxed);
-        self.order.lock().submit(Submission { id: work.id, after, actor, site, starts_early, has_rivals });
+        let may_be_concurrent = starts_early || work.in_graph || self.has_streams.load(Relaxed);
+        self.order.lock().submit(Submission { id: work.id, after, actor, site, starts_early, may_be_concurrent });
         if self.host_accesses != HostAccesses::Unseen {
             self.guard(work);
         }
     }
 
     fn started(&self, info: &WorkInfo<'_>) {
-        IN_STREAM.set(true);
+        RUNNING.set(Some(info.id));
+        IS_EXPLAINED.set(false);
         let Some(work) = self.work(info.id) else { return };
         for (region, mode) in regions(&info.kind).iter() {
             self.touch(&work, region, *mode);
@@ -317,10 +485,21 @@ impl Listener for HostChecker {
     }
 
     fn finished(&self, work: &WorkInfo<'_>, succeeded: bool) {
-        IN_STREAM.set(false);
+        RUNNING.set(None);
+        self.pieces.launch_finished(work.id);
+        let finished = self.work(work.id);
         self.order.lock().finish(work.id);
-        if !succeeded {
-            self.has_failed.store(true, Relaxed);
+        if succeeded || self.has_failed.swap(true, Relaxed) {
+            return;
+        }
+        // Whoever checks the kernels says why a launch failed. Other work fails only on a bad address.
+        if let Some(finished) = finished.filter(|_| !matches!(work.kind, WorkKind::Launch(_)) && !IS_EXPLAINED.take()) {
+            let finding = Finding::new(Kind::InvalidPointer, "a call is stopped by an illegal memory access")
+                .label(Role::Fault, finished.site.trace(), "it fails when its turn in the stream comes")
+                .help(
+                    "check the pointers that it reads from device memory, and that nothing is freed before it has run",
+                );
+            self.findings.add(finding);
         }
     }
 
@@ -335,22 +514,7 @@ impl Listener for HostChecker {
     }
 
     fn exit(&self) {
-        let refusals = self.refusals.lock().take_findings();
-        self.report(refusals);
-        if self.findings.wants(Kind::Leak) && !self.has_failed.load(Relaxed) {
-            let mut live = self.buffers.live();
-            live.retain(|buffer| {
-                let is_borrowed = matches!(buffer.allocation.kind, MemoryKind::Internal | MemoryKind::Registered);
-                !is_borrowed && !buffer.is_tensor() && buffer.allocation.variable.is_none()
-            });
-            live.sort_by_key(|buffer| buffer.allocation.id);
-            // A program that gives up leaves its memory behind, which is not the bug.
-            if exit_status::is_failure() && !live.is_empty() {
-                self.findings.gap(LEAKS_AFTER_FAILURE);
-            } else {
-                self.report(live.iter().map(|buffer| copies::leak(buffer)));
-            }
-        }
+        self.report_leaks();
         self.findings.close();
     }
 }

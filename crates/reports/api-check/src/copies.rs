@@ -1,14 +1,15 @@
 //! What copies and fills do to the record of written bytes, and the calls that overrun or outlive a buffer.
 
+use std::ops::Range;
+
 use softwarp_findings::words::counted;
-use softwarp_findings::{Finding, Kind, Role};
+use softwarp_findings::{CallSite, Finding, Kind, Role};
 use softwarp_protocol::events::{CopyInfo, MemoryKind, Region};
 
-use crate::footprint::runs;
-use crate::{Buffer, Buffers, CallSite};
-
-/// A shorter run of unwritten bytes in a copy to the host is taken for a struct's padding.
-const SMALLEST_GAP: u64 = 16;
+use crate::buffer::{Buffer, Buffers};
+use crate::footprint::{Footprint, Mode, runs};
+use crate::padding;
+use crate::written::Written;
 
 pub(crate) fn mark_written(buffers: &Buffers, region: &Region) {
     let Some(buffer) = buffers.holding(region.address) else { return };
@@ -27,8 +28,7 @@ pub(crate) fn copy(buffers: &Buffers, copy: &CopyInfo, site: &CallSite) -> Optio
     };
     let row = |start: u64| source.offsets(start..start + copy.source.width);
     if matches!(copy.target_kind, None | Some(MemoryKind::Pinned | MemoryKind::Registered)) {
-        let mut gaps = copy.source.rows().flat_map(|start| written.gaps(row(start)));
-        let gap = gaps.find(|gap| source.is_tensor() || gap.end - gap.start >= SMALLEST_GAP)?;
+        let gap = missing_result(source, written, &copy.source)?;
         let message = format!("a copy to the host reads bytes that were never written, in {}", source.describe(1));
         let finding = Finding::new(Kind::UninitializedRead, message)
             .label(Role::Fault, site.trace(), format!("bytes {} to {} have no value", gap.start, gap.end - 1))
@@ -52,6 +52,31 @@ pub(crate) fn copy(buffers: &Buffers, copy: &CopyInfo, site: &CallSite) -> Optio
         }
     }
     None
+}
+
+/// Unwritten bytes in a region of `buffer` that are not padding, counted from the buffer's start.
+fn missing_result(buffer: &Buffer, written: &Written, region: &Region) -> Option<Range<u64>> {
+    // Each gap with its place among the bytes that are copied, which leave out whatever lies between the rows.
+    let gaps = || {
+        runs(region).zip(0u64..).flat_map(|(run, index)| {
+            let offsets = buffer.offsets(run.clone());
+            let place = move |offset: u64| index * (run.end - run.start) + (offset - offsets.start);
+            written.gaps(offsets.clone()).map(move |gap| (place(gap.start)..place(gap.end), gap))
+        })
+    };
+    // A tensor's elements have no padding.
+    if buffer.is_tensor() {
+        return gaps().next().map(|(_, gap)| gap);
+    }
+    let mut places: Vec<Range<u64>> = Vec::new();
+    for (place, _) in gaps() {
+        match places.last_mut() {
+            Some(last) if last.end == place.start => last.end = place.end,
+            _ => places.push(place),
+        }
+    }
+    let missing = &places[padding::missing_result(&places, region.bytes())?];
+    gaps().find(|(place, _)| place.start == missing.start).map(|(_, gap)| gap)
 }
 
 /// A library computes with every byte of its operands.
@@ -101,14 +126,26 @@ pub fn freed_twice(buffer: &Buffer, site: &CallSite) -> Finding {
     buffer.explain_freed(finding)
 }
 
-pub(crate) fn leak(buffer: &Buffer) -> Finding {
-    let free = match buffer.allocation.kind {
-        MemoryKind::Pinned => "cudaFreeHost",
-        MemoryKind::StreamOrdered => "cudaFreeAsync",
-        _ if buffer.on_heap => "free",
-        _ => "cudaFree",
+/// CUDA copies in no fixed order, so the result of a copy onto itself is undefined.
+pub(crate) fn overlap(buffers: &Buffers, copy: &CopyInfo, site: &CallSite) -> Option<Finding> {
+    let CopyInfo { source, target, .. } = copy;
+    let end = |region: &Region| region.address.saturating_add(region.span());
+    if end(source) <= target.address || end(target) <= source.address {
+        return None;
+    }
+    // The rows of one end may lie between those of the other.
+    let shared = Footprint::of_region(source, Mode::Read).conflict(&Footprint::of_region(target, Mode::Write))?.address;
+    let buffer = buffers.holding(shared);
+    let memory = buffer.as_ref().map_or_else(|| "host memory".to_owned(), |buffer| buffer.describe(1));
+    let deed = match target.address.abs_diff(source.address) {
+        0 => format!("copies {} onto themselves", counted(source.bytes(), "byte")),
+        distance => format!("moves {} by {distance}", counted(source.bytes(), "byte")),
     };
-    Finding::new(Kind::Leak, format!("{} is never freed", buffer.describe(1)))
-        .label(Role::Fault, buffer.origin.trace(), "allocated here")
-        .help(format!("call `{free}` after its last use"))
+    let finding = Finding::new(Kind::OverlappingCopy, format!("a copy's source and destination overlap in {memory}"))
+        .label(Role::Fault, site.trace(), deed)
+        .help("copy through a second buffer: unlike `memmove`, a CUDA copy may overwrite bytes before it reads them");
+    Some(match buffer {
+        Some(buffer) => buffer.explain(finding),
+        None => finding,
+    })
 }

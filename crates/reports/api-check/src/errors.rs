@@ -1,58 +1,106 @@
-//! Launches that were refused without the program ever asking.
+//! Calls that failed without the program ever looking.
+//!
+//! A program learns of a failure in two ways: from the status that the call returns, or, with the runtime API, by
+//! fetching its thread's last error afterwards. The caller's machine code shows the first. The second is yet to come
+//! when the call returns, so the finding is recorded at once, in case the process crashes, and withdrawn by the fetch.
 
 use std::thread::{self, ThreadId};
 
-use softwarp_findings::{Finding, Kind, Role};
+use rustc_hash::FxHashMap;
+use softwarp_findings::{CallSite, Collector, Finding, Kind, Role};
+use softwarp_inspect::is_result_used;
+use softwarp_protocol::events::{Api, FailedCall};
 
-use crate::CallSite;
+/// Statuses of the runtime and the driver.
+const OUT_OF_MEMORY: u32 = 2;
+const SHUTTING_DOWN: u32 = 4;
+const NO_DEVICE: u32 = 100;
+const NOT_READY: u32 = 600;
 
-/// The most refusals that are remembered; a program that never asks repeats the same few.
-const MAX_REFUSALS: usize = 1024;
+/// The most kinds of failure that are remembered; a program that fails often repeats the same few.
+const MAX_REMEMBERED: usize = 1 << 12;
 
-/// Running out of memory, and what softwarp does not support, are not the program's mistakes.
-const BLAMELESS: [u32; 2] = [2, 801];
+/// The return addresses of a call, and its status.
+type Occasion = (Vec<u64>, u32);
 
 #[derive(Default)]
-pub(crate) struct Refusals {
-    unfetched: Vec<Refusal>,
+pub(crate) struct Failures {
+    /// `None` where the program looks at the result.
+    findings: FxHashMap<Occasion, Option<Finding>>,
+    /// The failures that each thread's last error stands for, with how often each happened.
+    unfetched: FxHashMap<ThreadId, (u32, FxHashMap<Occasion, u64>)>,
 }
 
-struct Refusal {
-    thread: ThreadId,
-    status: u32,
-    reason: Option<String>,
-    site: CallSite,
+/// Whether the status is an answer, or one that no program can avoid.
+pub(crate) fn is_harmless(call: &FailedCall) -> bool {
+    match (call.api, call.status) {
+        (Api::Library, _) => false,
+        (_, NOT_READY | SHUTTING_DOWN) => true,
+        // The count that it gives says as much.
+        (_, NO_DEVICE) => call.function == "cudaGetDeviceCount",
+        _ => false,
+    }
 }
 
-impl Refusals {
-    pub(crate) fn raise(&mut self, status: u32, reason: Option<String>) {
-        if !BLAMELESS.contains(&status) && self.unfetched.len() < MAX_REFUSALS {
-            self.unfetched.push(Refusal { thread: thread::current().id(), status, reason, site: CallSite::here() });
+impl Failures {
+    /// `callers` are the call's return addresses, innermost first.
+    pub(crate) fn add(&mut self, findings: &Collector, call: &FailedCall, callers: Vec<u64>) {
+        if self.findings.len() >= MAX_REMEMBERED {
+            self.findings.retain(|occasion, _| self.unfetched.values().any(|(_, open)| open.contains_key(occasion)));
+        }
+        let occasion = (callers, call.status);
+        let examine = || (is_chevron_launch(call) || !is_result_used(&occasion.0)).then(|| describe(call, &occasion.0));
+        let Some(finding) = self.findings.entry(occasion.clone()).or_insert_with(examine) else { return };
+        findings.add(finding.clone());
+        if call.api == Api::Runtime {
+            let (status, open) = self.unfetched.entry(thread::current().id()).or_default();
+            // A different error takes the place of the earlier ones, which can then no longer be fetched.
+            if std::mem::replace(status, call.status) != call.status {
+                open.clear();
+            }
+            *open.entry(occasion).or_default() += 1;
         }
     }
 
-    pub(crate) fn fetch(&mut self, status: u32) {
-        let thread = thread::current().id();
-        self.unfetched.retain(|refusal| (refusal.thread, refusal.status) != (thread, status));
-    }
-
-    pub(crate) fn take_findings(&mut self) -> Vec<Finding> {
-        self.unfetched.drain(..).map(|refusal| unfetched_error(refusal.status, refusal.reason, &refusal.site)).collect()
+    /// The program has read this thread's last error, which was `fetched`.
+    pub(crate) fn fetch(&mut self, findings: &Collector, fetched: u32) {
+        let unfetched = self.unfetched.remove(&thread::current().id());
+        let Some((_, open)) = unfetched.filter(|(status, _)| *status == fetched) else { return };
+        for (occasion, count) in open {
+            if let Some(Some(finding)) = self.findings.get(&occasion) {
+                findings.withdraw(&finding.clone().times(count));
+            }
+        }
     }
 }
 
-/// A launch at `site` failed with this status of the runtime, and nobody asked.
-pub fn unfetched_error(status: u32, reason: Option<String>, site: &CallSite) -> Finding {
-    let name = match status {
-        1 => "`cudaErrorInvalidValue`".to_owned(),
-        9 => "`cudaErrorInvalidConfiguration`".to_owned(),
-        400 => "`cudaErrorInvalidResourceHandle`".to_owned(),
-        701 => "`cudaErrorLaunchOutOfResources`".to_owned(),
-        912 => "`cudaErrorInvalidClusterSize`".to_owned(),
-        status => format!("error {status}"),
+/// The code that the compiler makes of `<<<...>>>` drops the result.
+fn is_chevron_launch(call: &FailedCall) -> bool {
+    call.function.starts_with("__cudaLaunchKernel")
+}
+
+fn describe(call: &FailedCall, callers: &[u64]) -> Finding {
+    let FailedCall { function, status_name, .. } = *call;
+    let is_launch = is_chevron_launch(call) || function.starts_with("cudaLaunchKernel");
+    let (subject, consequence, help) = if is_launch {
+        (
+            "a launch".to_owned(),
+            "this kernel never ran",
+            "call `cudaGetLastError()` after each launch: `cudaDeviceSynchronize()` does not return this error",
+        )
+    } else {
+        let subject = if function.is_empty() { "a call".to_owned() } else { format!("`{function}`") };
+        (subject, "its result is dropped", "test what every call returns, for instance with a macro")
     };
-    let label = reason.unwrap_or_else(|| "this kernel never ran".to_owned());
-    Finding::new(Kind::ApiError, format!("a launch failed with {name}, and the program never asked"))
-        .label(Role::Fault, site.trace(), label)
-        .help("call `cudaGetLastError()` after each launch: `cudaDeviceSynchronize()` does not return this error")
+    let site = CallSite::ReturnAddresses(callers.iter().map(|&address| address as usize).collect());
+    let finding =
+        Finding::new(Kind::ApiError, format!("{subject} failed with `{status_name}`, and the program never asked"))
+            .label(Role::Fault, site.trace(), call.reason.unwrap_or(consequence))
+            .help(help);
+    match (call.api, call.status) {
+        (Api::Runtime | Api::Driver, OUT_OF_MEMORY) => {
+            finding.note("`softwarp devices` shows how much memory there is")
+        }
+        _ => finding,
+    }
 }

@@ -3,19 +3,13 @@
 //! A page is opened again by the first access that faults, so each page shows one read and one write.
 
 use std::ops::Range;
-use std::sync::{Once, Weak};
+use std::sync::Once;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use softwarp_os::fault::{self, Access};
+use softwarp_os::fault;
 pub(crate) use softwarp_os::memory::pages;
 use softwarp_os::memory::{self, Protection};
 use softwarp_protocol::events::WorkId;
-
-use crate::{CallSite, HostChecker};
-
-/// Who is told of faults. A process has one checker.
-static WATCHER: Mutex<Weak<HostChecker>> = Mutex::new(Weak::new());
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Guard {
@@ -82,21 +76,7 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
 }
 
 fn protect(pages: &Range<u64>, protection: Protection) -> bool {
-    // SAFETY: the pages belong to pinned or managed buffers, which hold no Rust object, and `admit_fault` opens them
+    // SAFETY: the pages belong to pinned or managed buffers, which hold no Rust object, and `admit` opens them
     // again for whoever touches them.
     unsafe { memory::protect(pages.clone(), protection) }.is_ok()
-}
-
-pub(crate) fn watch(checker: Weak<HostChecker>) {
-    *WATCHER.lock() = checker;
-    fault::set_watcher(admit_fault);
-}
-
-/// Opens the page of a fault, if a guard caused it, and returns whether the access may be made again.
-///
-/// Such faults interrupt the program's own code, which holds none of our locks, so this may lock and allocate.
-fn admit_fault(access: Access) -> bool {
-    let checker = WATCHER.lock().upgrade();
-    let site = || CallSite::interrupted_at(access.program_counter as usize);
-    checker.is_some_and(|checker| checker.host_faulted(access.address, access.writes, site))
 }

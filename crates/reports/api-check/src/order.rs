@@ -3,6 +3,9 @@
 //! Work follows other work through its stream and its events, which a vector clock records, or because the host
 //! waited for the one before it submitted the other, which two readings of one counter record. The host's threads
 //! count as one, since we cannot see how they synchronise with each other.
+//!
+//! A stream that waits for a value in memory is the exception: only when the value arrives is it known who wrote it.
+//! The wait and the work behind it, none of which has started, are then put after that writer.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,10 +13,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
+use softwarp_findings::CallSite;
 use softwarp_protocol::events::{StreamId, WorkId};
-
-use crate::CallSite;
 
 /// For each stream, the latest work that comes first. Work that the host had already waited for is left out.
 #[derive(Clone, Default)]
@@ -24,8 +27,11 @@ impl Clock {
         self.0.iter().any(|known| known.stream == id.stream && known.sequence >= id.sequence)
     }
 
-    fn join<'a>(clocks: impl Iterator<Item = &'a Clock>) -> Self {
-        let mut ids: Vec<WorkId> = clocks.flat_map(|clock| &clock.0).copied().collect();
+    /// Covers what any of these covers, and `ids`.
+    fn join<'a>(works: impl IntoIterator<Item = &'a Arc<Work>>, mut ids: Vec<WorkId>) -> Self {
+        for work in works {
+            ids.extend(&work.clock.read().0);
+        }
         ids.sort_unstable_by_key(|id| (id.stream, std::cmp::Reverse(id.sequence)));
         ids.dedup_by_key(|id| id.stream);
         Self(ids)
@@ -54,13 +60,14 @@ pub struct Work {
     /// Whether the kernel may start before the one in front of it has ended.
     pub starts_early: bool,
     /// Whether other work could be concurrent with it. A program with only the default stream has none such.
-    pub has_rivals: bool,
-    clock: Clock,
+    pub may_be_concurrent: bool,
+    clock: RwLock<Clock>,
     /// What comes first even for a kernel that starts early.
     early_clock: Clock,
     /// Whether the kernel lets one that starts early do so before its own end.
     is_overlapped: AtomicBool,
-    submitted_at: u64,
+    /// Whatever the host had waited for by this time comes first.
+    submitted_at: AtomicU64,
     awaited_at: AtomicU64,
     /// The atomic variables through which a kernel with fences may pass data while it runs.
     pub(crate) flags: OnceLock<Flags>,
@@ -80,15 +87,20 @@ impl Work {
 
     /// Whether this has ended before `later` starts, or with `early`, before a kernel has waited for its prerequisites.
     pub(crate) fn precedes(&self, later: &Work, early: bool) -> bool {
-        let clock = if early && self.is_overlapped.load(Relaxed) { &later.early_clock } else { &later.clock };
-        self.is_awaited_by(later.submitted_at) || self.id.is_some_and(|id| clock.covers(id))
+        let is_overtaken = early && self.is_overlapped.load(Relaxed);
+        let is_covered = |id| if is_overtaken { later.early_clock.covers(id) } else { later.clock.read().covers(id) };
+        self.is_awaited_by(later.submitted_at.load(Relaxed)) || self.id.is_some_and(is_covered)
+    }
+
+    fn is_kernel(&self) -> bool {
+        matches!(self.actor, Actor::Kernel(_))
     }
 
     pub(crate) fn is_awaited_by(&self, time: u64) -> bool {
         self.awaited_at.load(Relaxed) <= time
     }
 
-    pub(crate) fn id(&self) -> Option<WorkId> {
+    pub fn id(&self) -> Option<WorkId> {
         self.id
     }
 }
@@ -99,7 +111,7 @@ pub(crate) struct Submission<'a> {
     pub(crate) actor: Actor,
     pub(crate) site: CallSite,
     pub(crate) starts_early: bool,
-    pub(crate) has_rivals: bool,
+    pub(crate) may_be_concurrent: bool,
 }
 
 #[derive(Default)]
@@ -113,19 +125,17 @@ pub(crate) struct Order {
 
 impl Order {
     pub(crate) fn submit(&mut self, submission: Submission<'_>) {
-        let Submission { id, after, actor, site, starts_early, has_rivals } = submission;
+        let Submission { id, after, actor, site, starts_early, may_be_concurrent } = submission;
         self.time += 1;
         let before: Vec<&Arc<Work>> = std::iter::once(&id).chain(after).filter_map(|&id| self.find_open(id)).collect();
-        let own = Clock(vec![id]);
-        let mut clock = Clock::join(before.iter().map(|work| &work.clock).chain([&own]));
+        let mut clock = Clock::join(before.iter().copied(), vec![id]);
         clock.0.retain(|&known| known == id || self.find_open(known).is_some());
         let mut early_clock = Clock::default();
         if starts_early {
             // Only a kernel can be overlapped, and only what came before that kernel is then sure to have ended.
-            let is_kernel_in_front = |known: &WorkId| {
-                before.iter().any(|work| work.id == Some(*known) && matches!(work.actor, Actor::Kernel(_)))
-            };
-            early_clock = Clock::join(before.iter().map(|work| &work.clock));
+            let is_kernel_in_front =
+                |known: &WorkId| before.iter().any(|work| work.id == Some(*known) && work.is_kernel());
+            early_clock = Clock::join(before.iter().copied(), Vec::new());
             for known in early_clock.0.iter_mut().filter(|known| is_kernel_in_front(known)) {
                 known.sequence -= 1;
             }
@@ -135,11 +145,11 @@ impl Order {
             actor,
             site,
             starts_early,
-            has_rivals,
-            clock,
+            may_be_concurrent,
+            clock: RwLock::new(clock),
             early_clock,
             is_overlapped: AtomicBool::new(false),
-            submitted_at: self.time,
+            submitted_at: AtomicU64::new(self.time),
             awaited_at: AtomicU64::new(u64::MAX),
             flags: OnceLock::new(),
         });
@@ -147,9 +157,32 @@ impl Order {
         self.unfinished.entry(id.stream).or_default().push_back(work);
     }
 
-    /// Whether there is a kernel that the host has not waited for.
-    pub(crate) fn has_open_kernel(&self) -> bool {
-        self.open.values().flatten().any(|work| matches!(work.actor, Actor::Kernel(_)))
+    /// The kernels that the host has not waited for.
+    pub(crate) fn open_kernels(&self) -> Vec<Arc<Work>> {
+        let mut kernels: Vec<_> = self.open.values().flatten().filter(|work| work.is_kernel()).cloned().collect();
+        kernels.sort_by_key(|work| work.submitted_at.load(Relaxed));
+        kernels
+    }
+
+    /// A wait for a value in memory is over. `writers` is the finished work that wrote there, and `host_may_write`
+    /// says that the host can reach it too.
+    pub(crate) fn value_arrived(&mut self, wait: WorkId, mut writers: Vec<Arc<Work>>, host_may_write: bool) {
+        let Some(waiting) = self.unfinished(wait) else { return };
+        let is_behind = |work: &Arc<Work>| work.clock.read().covers(wait);
+        writers.retain(|writer| !writer.precedes(&waiting, false));
+        let is_unexplained = writers.is_empty();
+        if is_unexplained {
+            // What a kernel writes is known only once it has ended.
+            let running = self.unfinished.values().filter_map(VecDeque::front);
+            writers.extend(running.filter(|work| work.is_kernel() && !is_behind(work)).cloned());
+        }
+        let submissions = writers.iter().map(|writer| writer.submitted_at.load(Relaxed));
+        let written_at = if is_unexplained && host_may_write { self.time } else { submissions.max().unwrap_or(0) };
+        for work in self.unfinished.values().flatten().filter(|work| is_behind(work)) {
+            let joined = Clock::join(writers.iter().chain([work]), Vec::new());
+            *work.clock.write() = joined;
+            work.submitted_at.fetch_max(written_at, Relaxed);
+        }
     }
 
     /// An access that the host makes now.
@@ -160,11 +193,11 @@ impl Order {
             actor: Actor::Host,
             site,
             starts_early: false,
-            has_rivals: true,
-            clock: Clock::default(),
+            may_be_concurrent: true,
+            clock: RwLock::default(),
             early_clock: Clock::default(),
             is_overlapped: AtomicBool::new(false),
-            submitted_at: self.time,
+            submitted_at: AtomicU64::new(self.time),
             awaited_at: AtomicU64::new(self.time),
             flags: OnceLock::new(),
         })
@@ -174,7 +207,8 @@ impl Order {
     pub(crate) fn awaited(&mut self, id: WorkId) -> Vec<Arc<Work>> {
         self.time += 1;
         let Some(latest) = self.find_open(id).cloned() else { return Vec::new() };
-        let closed: Vec<_> = latest.clock.0.iter().flat_map(|&known| take_until(&mut self.open, known)).collect();
+        let closed: Vec<_> =
+            latest.clock.read().0.iter().flat_map(|&known| take_until(&mut self.open, known)).collect();
         for work in closed.iter() {
             work.awaited_at.store(self.time, Relaxed);
         }
@@ -191,7 +225,8 @@ impl Order {
 
     /// Work that the host had waited for by this time precedes all that has yet to finish.
     pub(crate) fn horizon(&self) -> u64 {
-        self.unfinished.values().filter_map(VecDeque::front).map(|work| work.submitted_at).min().unwrap_or(self.time)
+        let fronts = self.unfinished.values().filter_map(VecDeque::front);
+        fronts.map(|work| work.submitted_at.load(Relaxed)).min().unwrap_or(self.time)
     }
 
     /// The latest open work of a stream, up to `id`.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use softwarp_api_check::{HostAccesses, HostChecker};
 use softwarp_findings::{Collector, Kind, Kinds};
 use softwarp_protocol::events::{
-    Allocation, AllocationId, CopyInfo, Listener, MemoryKind, Region, StreamId, WorkId, WorkInfo, WorkKind,
+    Allocation, AllocationId, Api, CopyInfo, FailedCall, Listener, MemoryKind, Region, StreamId, WorkId, WorkInfo,
+    WorkKind,
 };
 
 const BUFFER: u64 = 0x10_0000;
@@ -17,7 +18,7 @@ struct Script {
 
 impl Script {
     fn at(address: u64, kind: MemoryKind, host: HostAccesses) -> Self {
-        let checker = HostChecker::new(Collector::new(Kinds::ALL, None), host);
+        let checker = HostChecker::new(Collector::new(Kinds::ALL, None), host, |_, _| false);
         let allocation = Allocation { id: AllocationId(1), address, size: 256, kind, device: 0, variable: None };
         checker.stream_created();
         checker.allocated(&allocation);
@@ -78,11 +79,12 @@ fn streams_may_share_a_buffer_byte_by_byte() {
 }
 
 #[test]
-fn short_gaps_in_a_download_are_padding() {
-    for (gap, expected) in [(15, vec![]), (16, vec![Kind::UninitializedRead])] {
+fn only_gaps_that_repeat_in_a_download_are_padding() {
+    for (last_row, expected) in [(100, vec![]), (99, vec![Kind::UninitializedRead])] {
         let script = Script::new();
-        script.run((1, 1), &[], fill(gap, 256 - gap));
-        script.run((1, 2), &[], download());
+        script.run((1, 1), &[], fill(0, 100));
+        script.run((1, 2), &[], fill(128, last_row));
+        script.run((1, 3), &[], download());
         assert_eq!(script.kinds(), expected);
     }
 }
@@ -97,24 +99,20 @@ fn a_free_must_follow_every_use() {
 }
 
 #[test]
-fn refusals_are_findings_only_where_the_rules_say() {
+fn a_failure_is_a_finding_until_it_is_fetched_unless_another_explains_it() {
     let script = Script::new();
-    script.checker.free_refused(BUFFER + 4);
-    script.checker.error_raised(1, true);
-    script.checker.error_raised(9, false);
+    let fail = |status| {
+        let function = "__cudaLaunchKernel";
+        script.checker.call_failed(&FailedCall { function, api: Api::Runtime, status, status_name: "", reason: None });
+    };
+    fail(9);
+    assert_eq!(script.kinds(), [Kind::ApiError]);
     script.checker.error_fetched(9);
+    fail(600);
+    assert_eq!(script.kinds(), []);
     script.checker.access_refused(&Region::linear(BUFFER, 257), true);
-    script.checker.error_raised(9, false);
-    script.checker.exit();
-    assert_eq!(script.kinds(), [Kind::OutOfBounds, Kind::ApiError, Kind::Leak]);
-}
-
-#[test]
-fn a_launch_that_softwarp_does_not_support_is_no_finding() {
-    let script = Script::new();
-    script.checker.error_raised(801, false);
-    script.checker.exit();
-    assert_eq!(script.kinds(), [Kind::Leak]);
+    fail(1);
+    assert_eq!(script.kinds(), [Kind::OutOfBounds]);
 }
 
 #[test]

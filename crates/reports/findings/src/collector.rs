@@ -80,6 +80,14 @@ impl Collector {
         true
     }
 
+    /// Takes back a finding that was added, as often as its count says.
+    pub fn withdraw(&self, finding: &Finding) {
+        let ledger = &mut *self.ledger.lock();
+        if let Some(&index) = ledger.findings.get(&(finding.identity(), finding.kernel.clone())) {
+            ledger.update(index, |count| count.saturating_sub(finding.count));
+        }
+    }
+
     /// Describes a recorded finding by a better example. Its count stays.
     pub fn reword(&self, finding: &Finding) {
         let ledger = &mut *self.ledger.lock();

@@ -39,8 +39,12 @@ kinds! {
     BarrierDivergence "barrier-divergence" "Threads of one block wait at different barriers.",
     WarpMask "warp-mask" "A lane is missing from its own mask, or uses a value from a lane outside the mask.",
     Deadlock "deadlock" "No thread of a launch can make progress.",
-    Leak "leak" "An allocation is still live when the program ends.",
-    ApiError "api-error" "A launch is refused, and the program never fetches the error.",
+    Leak "leak" "An allocation is never freed, and no pointer to it is left when the program ends.",
+    ApiError "api-error" "A call fails, and the program neither looks at its result nor fetches the error.",
+    Assertion "assertion" "An assertion fails in a kernel, or a kernel traps.",
+    StackOverflow "stack-overflow" "A thread's stack overflows.",
+    IllegalInstruction "illegal-instruction" "A kernel runs an instruction with an operand that the device refuses.",
+    OverlappingCopy "overlapping-copy" "A copy's source and destination share a byte.",
 }
 
 impl fmt::Display for Kind {

@@ -110,6 +110,8 @@ impl Report {
         for (index, (count, record)) in records.into_iter().enumerate() {
             match record {
                 Record::Process(_) => coverage.processes += 1,
+                // It has been withdrawn.
+                Record::Finding(_) if count == 0 => {}
                 Record::Finding(finding) => {
                     places.insert(index, self.findings.len());
                     self.findings.push(Finding { count, processes: vec![process.clone()], ..finding });

@@ -3,9 +3,11 @@
 //! The events are plain data and know nothing of engines, so the CPU device and the GPU interposer can feed the same
 //! [`Listener`].
 
+mod call;
 mod memory;
 mod work;
 
+pub use call::{Api, FailedCall};
 pub use memory::{Allocation, AllocationId, MemoryKind, Region};
 pub use work::{CopyInfo, LaunchInfo, LibraryInfo, StreamId, WorkId, WorkInfo, WorkKind};
 
@@ -24,12 +26,8 @@ pub trait Listener: Send + Sync {
     /// The function returns `status`, in its library's numbering; 0 is success.
     fn call_finished(&self, name: &'static str, status: u32) {}
 
-    /// The current call is about to fail, because a launch asks for this, which the device does not allow.
-    fn launch_refused(&self, reason: &str) {}
-
-    /// A runtime call stored `status` as this thread's last error. `returned` is false where the program cannot see
-    /// the call's result, as with a `<<<...>>>` launch.
-    fn error_raised(&self, status: u32, returned: bool) {}
+    /// The current call is about to return a status other than success.
+    fn call_failed(&self, call: &FailedCall<'_>) {}
 
     /// The program read this thread's last error, which was `status` and not success.
     fn error_fetched(&self, status: u32) {}
@@ -49,6 +47,14 @@ pub trait Listener: Send + Sync {
 
     /// A copy or fill was refused, because `region` does not lie within one live allocation.
     fn access_refused(&self, region: &Region, write: bool) {}
+
+    /// A copy is about to use `region` of the program's own memory. It is refused unless this returns true.
+    fn allows_host_access(&self, region: &Region, write: bool) -> bool {
+        true
+    }
+
+    /// The work that is running on this thread has waited for a value at `address`, and it is there now.
+    fn value_arrived(&self, address: u64) {}
 
     /// The library call that is running has written `region`, whose address it found in device memory.
     fn library_wrote(&self, region: &Region) {}

@@ -71,6 +71,11 @@ impl LaunchChecker {
         if let Some(((Space::Local, start), size)) = bounds {
             return Some(Memory { start, size, kind: MemoryKind::Local });
         }
+        let pieces = self.host.pieces.of_launch(self.work.id());
+        let reach = bounds.map(|((_, start), length)| start..start.saturating_add(length));
+        if let Some(piece) = pieces.iter().find(|piece| Some(&piece.reach) == reach.as_ref()) {
+            return Some(Memory::buffer(piece.buffer.clone()));
+        }
         let bounded = bounds.and_then(|((space, start), _)| self.memory_at(space, start));
         bounded.or_else(|| self.memory_at(space, address)).or_else(|| Memory::just_before(&self.host.buffers, address))
     }

@@ -6,6 +6,7 @@ mod race;
 mod sync;
 mod undefined;
 
+use softwarp_api_check::KernelFault;
 use softwarp_findings::words::demangled;
 use softwarp_findings::{Finding, Kind, Role};
 use softwarp_semantics::{Fault, FaultKind};
@@ -14,6 +15,22 @@ pub use access::RefusedAccess;
 
 use crate::launch::LaunchChecker;
 use crate::shape::Thread;
+
+/// `None` for a fault that is not the kernel's doing.
+pub fn kernel_fault(kind: &FaultKind) -> Option<KernelFault> {
+    Some(match kind {
+        FaultKind::IllegalAddress | FaultKind::InvalidFree => KernelFault::IllegalAddress,
+        FaultKind::Misaligned => KernelFault::Misaligned,
+        FaultKind::InvalidAddressSpace => KernelFault::InvalidAddressSpace,
+        FaultKind::Trap => KernelFault::Trap,
+        FaultKind::Assert => KernelFault::Assertion,
+        FaultKind::StackOverflow => KernelFault::StackOverflow,
+        FaultKind::IllegalInstruction => KernelFault::IllegalInstruction,
+        FaultKind::InvalidCallTarget => KernelFault::InvalidCallTarget,
+        FaultKind::Deadlock(_) => KernelFault::NoProgress,
+        FaultKind::Cancelled(_) | FaultKind::Unsupported(_) => return None,
+    })
+}
 
 impl LaunchChecker {
     /// Returns whether the fault is a finding.
@@ -40,6 +57,13 @@ impl LaunchChecker {
                         .help("pass `free` the very pointer that `malloc` gave; memory from `cudaMalloc` is the host's")
                 });
                 self.kinds.contains(Kind::InvalidPointer)
+            }
+            (kind, Some(loc), _) if let Some(fault) = kernel_fault(kind) => {
+                self.report((fault.kind(), loc.0, u32::MAX), who, 1, || {
+                    let label = format!("{} stops here", self.shape.name(who));
+                    fault.finding().label(Role::Fault, self.code.trace_of(loc), label)
+                });
+                self.kinds.contains(fault.kind())
             }
             (kind, ..) => {
                 let kernel = demangled(&self.code.kernel.name);

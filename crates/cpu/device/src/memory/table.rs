@@ -136,6 +136,11 @@ impl Memory {
         })
     }
 
+    /// Whether a copy may use `region` of the program's own memory, which only a tool can deny.
+    pub(crate) fn allows_host_access(&self, region: &Region, write: bool) -> bool {
+        self.listener.as_ref().is_none_or(|listener| listener.allows_host_access(region, write))
+    }
+
     /// Ends the life of an allocation that the runtime or a library made for itself.
     pub fn discard(&self, allocation: &Arc<Allocation>) {
         self.set_live(allocation, false);

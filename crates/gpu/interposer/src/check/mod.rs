@@ -13,7 +13,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use softwarp_api_check::{Buffers, CallSite, HostAccesses, HostChecker, Work};
+use softwarp_api_check::{Buffers, CallSite, HostAccesses, HostChecker, ReadDevice, Work};
 use softwarp_findings::{Collector, Finding, Kind, Kinds, selects};
 use softwarp_protocol::events::{Allocation, Listener, WorkId};
 use softwarp_protocol::settings::Settings;
@@ -85,13 +85,13 @@ struct Subject<'a> {
 }
 
 impl Checker {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, read_device: ReadDevice) -> Self {
         let findings = Collector::new(Kinds::all_but(&settings.ignore), settings.results.as_deref());
         if findings.wants(Kind::Deadlock) {
             findings.gap("deadlocks, which only the CPU device finds");
         }
         Self {
-            host: HostChecker::new(findings, HostAccesses::Pinned),
+            host: HostChecker::new(findings, HostAccesses::Pinned, read_device),
             kernels: settings.kernels.clone(),
             twins: FxHashMap::default(),
             logs: FxHashMap::default(),
@@ -101,6 +101,10 @@ impl Checker {
             generation: 0,
             written_in: None,
         }
+    }
+
+    pub fn host(&self) -> Arc<HostChecker> {
+        self.host.clone()
     }
 
     /// Runs a twin. If this fails, the launch has had no effect.
@@ -302,9 +306,5 @@ impl Tool for Checker {
 
     fn gap(&mut self, what: &str) {
         self.host.findings.gap(what);
-    }
-
-    fn found(&mut self, finding: Finding) {
-        self.host.findings.add(finding);
     }
 }

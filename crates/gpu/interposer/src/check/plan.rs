@@ -9,7 +9,6 @@ use softwarp_rewrite::{Pointer, PointerSource, Survey};
 
 use super::Subject;
 use crate::driver;
-use crate::hooks::copy::MEMORY_TYPE;
 use crate::launch::word_at;
 
 /// The largest buffer whose bytes get a bitmap, which is copied to the host after each launch.
@@ -40,7 +39,7 @@ pub struct Target {
 
 /// Whether the driver knows an address, which we may not.
 pub fn is_device_memory(address: u64) -> bool {
-    address != 0 && driver::pointer_attribute(MEMORY_TYPE, address).is_ok()
+    address != 0 && driver::knows(address)
 }
 
 impl<'a> Planner<'a> {

@@ -1,10 +1,13 @@
-//! The ends of contexts, waits for a whole context, and the profiler's window.
+//! The start of the driver, the ends of contexts, waits for a whole context, and the profiler's window.
 
 use super::{Call, hooks};
 use crate::driver::{Handle, SUCCESS, Status};
 use crate::session::State;
 
 hooks! {
+    // The first call of all, at which the session starts.
+    fn cuInit(_flags: u32) => |call| call.forward();
+
     fn cuCtxSynchronize() => |call| synchronize(call);
     fn cuCtxSynchronize_v2(_context: Handle) => |call| synchronize(call);
 

@@ -1,28 +1,17 @@
 //! Copies and fills.
 
-use softwarp_abi::copy::memory_type::{ARRAY, HOST};
-use softwarp_abi::copy::{End3D, Memcpy2D, Memcpy3D};
+use softwarp_abi::copy::{Memcpy2D, Memcpy3D};
 use softwarp_protocol::events::{CopyInfo, Region, WorkKind};
 
 use super::{Call, Out, hooks};
-use crate::driver::{self, Handle, SUCCESS, Status};
-use crate::session::State;
-
-/// The value of `CUpointer_attribute` that fails for memory that the driver does not know.
-pub const MEMORY_TYPE: i32 = 2;
+use crate::driver::{self, Handle, INVALID_VALUE, SUCCESS, Status};
+use crate::transfer::Transfer;
 
 /// Where a call puts its work, and whether it waits for it.
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     Blocking,
     Stream(Handle),
-}
-
-/// The work of one call. An array has no region.
-#[derive(Clone, Copy)]
-pub(super) enum Transfer {
-    Copy { source: Option<Region>, target: Option<Region> },
-    Fill(Region),
 }
 
 use Order::{Blocking, Stream};
@@ -107,13 +96,19 @@ pub(super) fn transfer(call: &Call, order: Order, transfer: Transfer) -> Status 
         Stream(stream) => (stream, false),
     };
     let Some(stream) = call.running(stream) else { return call.forward() };
+    if !is_safe_for_host(call, transfer) {
+        return INVALID_VALUE;
+    }
     let timer = call.with(|state| state.start_timer(stream));
     let status = call.forward();
     call.with(|state| {
         if status != SUCCESS {
-            return transfer.regions().for_each(|(region, write)| call.session.listener.access_refused(&region, write));
+            for (region, write) in transfer.regions() {
+                call.session.listener.access_refused(&region, write);
+            }
+            return;
         }
-        let kind = transfer.work(state);
+        let kind = transfer.work(state.tool.buffers());
         let Ok(work) = state.submit(stream, kind) else { return };
         if let Some(start) = timer {
             state.stop_timer(stream, start, work);
@@ -125,51 +120,19 @@ pub(super) fn transfer(call: &Call, order: Order, transfer: Transfer) -> Status 
     status
 }
 
+/// Lets the checker see the ends of a copy that lie in the program's own memory.
+fn is_safe_for_host(call: &Call, transfer: Transfer) -> bool {
+    let (Some(checker), Transfer::Copy { .. }) = (&call.session.checker, transfer) else { return true };
+    let is_pageable =
+        |region: &Region| checker.buffers.holding(region.address).is_none() && !driver::knows(region.address);
+    let mut ends = transfer.regions().filter(|(region, _)| !region.is_empty() && is_pageable(region));
+    ends.all(|(region, write)| call.session.listener.allows_host_access(&region, write))
+}
+
 /// Whether the work has ended when its call returns.
 fn is_awaited(kind: &WorkKind, blocks: bool) -> bool {
     let WorkKind::Copy(CopyInfo { source_kind, target_kind, target, .. }) = kind else { return blocks };
     let on_host = |kind: &Option<softwarp_protocol::events::MemoryKind>| kind.is_none_or(|kind| kind.is_host_visible());
-    let is_pageable = || target_kind.is_none() && driver::pointer_attribute(MEMORY_TYPE, target.address).is_err();
+    let is_pageable = || target_kind.is_none() && !driver::knows(target.address);
     (blocks && (on_host(source_kind) || on_host(target_kind))) || is_pageable()
-}
-
-impl Transfer {
-    /// Each with whether it is written.
-    fn regions(self) -> impl Iterator<Item = (Region, bool)> {
-        let (source, target) = match self {
-            Self::Copy { source, target } => (source, target),
-            Self::Fill(region) => (None, Some(region)),
-        };
-        source.map(|region| (region, false)).into_iter().chain(target.map(|region| (region, true)))
-    }
-
-    fn work(self, state: &State) -> WorkKind<'static> {
-        let kind = |region: Region| state.tool.buffers().holding(region.address).map(|buffer| buffer.allocation.kind);
-        match self {
-            Self::Copy { source: Some(source), target: Some(target) } => {
-                WorkKind::Copy(CopyInfo { source, target, source_kind: kind(source), target_kind: kind(target) })
-            }
-            Self::Copy { target: Some(region), .. } | Self::Fill(region) => WorkKind::Fill(region),
-            Self::Copy { target: None, .. } => WorkKind::Marker,
-        }
-    }
-}
-
-impl Transfer {
-    pub(super) fn of(copy: impl Into<Memcpy3D>) -> Self {
-        let Memcpy3D { source, target, width, height, depth } = copy.into();
-        // An array has no addresses.
-        let region = |End3D { position: [x, y, z], memory, pitch, height: rows, .. }| {
-            let start = if memory.kind == HOST { memory.host } else { memory.device };
-            let slice_pitch = pitch.saturating_mul(rows);
-            let offset = z.wrapping_mul(slice_pitch).wrapping_add(y.wrapping_mul(pitch)).wrapping_add(x);
-            let address = start.wrapping_add(offset);
-            (memory.kind != ARRAY).then_some(Region { address, width, height, depth, pitch, slice_pitch })
-        };
-        Self::Copy { source: region(source), target: region(target) }
-    }
-}
-
-pub fn has_pageable_end(copy: Memcpy3D) -> bool {
-    Transfer::of(copy).regions().any(|(region, _)| driver::pointer_attribute(MEMORY_TYPE, region.address).is_err())
 }

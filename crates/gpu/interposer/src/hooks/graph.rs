@@ -2,10 +2,11 @@
 
 use softwarp_abi::copy::{Memcpy3D, MemsetParams};
 
-use super::copy::{self, Order, Transfer};
+use super::copy::{self, Order};
 use super::{Call, Out, hooks, stream};
 use crate::driver::{self, Handle, SUCCESS, Status, real};
 use crate::graph::{Node, launch_of};
+use crate::transfer::Transfer;
 
 hooks! {
     fn cuGraphInstantiateWithFlags | cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz

@@ -6,7 +6,7 @@
 
 mod code;
 mod context;
-pub mod copy;
+mod copy;
 mod graph;
 mod memory;
 mod stream;
@@ -19,7 +19,8 @@ use parking_lot::MutexGuard;
 use rustc_hash::FxHashMap;
 
 use crate::driver::{self, Handle, LEGACY_STREAM, PER_THREAD_STREAM, SUCCESS, Status, real};
-use crate::session::{IS_INSIDE, Session, State, settings};
+use crate::session::{IS_INSIDE, Session, State};
+use crate::settings::settings;
 
 /// Lets our own calls through while some other thread captures a stream.
 const RELAXED_CAPTURE: c_int = 2;
@@ -74,10 +75,14 @@ fn enter(name: &'static str, real: &dyn Fn() -> Status, hook: impl FnOnce(&Call)
     }
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         let session = Session::get();
+        if session.checker.is_some() {
+            crate::calls::watch();
+        }
         let per_thread = name.ends_with("_ptsz") || name.ends_with("_ptds");
         let name = name.split('_').next().unwrap_or(name);
         session.listener.call_started(name);
         let status = hook(&Call { session, name, per_thread, real });
+        session.note_status(status);
         session.listener.call_finished(name, status);
         status
     }));

@@ -74,6 +74,10 @@ impl Outcome for Result<()> {
         self.map_or_else(|status| status as u32, |()| 0)
     }
 
+    fn status_name(&self) -> String {
+        name_and_text(self.status()).0.to_string_lossy().into_owned()
+    }
+
     fn into_c(self) -> u32 {
         self.status()
     }

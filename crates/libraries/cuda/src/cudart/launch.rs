@@ -93,6 +93,13 @@ pub fn prepare(
     }
     ensure(arguments.is_null(), Error::InvalidValue)?;
     let (buffer, size) = packed_arguments(extra)?;
+    let expected = function.ir().parameter_size() as usize;
+    if size > expected {
+        softwarp_device::refusal::explain(format!(
+            "{size} bytes of arguments; the kernel's parameters take {expected}"
+        ));
+        return Err(Error::LaunchOutOfResources);
+    }
     let packed = buffer.slice(size)?;
     KernelLaunch::new(function, config, |_, offset, place| {
         place.copy_from_slice(packed.get(offset..offset + place.len()).ok_or(Error::InvalidValue)?);

@@ -43,6 +43,21 @@ impl Outcome for Result<()> {
         self.map_or_else(|status| status as u32, |()| 0)
     }
 
+    fn status_name(&self) -> String {
+        let name = match self {
+            Ok(()) => "SUCCESS",
+            Err(Status::NotInitialized) => "NOT_INITIALIZED",
+            Err(Status::TypeError) => "TYPE_ERROR",
+            Err(Status::OutOfRange) => "OUT_OF_RANGE",
+            Err(Status::LengthNotMultiple) => "LENGTH_NOT_MULTIPLE",
+            Err(Status::LaunchFailure) => "LAUNCH_FAILURE",
+            Err(Status::PreexistingFailure) => "PREEXISTING_FAILURE",
+            Err(Status::InitializationFailed) => "INITIALIZATION_FAILED",
+            Err(Status::InternalError) => "INTERNAL_ERROR",
+        };
+        format!("CURAND_STATUS_{name}")
+    }
+
     fn into_c(self) -> u32 {
         self.status()
     }

@@ -87,6 +87,7 @@ fn wait(context: &Arc<Context>, address: u64, size: u64, value: u64, flags: u32)
         while !is_met(word.widen(word.load(memory)?), word.widen(value), word.widen(u64::MAX)) && is_wanted() {
             std::thread::sleep(POLL_INTERVAL);
         }
+        crate::tools::get().inspect(|tool| tool.value_arrived(address));
         Ok(())
     });
     let call = LibraryCall { name: "cuStreamWaitValue", flops: 0, reads: Vec::new(), writes: Vec::new(), run };
