@@ -1,7 +1,7 @@
 // Small kernels that mix the costs which rates.cu measures alone. They test how the model combines those costs.
 //   nvcc -O2 -arch=sm_90 mixes.cu -o mixes && ./mixes > h100_mixes.tsv
 // With an argument, each is launched once and not timed, which suits `softwarp profile`.
-#include "timing.h"
+#include "../../../base/card/record/timing.h"
 
 constexpr int N = 1 << 24, SIDE = 1 << 12;
 

@@ -1,5 +1,6 @@
 // Measures the rates and latencies that the time model is made of, one microbenchmark each, and prints them as JSON.
-//   nvcc -O2 -arch=sm_90 rates.cu -o rates && ./rates > h100.json
+// card.cu puts that into the card's file.
+//   nvcc -O2 -arch=native rates.cu -o rates && ./rates > rates.json
 #include <chrono>
 #include <numeric>
 #include <random>
@@ -130,7 +131,9 @@ static double load_latency(unsigned *buffer, size_t bytes, int steps, double mhz
 int main() {
   cudaDeviceProp device;
   CHECK(cudaGetDeviceProperties(&device, 0));
-  const int sms = device.multiProcessorCount, full = sms * 8;
+  const int sms = device.multiProcessorCount, warps = device.maxThreadsPerMultiProcessor / 32;
+  // Blocks of 256 threads that fill the device.
+  const int full = sms * warps / 8;
   float *a, *b;
   CHECK(cudaMalloc(&a, 1024 * MB));
   CHECK(cudaMalloc(&b, 1024 * MB));
@@ -140,12 +143,12 @@ int main() {
   const double launch = device_us([] { empty<<<1, 32>>>(); });
   auto us = [&](auto work) { return device_us(work) - launch; };
   // Cycles of one multiprocessor for each of a warp's `steps`, on a full device.
-  auto cycles = [&](int steps, auto work) { return us(work) * mhz / (64.0 * steps); };
+  auto cycles = [&](int steps, auto work) { return us(work) * mhz / (double(warps) * steps); };
   print("multiprocessors", sms);
   print("clock_mhz", mhz);
   print("launch_us", launch);
   print("blocks_per_us", 1e6 / us([] { empty<<<1000000, 128>>>(); }));
-  print("block_turnaround_cycles", us([&] { spin<<<sms * 200, 1024>>>(2000); }) * mhz / 100 - 2000);
+  print("block_turnaround_cycles", us([&] { spin<<<sms * 100 * (warps / 32), 1024>>>(2000); }) * mhz / 100 - 2000);
 
   print("dram_bytes_per_us", 2048.0 * MB / us([&] { copy<<<1024 * MB / 4096, 256>>>((float4 *)a, (float4 *)b); }));
   auto l2_rate = [&](size_t bytes) {
