@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+use softwarp_card::Card;
 use softwarp_toolchain::Target;
 
 use crate::driver::{DRIVER, describe};
@@ -39,9 +40,9 @@ impl Device {
     }
 
     /// What programs for this device are compiled for. On a GPU this starts the driver, which takes a while.
-    pub fn target(self) -> Result<Target> {
+    pub fn target(self, options: &MachineOptions) -> Result<Target> {
         if self != Self::Gpu {
-            return Ok(Target::CPU);
+            return Ok(Target::cpu(options.card().unwrap_or_else(Card::standard).capability()));
         }
         let capabilities = describe(DRIVER)?.into_iter().map(|gpu| gpu.capability.0 * 10 + gpu.capability.1);
         Ok(Target { capability: capabilities.min().context("the driver sees no GPU. Use --device cpu")?, native: true })

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::Result;
 use softwarp_cache::{Cache, Key};
 use softwarp_protocol::settings::{Engine, Settings, Verb};
-use softwarp_toolchain::{self as toolchain, Toolkit, llvm};
+use softwarp_toolchain::{self as toolchain, Target, Toolkit, llvm};
 
 use crate::device::Device;
 use crate::driver::{self, DRIVER};
@@ -31,13 +31,16 @@ impl Environment {
     pub fn new(cache: &Cache, options: &MachineOptions, device: Device, verb: Verb, linkage: &Linkage) -> Result<Self> {
         let mut environment = Self { settings: settings(cache, options, verb), variables: BTreeMap::new() };
         environment.set(softwarp_protocol::settings::EXECUTABLE_VARIABLE, env::current_exe()?);
+        if let Some(card) = options.card() {
+            environment.set(softwarp_card::VARIABLE, &card.name);
+        }
         let toolkit = if linkage.uses_cuda() && device == Device::Cpu {
             Toolkit::find(cache)?
         } else {
             or_warn(Toolkit::obtain(cache), "going on without a CUDA compiler")?
         };
         if let Some(toolkit) = &toolkit {
-            environment.add_toolkit(toolkit, device)?;
+            environment.add_toolkit(toolkit, device.target(options)?)?;
         }
         environment.settings.nvrtc = toolchain::find_nvrtc(cache, toolkit.as_ref());
         match device {
@@ -72,9 +75,8 @@ impl Environment {
         Ok(variables)
     }
 
-    fn add_toolkit(&mut self, toolkit: &Toolkit, device: Device) -> Result<()> {
+    fn add_toolkit(&mut self, toolkit: &Toolkit, target: Target) -> Result<()> {
         let bin = toolkit.home.join("bin");
-        let target = device.target()?;
         for name in HOME_VARIABLES {
             self.set(name, &toolkit.home);
         }

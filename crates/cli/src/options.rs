@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum, ValueHint, value_parser};
+use softwarp_card::{Card, UnknownCard};
 use softwarp_protocol::settings::MAX_DEVICES;
 
 use crate::size;
@@ -18,6 +19,9 @@ pub struct MachineOptions {
     /// Where kernels run; auto takes the GPU when there is one
     #[arg(long, value_enum, default_value_t, env = "SOFTWARP_DEVICE")]
     pub device: DeviceChoice,
+    /// CPU device: the card to imitate, as in t4 or rtx4090; `softwarp devices` lists them
+    #[arg(long, value_name = "NAME", value_parser = CardChoice::parse, env = softwarp_card::VARIABLE)]
+    card: Option<CardChoice>,
     /// CPU device: jit compiles every kernel, however small; auto interprets small launches
     #[arg(long, value_enum)]
     pub engine: Option<Engine>,
@@ -32,10 +36,26 @@ pub struct MachineOptions {
     pub devices: Option<u32>,
 }
 
+/// An empty name, as a variable may have, chooses no card.
+#[derive(Clone, Copy, Debug)]
+struct CardChoice(Option<&'static Card>);
+
+impl CardChoice {
+    fn parse(name: &str) -> Result<Self, UnknownCard> {
+        (!name.is_empty()).then(|| Card::named(name)).transpose().map(Self)
+    }
+}
+
 impl MachineOptions {
+    /// The card that the user named.
+    pub fn card(&self) -> Option<&'static Card> {
+        self.card?.0
+    }
+
     /// The name of an option that was given and that only the CPU device has.
     pub fn cpu_only(&self) -> Option<&'static str> {
         let given = [
+            ("--card (or SOFTWARP_CARD)", self.card().is_some()),
             ("--engine", self.engine.is_some()),
             ("--seed", self.seed.is_some()),
             ("--memory", self.memory.is_some()),

@@ -74,7 +74,13 @@ impl Program {
 
 fn build(cache: &Cache, options: &RunOptions, device: Device) -> Result<PathBuf> {
     let source = Path::new(&options.program);
-    let built = softwarp_toolchain::build(cache, options.compiler.into(), source, &options.flags()?, device.target()?);
+    let built = softwarp_toolchain::build(
+        cache,
+        options.compiler.into(),
+        source,
+        &options.flags()?,
+        device.target(&options.machine)?,
+    );
     built.map_err(|error| match error {
         softwarp_toolchain::Error::Compile(_) if !options.compiler_words.is_empty() => anyhow!(
             "{error}. The compiler was given `{}`; if that was meant for the program, put `--` before it",

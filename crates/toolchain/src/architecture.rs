@@ -16,7 +16,10 @@ pub struct Target {
 }
 
 impl Target {
-    pub const CPU: Self = Self { capability: 90, native: false };
+    /// The CPU device, as a card of this capability.
+    pub const fn cpu(capability: u32) -> Self {
+        Self { capability, native: false }
+    }
 }
 
 impl fmt::Display for Target {
@@ -74,6 +77,8 @@ impl Code {
 #[derive(Debug, Default)]
 pub(crate) struct Architectures {
     named: BTreeMap<Architecture, BTreeSet<Architecture>>,
+    /// Those of them whose PTX NVIDIA's nvcc would keep.
+    with_ptx: BTreeSet<Architecture>,
     /// The capabilities that were named and that the compiler has dropped, with those that stand in for them.
     pub raised: BTreeMap<u32, u32>,
 }
@@ -89,13 +94,34 @@ impl Architectures {
         };
         let machine_codes = codes.iter().chain([&arch]).filter(|code| code.is_machine_code);
         let real: Vec<_> = machine_codes.map(&mut supported).collect();
-        self.named.entry(supported(&arch)).or_default().extend(real);
+        let compiled = supported(&arch);
+        self.named.entry(compiled).or_default().extend(real);
+        // A raised architecture is our choice, so it must not narrow the cards that the program runs on.
+        if codes.is_empty() || codes.iter().any(|code| !code.is_machine_code) || compiled != arch.architecture {
+            self.with_ptx.insert(compiled);
+        }
     }
 
     /// Adds `-arch=sm_CAPABILITY`, which the compiler is known to have.
     pub fn add_real(&mut self, capability: u32) {
         let architecture = Architecture::plain(capability);
         self.named.entry(architecture).or_default().insert(architecture);
+        self.with_ptx.insert(architecture);
+    }
+
+    /// The pairs of `arch=` and `code=` that NVIDIA's nvcc would generate, if [`Self::options`] adds PTX to them.
+    /// A cubin keeps no PTX, whatever was named.
+    pub fn asked_for(&self, is_cubin: bool) -> Option<Vec<(String, String)>> {
+        let mut pairs = Vec::new();
+        let mut adds_ptx = false;
+        for (arch, real) in &self.named {
+            let name = format!("compute_{arch}");
+            let keeps_ptx = real.is_empty() || (self.with_ptx.contains(arch) && !(is_cubin && self.raised.is_empty()));
+            adds_ptx |= !keeps_ptx;
+            pairs.extend(real.iter().map(|code| (name.clone(), format!("sm_{code}"))));
+            pairs.extend(keeps_ptx.then(|| (name.clone(), name)));
+        }
+        adds_ptx.then_some(pairs)
     }
 
     /// The one that the device will run: the newest that it can.

@@ -18,7 +18,7 @@ use crate::{Error, Result, Toolkit, clang, flags, host, source};
 const PROGRAMS: &str = "programs";
 const INPUTS: &str = "inputs";
 /// Counts the changes to how a file is built.
-const RECIPE: u32 = 3;
+const RECIPE: u32 = 4;
 /// The variables that change what the compilers make. nvcc's profile reads those from `INCLUDES` on.
 const VARIABLES: [&str; 14] = [
     "NVCC_CCBIN",

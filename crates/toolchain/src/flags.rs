@@ -137,8 +137,7 @@ impl Flags {
 
     pub fn for_nvcc(&self, target: Target) -> Vec<OsString> {
         // The CPU device links the objects' PTX itself, so a step that only links has no use for nvlink's work.
-        let only_links = self.sources().next().is_none() && !self.has(&["-x", "--x"]);
-        let mut ours = if self.has(&FOR_ONE_ARCHITECTURE) || (only_links && !target.native) {
+        let mut ours = if self.has(&FOR_ONE_ARCHITECTURE) || (self.only_links() && !target.native) {
             vec![self.architectures.ptx_option(target)]
         } else {
             self.architectures.options(target)
@@ -166,6 +165,15 @@ impl Flags {
         }
         arguments.extend(self.rest.iter().cloned());
         arguments
+    }
+
+    /// What was asked for, if the CPU device needs telling. See [`Architectures::asked_for`].
+    pub fn manifest(&self, target: Target) -> Option<Vec<(String, String)>> {
+        self.architectures.asked_for(self.wants_cubin).filter(|_| !target.native && !self.only_links())
+    }
+
+    fn only_links(&self) -> bool {
+        self.sources().next().is_none() && !self.has(&["-x", "--x"])
     }
 
     /// The source files among the arguments.
@@ -238,6 +246,8 @@ pub(crate) fn is_source(path: &Path) -> bool {
 mod tests {
     use super::*;
 
+    const CPU: Target = Target::cpu(90);
+
     fn split(text: &str) -> Vec<OsString> {
         text.split_whitespace().map(OsString::from).collect()
     }
@@ -272,7 +282,7 @@ mod tests {
             ("a.cu -ptx -arch=sm_80 -gencode arch=compute_120,code=sm_120", "80>80"),
             ("a.o -dlink -arch=sm_80", "80>80"),
         ] {
-            assert_eq!(generated(Target::CPU, given), expected, "from {given}");
+            assert_eq!(generated(CPU, given), expected, "from {given}");
         }
     }
 
@@ -286,9 +296,25 @@ mod tests {
             "-gencode arch=compute_61,code=\\\"sm_61,compute_61\\\" -gencode=arch=compute_70,code=sm_72",
             "--generate-code=arch=compute_52,code=[compute_52,sm_52]",
         ] {
-            assert_eq!(generated(Target::CPU, &format!("a.cu {given}")), "75>75 75>sm_75", "from {given}");
+            assert_eq!(generated(CPU, &format!("a.cu {given}")), "75>75 75>sm_75", "from {given}");
         }
-        assert!(Flags::parse(&split("-arch=sm_60"), Target::CPU, 12).architectures.raised.is_empty());
+        assert!(Flags::parse(&split("-arch=sm_60"), CPU, 12).architectures.raised.is_empty());
+    }
+
+    #[test]
+    fn machine_code_without_its_ptx_gets_a_manifest() {
+        let manifest = |given: &str| {
+            let pairs = Flags::parse(&split(given), CPU, 13).manifest(CPU)?;
+            Some(Vec::from_iter(pairs.into_iter().map(|(_, code)| code)).join(" "))
+        };
+        for given in
+            ["a.cu", "a.cu -arch=sm_86", "a.cu -gencode arch=compute_60,code=sm_60", "a.o -arch=compute_80 -code=sm_80"]
+        {
+            assert_eq!(manifest(given), None, "{given}");
+        }
+        let mixed = "a.cu -gencode arch=compute_75,code=compute_75 -gencode arch=compute_80,code=[sm_80,sm_86]";
+        assert_eq!(manifest(mixed).unwrap(), "compute_75 sm_80 sm_86");
+        assert_eq!(manifest("a.cu -cubin -arch=sm_86").unwrap(), "sm_86");
     }
 
     #[test]
@@ -300,7 +326,7 @@ mod tests {
             ("-G -g -arch=sm90", "-cudart=shared -G -g -arch=sm90"),
             ("-G -g -cubin a/b.cu", "-cudart=shared -fatbin -o b.cubin -G -g a/b.cu"),
         ] {
-            assert_eq!(rewritten(Target::CPU, given), format!("{ptx} {expected}"));
+            assert_eq!(rewritten(CPU, given), format!("{ptx} {expected}"));
         }
     }
 

@@ -11,6 +11,7 @@ mod inputs;
 mod job;
 mod lacking;
 pub mod llvm;
+mod manifest;
 mod messages;
 mod newer;
 mod packages;

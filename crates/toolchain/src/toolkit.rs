@@ -96,6 +96,9 @@ impl Toolkit {
     pub(crate) fn command(&self, cache: &Cache, flags: &Flags, target: Target) -> Result<Command> {
         let mut command = Command::new(&self.nvcc);
         command.args(flags.for_nvcc(target));
+        if let Some(pairs) = flags.manifest(target) {
+            command.args(crate::manifest::options(cache, &pairs)?);
+        }
         for name in FLAG_VARIABLES {
             command.env_remove(name);
         }
