@@ -98,6 +98,12 @@ impl Card {
         self.limit(Attribute::MultiprocessorCount)
     }
 
+    /// What the memory's clock and bus allow. The bus moves data twice a cycle.
+    pub fn peak_bytes_per_us(&self) -> f64 {
+        let megahertz = f64::from(self.limit(Attribute::MemoryClockRate)) / 1000.0;
+        2.0 * megahertz * f64::from(self.limit(Attribute::GlobalMemoryBusWidth)) / 8.0
+    }
+
     pub fn max_block_threads(&self) -> u32 {
         self.limit(Attribute::MaxThreadsPerBlock)
     }

@@ -8,12 +8,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 use softwarp_findings::Ending;
 use softwarp_findings::words::printable;
-use softwarp_profile::report::Timing;
 use softwarp_profile::{Report, nvtx, render};
 use softwarp_protocol::settings::{GAPS_FILE, Verb};
 
 use crate::device::Device;
-use crate::driver::{self, DRIVER};
+use crate::driver::DRIVER;
 use crate::exit::Exit;
 use crate::host_lines::HostLines;
 use crate::options::RunOptions;
@@ -25,6 +24,8 @@ Examples:
   softwarp profile transpose.cu
   softwarp profile --html profile.html --trace timeline.json ./app
   softwarp profile --kernel 'gemm*' --skip 10 --count 1 python train.py";
+
+const TIMING_METHOD: &str = "between two events around each copy and each uninstrumented kernel, one kernel at a time";
 
 #[derive(Args)]
 pub struct Options {
@@ -59,12 +60,12 @@ pub fn run(options: &Options) -> Result<Exit> {
     (settings.kernels, settings.skip, settings.count) = (options.kernels.clone(), options.skip, options.count);
     session.environment.set(nvtx::VARIABLE, DRIVER);
 
-    let timing = measured_timing(session.device)?;
+    let measured = (session.device != Device::Cpu).then_some(TIMING_METHOD);
     let outcome = session.run()?;
     let program = options.run.program.to_string_lossy();
-    let mut report = Report::read(&outcome.results, &program, |stack| HostLines::for_addresses(stack).frames(stack))
-        .context("cannot read the profile")?;
-    report.timing = timing.unwrap_or(report.timing);
+    let mut report =
+        Report::read(&outcome.results, &program, measured, |stack| HostLines::for_addresses(stack).frames(stack))
+            .context("cannot read the profile")?;
     report.abnormal_end = abnormal_end(&outcome);
 
     let mut text = render::terminal(&report).to_string();
@@ -79,17 +80,6 @@ pub fn run(options: &Options) -> Result<Exit> {
     json.and(html).and(trace)?;
     shown?;
     Ok(outcome.exit())
-}
-
-/// `None` where times are estimated.
-fn measured_timing(device: Device) -> Result<Option<Timing>> {
-    let device = match device {
-        Device::Cpu => return Ok(None),
-        Device::Imitated => "CPU".to_owned(),
-        Device::Gpu => driver::describe(DRIVER)?.into_iter().next().map_or("GPU".to_owned(), |card| card.name),
-    };
-    let method = "between two events around each copy and each uninstrumented kernel, one kernel at a time".to_owned();
-    Ok(Some(Timing::Measured { device, method }))
 }
 
 fn abnormal_end(outcome: &Outcome) -> Option<String> {

@@ -3,6 +3,7 @@
 mod bad_input;
 mod building;
 mod cache;
+mod cards;
 mod damaged_files;
 mod fetching;
 mod other_builds;

@@ -22,7 +22,13 @@ pub struct Profiler {
     recorder: Recorder,
     /// By the runtime's number for the kernel.
     kernels: Mutex<FxHashMap<u64, Arc<Instrumented>>>,
-    running: Mutex<FxHashMap<WorkId, (Arc<Instrumented>, LaunchCounter)>>,
+    running: Mutex<FxHashMap<WorkId, Running>>,
+}
+
+struct Running {
+    kernel: Arc<Instrumented>,
+    counter: LaunchCounter,
+    carveout: Option<u32>,
 }
 
 struct Instrumented {
@@ -50,10 +56,10 @@ impl Profiler {
         });
         let mut code = marked.ok()?;
         let plan = instrument(&mut code);
-        let softwarp_device::Resources { registers, spill_store_bytes, spill_load_bytes, reported, .. } =
+        let softwarp_device::Resources { registers, barriers, spill_store_bytes, spill_load_bytes, reported, .. } =
             kernel.resources();
         let resources = reported.then_some(Resources { registers, spill_store_bytes, spill_load_bytes });
-        let about = Kernel { name: demangled(kernel.name()), place: plan.start.clone(), resources };
+        let about = Kernel { name: demangled(kernel.name()), place: plan.start.clone(), resources, barriers };
         let new = Arc::new(Instrumented { code: Arc::new(code), plan: Arc::new(plan), about });
         Some(self.kernels.lock().entry(kernel.id()).or_insert(new).clone())
     }
@@ -68,7 +74,7 @@ impl Tool for Profiler {
             let counter = LaunchCounter::new(kernel.plan.clone(), launch.grid);
             launch.kernel = kernel.code.clone();
             launch.observer = Some(Arc::new(counter.clone()));
-            self.running.lock().insert(work.id, (kernel, counter));
+            self.running.lock().insert(work.id, Running { kernel, counter, carveout: function.carveout() });
         }
     }
 }
@@ -76,10 +82,16 @@ impl Tool for Profiler {
 impl Listener for Profiler {
     fn finished(&self, work: &WorkInfo<'_>, succeeded: bool) {
         let WorkKind::Launch(launch) = &work.kind else { return };
-        let Some((kernel, counter)) = self.running.lock().remove(&work.id) else { return };
+        let Some(Running { kernel, counter, carveout }) = self.running.lock().remove(&work.id) else { return };
         let (lines, locality) = counter.finish();
-        let counted =
-            Work { kernel: kernel.about.clone(), shape: launch.into(), lines, locality, incomplete: !succeeded };
+        let counted = Work {
+            kernel: kernel.about.clone(),
+            shape: launch.into(),
+            lines,
+            locality,
+            carveout,
+            incomplete: !succeeded,
+        };
         self.recorder.counted(work.id, counted, None);
     }
 
@@ -100,6 +112,8 @@ impl Listener for Profiler {
     }
 
     fn default_stream_created(&self, stream: StreamId) {
+        // Any earlier, the program might not have registered the code that chooses the card.
+        self.recorder.runs_on(|| softwarp_device::card().clone());
         self.recorder.default_stream_created(stream);
     }
 

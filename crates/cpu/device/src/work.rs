@@ -38,6 +38,8 @@ pub struct LibraryCall {
     pub name: &'static str,
     /// Floating-point or integer operations.
     pub flops: u64,
+    /// The size of the elements that it computes on; 0 if it computes nothing.
+    pub element_bytes: u32,
     pub reads: Vec<Region>,
     pub writes: Vec<Region>,
     /// Runs once for each launch of a graph that captured it. Its error becomes the context's sticky error.
@@ -74,8 +76,8 @@ impl Work {
             Self::Fill(fill) => WorkKind::Fill(*fill.region()),
             Self::Host(_) => WorkKind::HostFunction,
             Self::Library(call) => {
-                let LibraryCall { name, flops, reads, writes, .. } = &**call;
-                WorkKind::Library(LibraryInfo { name, flops: *flops, reads, writes })
+                let LibraryCall { name, flops, element_bytes, reads, writes, .. } = &**call;
+                WorkKind::Library(LibraryInfo { name, flops: *flops, element_bytes: *element_bytes, reads, writes })
             }
             Self::Allocate(allocation) => WorkKind::Allocate(allocation),
             Self::Free(allocation) => WorkKind::Free(allocation),

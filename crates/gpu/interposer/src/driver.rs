@@ -80,6 +80,7 @@ functions! {
     fn context_id = cuCtxGetId(context: Handle, id: &mut u64);
     fn current_device = cuCtxGetDevice() -> c_int;
     fn device_attribute = cuDeviceGetAttribute(attribute: c_int, device: c_int) -> u32;
+    fn device_memory = cuDeviceTotalMem_v2(device: c_int) -> u64;
     fn synchronize = cuCtxSynchronize();
     fn exchange_capture_mode = cuThreadExchangeStreamCaptureMode(mode: &mut c_int);
 
@@ -136,6 +137,14 @@ pub fn error_name(status: Status) -> String {
         SUCCESS => unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned(),
         _ => format!("status {status}"),
     }
+}
+
+pub fn device_name(device: c_int) -> Result<String> {
+    let mut name = [0u8; 256];
+    let out = name.as_mut_ptr();
+    let capacity = name.len() as c_int - 1;
+    result(real!(cuDeviceGetName(out: *mut u8, capacity: c_int, device: c_int)))?;
+    Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
 }
 
 pub fn is_capturing(stream: Handle) -> bool {

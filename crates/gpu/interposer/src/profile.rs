@@ -11,6 +11,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_api_check::{Buffer, Buffers, CallSite};
+use softwarp_card::Card;
 use softwarp_profile::rules::SECTOR_BYTES;
 use softwarp_profile::work::{self, Locality, Resources};
 use softwarp_profile::{Counter, Recorder, Work, nvtx};
@@ -104,6 +105,7 @@ impl Tool for Profiler {
         arguments: &[u8],
         id: WorkId,
     ) -> Result<()> {
+        RECORDER.runs_on(|| card_of(device));
         if !RECORDER.wants(id) {
             return launch.run();
         }
@@ -112,8 +114,11 @@ impl Tool for Profiler {
         }
         let registers = driver::function_attribute(function::REGISTERS, kernel.function).ok();
         let resources = registers.map(|registers| Resources { registers, ..Resources::default() });
-        let about = work::Kernel { name: kernel.name.clone(), place: None, resources };
-        let work = Work { kernel: about, shape: (&launch.info(kernel, arguments)).into(), ..Work::default() };
+        let about = work::Kernel { name: kernel.name.clone(), resources, ..work::Kernel::default() };
+        // Without a preference the attribute is -1.
+        let carveout =
+            driver::function_attribute(function::CARVEOUT, kernel.function).ok().filter(|&percent| percent <= 100);
+        let work = Work { kernel: about, shape: (&launch.info(kernel, arguments)).into(), carveout, ..Work::default() };
         let reach = self.buffers.among_arguments(arguments).iter().map(|buffer| buffer.size()).sum();
         let mut counts = Counts { work, memory: None, reach };
 
@@ -121,7 +126,7 @@ impl Tool for Profiler {
         match subject.map_err(Reason::clone).and_then(|subject| self.count(device, subject, &mut counts)) {
             Ok(Ran::Rehearsal) => {}
             Ok(Ran::ForGood) => {
-                self.gap(&format!("the time of `{}`, which cannot be run twice, is an estimate", kernel.name));
+                self.gap(&format!("the time of `{}`, which cannot be run twice, is not measured", kernel.name));
                 RECORDER.counted(id, counts.into_work(), None);
                 return Ok(());
             }
@@ -136,6 +141,7 @@ impl Tool for Profiler {
     }
 
     fn start_timer(&mut self, device: &mut Device, stream: Handle) -> Option<Handle> {
+        RECORDER.runs_on(|| card_of(device));
         device.record_event(stream).ok()
     }
 
@@ -173,6 +179,15 @@ impl Tool for Profiler {
             _ = file.and_then(|mut file| file.write_all(format!("{what}\n").as_bytes()));
         }
     }
+}
+
+fn card_of(device: &Device) -> Card {
+    let ordinal = device.ordinal as c_int;
+    let product = driver::device_name(ordinal).unwrap_or_else(|_| "GPU".to_owned());
+    let memory_bytes = driver::device_memory(ordinal).unwrap_or_default();
+    Card::from_driver(&product, memory_bytes, |attribute| {
+        driver::device_attribute(attribute as c_int, ordinal).ok().map(u32::cast_signed)
+    })
 }
 
 /// How a twin was run.

@@ -14,6 +14,7 @@ pub mod function {
     pub const STATIC_SHARED: i32 = 1;
     pub const REGISTERS: i32 = 4;
     pub const MAX_DYNAMIC_SHARED: i32 = 8;
+    pub const CARVEOUT: i32 = 9;
     pub const LARGE_CLUSTERS: i32 = 14;
 }
 

@@ -126,7 +126,14 @@ runtime_api!(
             }
             writes.extend((operand.uses & WRITES != 0).then_some(region));
         }
-        let call = LibraryCall { name: kept(name.string()?), flops: 0, reads, writes, run: Box::new(|_| Ok(())) };
+        let call = LibraryCall {
+            name: kept(name.string()?),
+            flops: 0,
+            element_bytes: 0,
+            reads,
+            writes,
+            run: Box::new(|_| Ok(())),
+        };
         thread::stream(stream)?.run_in_turn(Arc::new(call))
     }
 

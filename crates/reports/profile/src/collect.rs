@@ -13,22 +13,23 @@ use softwarp_findings::{CodeAddress, Frame, Libraries, Trace};
 
 use crate::Work;
 use crate::advice::{self, Advice, Ledger, Schedule};
-use crate::model::{Bound, Demand, H100, MEDIAN_ERROR};
+use crate::model::{Bound, Demand, Model, UNKNOWN};
 use crate::record::{self, Direction, EXTENSION, Record, Submission, Task, TaskId};
 use crate::report::{
     CopyTotal, KernelTotal, Launch, LibraryTotal, MAX_DETAILED_LAUNCHES, MAX_LISTED_LAUNCHES, Report, Summary, Timing,
     VERSION,
 };
-use crate::timeline::{Load, Replay};
+use crate::timeline::{Load, Replay, Timeline};
 use crate::work::{Kernel, Line, Place, Shape};
 
 impl Report {
     /// Reads the logs in a folder of results, oldest process first. `look_up` gives the source of a host stack.
     ///
-    /// The report says that its times are estimates. A caller whose device measured them sets [`Report::timing`].
+    /// `measured` says how the device measured its times, if it did, in words that follow "measured".
     pub fn read(
         folder: &Path,
         program: &str,
+        measured: Option<&str>,
         mut look_up: impl FnMut(&[CodeAddress]) -> Vec<Frame>,
     ) -> io::Result<Self> {
         let mut logs = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
@@ -42,7 +43,7 @@ impl Report {
             run.list_unfinished(&mut process);
             record::read(log, |record| run.replay(&mut process, record))?;
             run.replay.end_process();
-            for advice in std::mem::take(&mut process.schedule).into_advice(run.replay.end_ms()) {
+            for advice in std::mem::take(&mut process.schedule).into_advice(run.replay.end_ms(), &process.model) {
                 let place = advice.site.and_then(|site| match process.sites.get(site)? {
                     Trace::Source(frames) => Place::among(frames, &mut libraries),
                     Trace::Host(stack) => Place::among(&look_up(stack), &mut libraries),
@@ -50,30 +51,50 @@ impl Report {
                 run.ledger.add(&Advice { place, ..advice.advice }, 1.0);
             }
         }
-        Ok(run.into_report(program))
+        Ok(run.into_report(program, measured))
     }
 }
 
 #[derive(Default)]
 struct Run {
+    /// Of the first process that used a device.
+    model: Option<Arc<Model>>,
     /// `None` until the launch has been counted.
     launches: Vec<Option<Launch>>,
     launch_count: usize,
     skipped: u64,
     incomplete: u64,
-    kernels: BTreeMap<String, KernelTotal>,
-    libraries: BTreeMap<(String, Bound), LibraryTotal>,
+    kernels: BTreeMap<String, Ranked<KernelTotal>>,
+    /// The time of each kernel's longest launch.
+    longest_ms: FxHashMap<String, f64>,
+    libraries: BTreeMap<(String, Option<Bound>), Ranked<LibraryTotal>>,
     copies: BTreeMap<(Direction, bool), CopyTotal>,
     ledger: Ledger,
     replay: Replay,
 }
 
+/// A total, with the time that orders it. That is the model's where the total itself shows none.
+struct Ranked<T> {
+    total: T,
+    ms: f64,
+}
+
+fn longest_first<T>(totals: impl Iterator<Item = Ranked<T>>) -> Vec<T> {
+    let mut totals: Vec<_> = totals.collect();
+    totals.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    totals.into_iter().map(|ranked| ranked.total).collect()
+}
+
 #[derive(Default)]
 struct Process {
+    model: Arc<Model>,
     /// The launches that were submitted and not yet counted.
     unfinished: FxHashMap<TaskId, (usize, String, Shape)>,
     slots: FxHashMap<usize, Analysis>,
+    /// Of launches.
     loads: FxHashMap<TaskId, Load>,
+    /// The times of other tasks, where the device measured them.
+    measured: FxHashMap<TaskId, f64>,
     sites: Vec<Trace>,
     schedule: Schedule,
 }
@@ -82,17 +103,19 @@ struct Process {
 struct Analysis {
     work: Work,
     summary: Arc<Summary>,
+    modelled_ms: f64,
     /// Without the worst requests, which only a kernel's total keeps.
     lines: Arc<[Line]>,
     advice: Vec<Advice>,
 }
 
 impl Analysis {
-    fn new(work: Work) -> Self {
-        let demand = Demand::of(&work);
+    fn new(work: Work, model: &Model) -> Self {
+        let demand = Demand::of(&work, model);
         let estimate = demand.estimate();
         Self {
             summary: Arc::new(Summary::new(&work.kernel.name, &demand, &estimate, work.incomplete)),
+            modelled_ms: estimate.us / 1000.0,
             lines: work.lines.iter().map(|line| Line { worst: Vec::new(), ..line.clone() }).collect(),
             advice: advice::on_launch(&work, &demand, &estimate),
             work,
@@ -103,6 +126,10 @@ impl Analysis {
 impl Run {
     fn gather(&mut self, process: &mut Process, record: Record) {
         match record {
+            Record::Card(card) => {
+                process.model = Arc::new(Model::new(*card));
+                self.model.get_or_insert_with(|| process.model.clone());
+            }
             Record::Submit(Submission { id, task: Task::Launch { kernel, shape }, .. }) => {
                 process.unfinished.insert(id, (self.launch_count, kernel, shape));
                 self.launch_count += 1;
@@ -110,15 +137,15 @@ impl Run {
             }
             Record::Counted { id, slot, work, measured_ms } => {
                 if let Some(work) = work {
-                    process.slots.insert(slot, Analysis::new(*work));
+                    process.slots.insert(slot, Analysis::new(*work, &process.model));
                 }
                 if let Some(analysis) = process.slots.get(&slot)
                     && let Some((position, ..)) = process.unfinished.remove(&id)
                 {
-                    process.loads.insert(id, self.add_launch(position, analysis, measured_ms));
+                    process.loads.insert(id, self.add_launch(position, analysis, measured_ms, &process.model));
                 }
             }
-            Record::Measured { id, ms } => drop(process.loads.insert(id, Load::whole(ms))),
+            Record::Measured { id, ms } => drop(process.measured.insert(id, ms)),
             Record::Site(trace) => process.sites.push(trace),
             Record::Skipped => self.skipped += 1,
             _ => {}
@@ -131,20 +158,22 @@ impl Run {
         for (id, (position, name, shape)) in unfinished {
             let work =
                 Work { kernel: Kernel { name, ..Kernel::default() }, shape, incomplete: true, ..Work::default() };
-            process.loads.insert(id, self.add_launch(position, &Analysis::new(work), None));
+            process
+                .loads
+                .insert(id, self.add_launch(position, &Analysis::new(work, &process.model), None, &process.model));
         }
     }
 
-    fn add_launch(&mut self, position: usize, analysis: &Analysis, measured_ms: Option<f64>) -> Load {
-        let Analysis { work, summary, .. } = analysis;
+    fn add_launch(&mut self, position: usize, analysis: &Analysis, measured_ms: Option<f64>, model: &Model) -> Load {
+        let Analysis { work, summary, modelled_ms, .. } = analysis;
         let launch = Launch { summary: summary.clone(), measured_ms, lines: None };
-        let ms = launch.ms();
+        let ms = measured_ms.unwrap_or(*modelled_ms);
         self.incomplete += u64::from(work.incomplete);
         for advice in analysis.advice.iter() {
-            self.ledger.add(advice, ms / summary.estimated_ms);
+            self.ledger.add(advice, ms / modelled_ms);
         }
 
-        let total = self.kernels.entry(summary.kernel.clone()).or_insert_with(|| KernelTotal {
+        let empty = || KernelTotal {
             kernel: summary.kernel.clone(),
             place: work.kernel.place.clone(),
             launches: 0,
@@ -153,9 +182,12 @@ impl Run {
             counters: Default::default(),
             lines: Vec::new(),
             longest: launch.clone(),
-        });
+        };
+        let ranked = self.kernels.entry(summary.kernel.clone()).or_insert_with(|| Ranked { total: empty(), ms: 0.0 });
+        ranked.ms += ms;
+        let total = &mut ranked.total;
         total.launches += 1;
-        total.ms += ms;
+        total.ms += launch.ms();
         total.estimated_ms += summary.estimated_ms;
         total.counters += &summary.counters;
         for line in &work.lines {
@@ -164,7 +196,9 @@ impl Run {
                 Err(index) => total.lines.insert(index, line.clone()),
             }
         }
-        if ms > total.longest.ms() {
+        let longest_ms = self.longest_ms.entry(summary.kernel.clone()).or_insert(ms);
+        if ms > *longest_ms {
+            *longest_ms = ms;
             total.longest = launch.clone();
         }
 
@@ -172,12 +206,15 @@ impl Run {
             *listed =
                 Some(Launch { lines: (position < MAX_DETAILED_LAUNCHES).then(|| analysis.lines.clone()), ..launch });
         }
-        Load { ms, share: (summary.shape.blocks() as f64 / H100.multiprocessors).min(1.0) }
+        Load { ms, share: (summary.shape.blocks() as f64 / model.rates.multiprocessors).min(1.0) }
     }
 
-    fn add_library_call(&mut self, routine: &str, operations: u64, bytes: u64, ms: f64) {
-        let (estimated_us, bound) = H100.library_call(operations, bytes);
-        let total = self.libraries.entry((routine.to_owned(), bound)).or_insert_with(|| LibraryTotal {
+    fn add_library_call(&mut self, task: &Task, measured_ms: Option<f64>, model: &Model) {
+        let &Task::Library { name: ref routine, flops: operations, bytes, element_bytes } = task else { return };
+        let (modelled_us, bound) = model.library_call(operations, bytes, element_bytes);
+        let modelled_ms = modelled_us / 1000.0;
+        let bound = model.estimates_time().then_some(bound);
+        let empty = || LibraryTotal {
             routine: routine.to_owned(),
             bound,
             calls: 0,
@@ -185,10 +222,14 @@ impl Run {
             estimated_ms: 0.0,
             operations: 0,
             bytes: 0,
-        });
+        };
+        let ranked =
+            self.libraries.entry((routine.to_owned(), bound)).or_insert_with(|| Ranked { total: empty(), ms: 0.0 });
+        ranked.ms += measured_ms.unwrap_or(modelled_ms);
+        let total = &mut ranked.total;
         total.calls += 1;
-        total.ms += ms;
-        total.estimated_ms += estimated_us / 1000.0;
+        total.ms += measured_ms.unwrap_or(model.shown(modelled_ms));
+        total.estimated_ms += model.shown(modelled_ms);
         total.operations = total.operations.saturating_add(operations);
         total.bytes = total.bytes.saturating_add(bytes);
     }
@@ -196,11 +237,14 @@ impl Run {
     fn replay(&mut self, process: &mut Process, record: Record) {
         match record {
             Record::Call { name, site } => {
-                self.replay.call(&name);
+                self.replay.call(&name, &process.model.rates);
                 process.schedule.call(&name, site);
             }
             Record::Submit(submission) => {
-                let load = process.loads.remove(&submission.id).unwrap_or_else(|| Load::modelled(&submission.task));
+                let model = &process.model;
+                let measured_ms = process.measured.remove(&submission.id);
+                let load = process.loads.remove(&submission.id).or(measured_ms.map(Load::whole));
+                let load = load.unwrap_or_else(|| Load::modelled(&submission.task, model));
                 if let Task::Copy(transfer) = submission.task {
                     let direction = transfer.direction;
                     let pageable = transfer.pageable;
@@ -208,42 +252,55 @@ impl Run {
                     let total = self.copies.entry((direction, pageable)).or_insert(empty);
                     total.copies += 1;
                     total.bytes += transfer.bytes;
-                    total.ms += load.ms;
+                    total.ms += measured_ms.unwrap_or(model.shown(load.ms));
                 }
-                if let Task::Library { name, flops, bytes } = &submission.task {
-                    self.add_library_call(name, *flops, *bytes, load.ms);
-                }
+                self.add_library_call(&submission.task, measured_ms, model);
                 let placement = self.replay.submit(&submission, load);
-                process.schedule.submit(&submission, load.ms, placement);
+                process.schedule.submit(&submission, load.ms, placement, model);
             }
             Record::Wait(tasks) => self.replay.wait(&tasks),
             Record::Open { range, name } => self.replay.open(range, name),
             Record::Close(range) => self.replay.close(range),
             Record::Mark(name) => self.replay.mark(&name),
             Record::Skipped => process.schedule.skip_launch(),
-            Record::Site(_) | Record::Counted { .. } | Record::Measured { .. } => {}
+            Record::Card(_) | Record::Site(_) | Record::Counted { .. } | Record::Measured { .. } => {}
         }
     }
 
-    fn into_report(self, program: &str) -> Report {
-        let mut kernels: Vec<KernelTotal> = self.kernels.into_values().collect();
-        kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
-        let mut libraries: Vec<LibraryTotal> = self.libraries.into_values().collect();
-        libraries.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    fn into_report(self, program: &str, measured: Option<&str>) -> Report {
+        let product = self.model.as_ref().map_or("GPU", |model| &model.card.product).to_owned();
+        let model = self.model.unwrap_or_default();
+        let card = &model.card;
+        let timing = match measured {
+            Some(method) => Timing::Measured { device: product, method: method.to_owned() },
+            None if model.estimates_time() => {
+                Timing::Estimate { device: card.model.clone(), median_error: model.median_error() }
+            }
+            None => Timing::Unknown { device: card.model.clone() },
+        };
+        let timeline = match timing {
+            Timing::Unknown { .. } => Timeline { ms: UNKNOWN, ..Timeline::default() },
+            _ => self.replay.finish(),
+        };
+        let mut advice = self.ledger.into_ranked();
+        for advice in &mut advice {
+            advice.stake_ms = model.shown(advice.stake_ms);
+        }
         Report {
             version: VERSION,
             program: program.to_owned(),
-            timing: Timing::Estimate { device: "H100", median_error: MEDIAN_ERROR },
+            model,
+            timing,
             abnormal_end: None,
             unlisted_launches: (self.launch_count - self.launches.len()) as u64,
             launches: self.launches.into_iter().flatten().collect(),
             skipped_launches: self.skipped,
             incomplete_launches: self.incomplete,
-            kernels,
-            libraries,
+            kernels: longest_first(self.kernels.into_values()),
+            libraries: longest_first(self.libraries.into_values()),
             copies: self.copies.into_values().collect(),
-            advice: self.ledger.into_ranked(),
-            timeline: self.replay.finish(),
+            advice,
+            timeline,
         }
     }
 }

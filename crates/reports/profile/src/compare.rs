@@ -6,6 +6,7 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use softwarp_card::Card;
 
 use crate::render::printable;
 use crate::report::VERSION;
@@ -36,6 +37,9 @@ const TRADED: [Counter; 6] = [
     Counter::TensorFlops,
 ];
 
+/// Judged in the place of time, where there are no estimates to compare.
+const STAND_IN: Counter = Counter::WarpInstructions;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {path}: {reason}")]
@@ -50,6 +54,8 @@ pub enum Error {
 #[derive(Debug, Deserialize)]
 pub struct Profile {
     version: u32,
+    /// `None` in a report whose estimates are for the standard card, whatever it ran on.
+    card: Option<NamedCard>,
     launches: Vec<Total>,
     #[serde(default)]
     kernels: Vec<Total>,
@@ -62,11 +68,16 @@ pub struct Profile {
     abnormal_end: Option<String>,
 }
 
+#[derive(Debug, Deserialize)]
+struct NamedCard {
+    model: String,
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 struct Total {
     kernel: String,
     launches: Option<u64>,
-    estimated_ms: f64,
+    estimated_ms: Option<f64>,
     counters: Counters,
 }
 
@@ -74,12 +85,22 @@ struct Total {
 struct Routine {
     routine: String,
     calls: u64,
-    estimated_ms: f64,
+    estimated_ms: Option<f64>,
 }
 
 #[derive(Debug, Deserialize)]
 struct Copies {
     bytes: u64,
+}
+
+impl Total {
+    fn add_estimate(&mut self, ms: Option<f64>) {
+        self.estimated_ms = ms.map(|ms| self.ms() + ms);
+    }
+
+    fn ms(&self) -> f64 {
+        self.estimated_ms.unwrap_or(0.0)
+    }
 }
 
 impl Profile {
@@ -101,15 +122,19 @@ impl Profile {
         for part in if self.kernels.is_empty() { &self.launches } else { &self.kernels } {
             let total = totals.entry(&part.kernel).or_default();
             total.launches = Some(total.launches.unwrap_or(0).saturating_add(part.launches.unwrap_or(1)));
-            total.estimated_ms += part.estimated_ms;
+            total.add_estimate(part.estimated_ms);
             total.counters += &part.counters;
         }
         for part in self.libraries.iter().flatten().filter(|_| with_libraries) {
             let total = totals.entry(&part.routine).or_default();
             total.launches = Some(total.launches.unwrap_or(0).saturating_add(part.calls));
-            total.estimated_ms += part.estimated_ms;
+            total.add_estimate(part.estimated_ms);
         }
         totals
+    }
+
+    fn card(&self) -> &str {
+        self.card.as_ref().map_or(&Card::standard().model, |card| &card.model)
     }
 
     fn is_cut_short(&self) -> bool {
@@ -132,10 +157,12 @@ pub struct Comparison {
     threshold: f64,
     /// Whether the new profile is of a run that went wrong, whose small counts prove nothing.
     cut_short: bool,
+    /// Why times are not compared, if they are not.
+    untimed: Option<String>,
 }
 
 struct Change {
-    name: &'static str,
+    name: String,
     old: f64,
     new: f64,
     format: fn(f64) -> String,
@@ -153,22 +180,44 @@ impl Comparison {
         let with_libraries = old.libraries.is_some() && new.libraries.is_some();
         let before = old.by_kernel(with_libraries);
         let after = new.by_kernel(with_libraries);
-        let mut sections = Vec::new();
+        let untimed = if old.card() != new.card() && !before.is_empty() && !after.is_empty() {
+            Some(format!("the profiles are of the {} and the {}", printable(old.card()), printable(new.card())))
+        } else if before.values().chain(after.values()).any(|total| total.estimated_ms.is_none()) {
+            Some(format!("the rates of the {} have not been measured", printable(new.card())))
+        } else {
+            None
+        };
+        let estimated = |old_ms, new_ms, judged| {
+            let name = format!("estimated {} time", printable(new.card()));
+            untimed.is_none().then_some(Change { name, old: old_ms, new: new_ms, format: time, judged })
+        };
+        let mut sections: Vec<(String, Vec<Change>)> = Vec::new();
         for (&name, total) in &after {
             sections.push(match before.get(name) {
-                Some(known) => (printable(name), changes(known, total)),
-                None => (format!("{} (new)", printable(name)), vec![estimated(0.0, total.estimated_ms, false)]),
+                Some(known) => {
+                    let time = estimated(known.ms(), total.ms(), true);
+                    (printable(name), time.into_iter().chain(counts(known, total, untimed.is_none())).collect())
+                }
+                None => (
+                    format!("{} (new)", printable(name)),
+                    vec![estimated(0.0, total.ms(), false).unwrap_or_else(|| launches(&Total::default(), total))],
+                ),
             });
         }
         for (&name, total) in before.iter().filter(|(name, _)| !after.contains_key(*name)) {
-            sections.push((format!("{} (gone)", printable(name)), vec![estimated(total.estimated_ms, 0.0, false)]));
+            let change = estimated(total.ms(), 0.0, false).unwrap_or_else(|| launches(total, &Total::default()));
+            sections.push((format!("{} (gone)", printable(name)), vec![change]));
         }
-        let kernel_ms =
-            |totals: &BTreeMap<&str, Total>| totals.values().fold(0.0, |sum, total| sum + total.estimated_ms);
+        let kernel_ms = |totals: &BTreeMap<&str, Total>| totals.values().fold(0.0, |sum, total| sum + total.ms());
         let copied = |profile: &Profile| profile.copies.iter().fold(0.0, |sum, copies| sum + copies.bytes as f64);
-        let copies = Change { name: "bytes copied", old: copied(old), new: copied(new), format: bytes, judged: true };
-        sections
-            .push(("whole program".to_owned(), vec![estimated(kernel_ms(&before), kernel_ms(&after), true), copies]));
+        let copies =
+            Change { name: "bytes copied".to_owned(), old: copied(old), new: copied(new), format: bytes, judged: true };
+        let instructions = |totals: &BTreeMap<&str, Total>| {
+            totals.values().fold(0, |sum: u64, total| sum.saturating_add(total.counters[STAND_IN]))
+        };
+        let whole = estimated(kernel_ms(&before), kernel_ms(&after), true)
+            .unwrap_or_else(|| counted(STAND_IN.name(), instructions(&before), instructions(&after), true));
+        sections.push(("whole program".to_owned(), vec![whole, copies]));
 
         for (_, changes) in sections.iter_mut() {
             changes.retain(|change| change.old != change.new);
@@ -177,6 +226,7 @@ impl Comparison {
         Self {
             sections,
             threshold,
+            untimed,
             cut_short: (new.is_cut_short() && !old.is_cut_short()) || (after.is_empty() && !before.is_empty()),
         }
     }
@@ -191,24 +241,19 @@ impl Comparison {
     }
 }
 
-fn estimated(old: f64, new: f64, judged: bool) -> Change {
-    Change { name: "estimated H100 time", old, new, format: time, judged }
+fn counted(name: &str, old: u64, new: u64, judged: bool) -> Change {
+    Change { name: name.to_owned(), old: old as f64, new: new as f64, format: |value| count(value as u64), judged }
 }
 
-fn changes(old: &Total, new: &Total) -> Vec<Change> {
-    let counted = |name, old: u64, new: u64, judged| Change {
-        name,
-        old: old as f64,
-        new: new as f64,
-        format: |value| count(value as u64),
-        judged,
-    };
-    let mut changes = vec![
-        estimated(old.estimated_ms, new.estimated_ms, true),
-        counted("launches", old.launches.unwrap_or(0), new.launches.unwrap_or(0), false),
-    ];
+fn launches(old: &Total, new: &Total) -> Change {
+    counted("launches", old.launches.unwrap_or(0), new.launches.unwrap_or(0), false)
+}
+
+fn counts(old: &Total, new: &Total, is_timed: bool) -> Vec<Change> {
+    let mut changes = vec![launches(old, new)];
     for counter in COSTS.into_iter().chain(TRADED) {
-        changes.push(counted(counter.name(), old.counters[counter], new.counters[counter], COSTS.contains(&counter)));
+        let judged = COSTS.contains(&counter) || (counter == STAND_IN && !is_timed);
+        changes.push(counted(counter.name(), old.counters[counter], new.counters[counter], judged));
     }
     changes
 }
@@ -222,6 +267,9 @@ impl fmt::Display for Comparison {
                 write!(out, "  {name:28} {:>9} -> {:>9} {growth:>9}", format(*old), format(*new))?;
                 out.write_str(if change.exceeds(self.threshold) { "  REGRESSION\n" } else { "\n" })?;
             }
+        }
+        if let Some(reason) = &self.untimed {
+            writeln!(out, "note: {} stands in for time, since {reason}", STAND_IN.name())?;
         }
         let threshold = (self.threshold * 1e6).round() / 1e4;
         match self.regressions() {
@@ -264,6 +312,31 @@ mod tests {
             Comparison::new(&old, &new.unwrap(), 0.05).passes()
         };
         assert!(passes(0.5) && !passes(2.0));
+    }
+
+    #[test]
+    fn without_estimates_for_one_card_instructions_are_judged() {
+        let on = |model: &str, instructions: u64, ms: Option<f64>| -> Profile {
+            let counters = serde_json::json!({"warp_instructions": instructions});
+            let launch = serde_json::json!({"kernel": "scan", "counters": counters, "estimated_ms": ms});
+            serde_json::from_value(serde_json::json!({"version": 1, "card": {"model": model}, "launches": [launch]}))
+                .unwrap()
+        };
+        let passes = |old, new| Comparison::new(&old, &new, 0.05).passes();
+        assert!(passes(on("T4", 100, None), on("T4", 100, None)));
+        assert!(!passes(on("T4", 100, None), on("T4", 200, None)));
+        assert!(passes(on("H200", 100, Some(1.0)), on("H100", 100, Some(2.0))));
+        assert!(passes(on("H100", 100, Some(1.0)), on("H100", 200, Some(1.0))));
+    }
+
+    #[test]
+    fn a_report_of_the_first_release_still_opens() {
+        let read = || Profile::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/version_1.json")).unwrap();
+        let mut slower = read();
+        slower.kernels[0].add_estimate(Some(1.0));
+        assert_eq!(Comparison::new(&read(), &read(), 0.0).to_string(), "ok: nothing changed\n");
+        let table = Comparison::new(&read(), &slower, 0.05).to_string();
+        assert!(table.contains("estimated H100 time") && table.contains("REGRESSION"), "{table}");
     }
 
     #[test]

@@ -137,12 +137,12 @@ impl Program {
     }
 
     pub fn library_call(&mut self, name: &'static str, flops: u64, bytes: u64) -> WorkId {
-        let call = LibraryInfo { name, flops, reads: &[Region::linear(0, bytes)], writes: &[] };
+        let call = LibraryInfo { name, flops, element_bytes: 4, reads: &[Region::linear(0, bytes)], writes: &[] };
         self.submit(DEFAULT_STREAM, name, &[], WorkKind::Library(call))
     }
 
     pub fn report(&self) -> Report {
-        Report::read(self.results.path(), "program", |_| Vec::new()).unwrap()
+        Report::read(self.results.path(), "program", None, |_| Vec::new()).unwrap()
     }
 
     fn submit(&mut self, stream: u64, call: &'static str, after: &[WorkId], kind: WorkKind<'_>) -> WorkId {

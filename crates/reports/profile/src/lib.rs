@@ -12,7 +12,6 @@ mod counter;
 pub mod instruction;
 pub mod model;
 pub mod nvtx;
-pub mod occupancy;
 pub mod record;
 mod recorder;
 pub mod render;

@@ -1,22 +1,23 @@
-//! The time that a launch or a copy would take on an H100.
+//! The time that a launch or a copy would take on a card.
 //!
 //! Each resource gives a lower bound: the work that it has to do over its measured rate. Resources work side by side
 //! but get in each other's way, so the bounds combine as a norm, which is near the largest and above it when several
 //! are close. Waiting (a warp's chain of dependent steps, times the waves of blocks) joins them by a softer norm.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use softwarp_card::occupancy::{BlockNeeds, Occupancy};
+use softwarp_card::{Attribute, Card, Rates};
 
-use crate::occupancy::Occupancy;
 use crate::record::{Direction, Transfer};
 use crate::rules::{LINE_BYTES, SECTOR_BYTES, WARP_SIZE};
 use crate::work::{Locality, Resources, Shape};
 use crate::{Counter, Counters, Work};
 
-/// The median error of the estimates over the benchmarks, none of which the model was fitted to.
-pub const MEDIAN_ERROR: f64 = 0.16;
+/// A time that was neither measured nor estimated. It spreads through sums, and JSON leaves it out.
+pub const UNKNOWN: f64 = f64::NAN;
 
 // The three constants below are chosen, not measured. `calibration/mixes.cu` puts them to the test.
 
@@ -30,86 +31,107 @@ const DEPENDENT_SHARE: f64 = 0.7;
 /// Atomic operations within a span of this many bytes take turns.
 pub const ATOMIC_SPAN_BYTES: u64 = 512;
 
-/// What `calibration/rates.cu` measured. Costs in cycles are one multiprocessor's, for one warp.
-#[derive(Debug, Deserialize)]
-pub struct Rates {
-    pub multiprocessors: f64,
-    pub clock_mhz: f64,
-    pub launch_us: f64,
-    blocks_per_us: f64,
-    block_turnaround_cycles: f64,
-    pub dram_bytes_per_us: f64,
-    pub l2_bytes_per_us: f64,
-    l2_bytes: f64,
-    l2_load_lines_per_us: f64,
-    l2_store_lines_per_us: f64,
-    fp32_cycles: f64,
-    fp64_cycles: f64,
-    special_cycles: f64,
-    wavefront_cycles: f64,
-    shuffle_cycles: f64,
-    barrier_cycles: f64,
-    tensor_flops_per_cycle: f64,
-    arithmetic_latency: f64,
-    special_latency: f64,
-    shared_latency: f64,
-    shuffle_latency: f64,
-    barrier_latency: f64,
-    l1_latency: f64,
-    l2_latency: f64,
-    dram_latency: f64,
-    same_address_atomics_per_us: f64,
-    same_address_integer_atomics_per_us: f64,
-    copy_us: f64,
-    pinned_upload_bytes_per_us: f64,
-    pinned_download_bytes_per_us: f64,
-    pageable_upload_bytes_per_us: f64,
-    pageable_download_bytes_per_us: f64,
-    pub enqueue_call_us: f64,
-    pub synchronize_call_us: f64,
-    pub allocate_call_us: f64,
-    pub free_call_us: f64,
+/// A card, and the rates that its work is priced at.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub card: Card,
+    pub rates: Rates,
 }
 
-pub static H100: LazyLock<Rates> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../calibration/h100.json")).expect("the recording holds every rate")
-});
+impl Model {
+    /// A card without measured rates borrows the standard card's, scaled to its size and its clocks. That is good
+    /// enough to choose and rank advice, and no more: see [`Self::estimates_time`].
+    pub fn new(card: Card) -> Self {
+        let rates = card.rates.clone().unwrap_or_else(|| borrowed_rates(&card));
+        Self { card, rates }
+    }
 
-impl Rates {
+    /// Whether the model's times may be shown.
+    pub fn estimates_time(&self) -> bool {
+        self.card.rates.is_some()
+    }
+
+    /// `ms` if it may be shown, and otherwise [`UNKNOWN`].
+    pub fn shown(&self, ms: f64) -> f64 {
+        if self.estimates_time() { ms } else { UNKNOWN }
+    }
+
+    /// The median error over the benchmarks, for a card on which they have been timed.
+    pub fn median_error(&self) -> Option<f64> {
+        let errors: BTreeMap<&str, f64> = serde_json::from_str(include_str!("../calibration/median_errors.json"))
+            .expect("the file maps cards to numbers");
+        errors.get(self.card.name.as_str()).copied()
+    }
+
     pub fn fp32_flops_per_us(&self) -> f64 {
-        2.0 * WARP_SIZE as f64 / self.fp32_cycles * self.multiprocessors * self.clock_mhz
+        2.0 * WARP_SIZE as f64 / self.rates.fp32_cycles * self.rates.multiprocessors * self.rates.clock_mhz
+    }
+
+    pub fn fp64_flops_per_us(&self) -> f64 {
+        self.fp32_flops_per_us() * self.rates.fp32_cycles / self.rates.fp64_cycles
     }
 
     pub fn tensor_flops_per_us(&self) -> f64 {
-        self.tensor_flops_per_cycle * self.multiprocessors * self.clock_mhz
+        self.rates.tensor_flops_per_cycle * self.rates.multiprocessors * self.rates.clock_mhz
     }
 
     /// The FP32 operations for each byte at which arithmetic takes as long as memory.
     pub fn ridge(&self) -> f64 {
-        self.fp32_flops_per_us() / self.dram_bytes_per_us
+        self.fp32_flops_per_us() / self.rates.dram_bytes_per_us
     }
 
-    /// A library's call, of which only the bytes and the operations are known: its time, and the largest term of that.
-    pub fn library_call(&self, flops: u64, bytes: u64) -> (f64, Bound) {
-        let memory = bytes as f64 / self.dram_bytes_per_us;
-        let arithmetic = flops as f64 / self.fp32_flops_per_us();
-        let (us, bound) = if memory >= arithmetic { (memory, Bound::Dram) } else { (arithmetic, Bound::Issue) };
-        (self.launch_us + us, if us > self.launch_us { bound } else { Bound::Launch })
+    /// A library's call, of which only the operations, the bytes and the size of an element are known: its time, and
+    /// the largest term of that.
+    pub fn library_call(&self, flops: u64, bytes: u64, element_bytes: u32) -> (f64, Bound) {
+        // Only the rate for 16 bits is measured, and tensor cores double it for 8. They also bring products of
+        // doubles up to the rate of FP32.
+        let (rate, unit) = match element_bytes {
+            1 => (2.0 * self.tensor_flops_per_us(), Bound::Tensor),
+            2 => (self.tensor_flops_per_us(), Bound::Tensor),
+            _ => (self.fp32_flops_per_us(), Bound::Issue),
+        };
+        let memory = bytes as f64 / self.rates.dram_bytes_per_us;
+        let arithmetic = flops as f64 / rate;
+        let (us, bound) = if memory >= arithmetic { (memory, Bound::Dram) } else { (arithmetic, unit) };
+        (self.rates.launch_us + us, if us > self.rates.launch_us { bound } else { Bound::Launch })
     }
 
     pub fn transfer_us(&self, transfer: &Transfer) -> f64 {
         let rate = match (transfer.direction, transfer.pageable) {
-            (Direction::HostToDevice, false) => self.pinned_upload_bytes_per_us,
-            (Direction::HostToDevice, true) => self.pageable_upload_bytes_per_us,
-            (Direction::DeviceToHost, false) => self.pinned_download_bytes_per_us,
-            (Direction::DeviceToHost, true) | (Direction::HostToHost, _) => self.pageable_download_bytes_per_us,
-            (Direction::DeviceToDevice, _) => self.dram_bytes_per_us / 2.0,
+            (Direction::HostToDevice, false) => self.rates.pinned_upload_bytes_per_us,
+            (Direction::HostToDevice, true) => self.rates.pageable_upload_bytes_per_us,
+            (Direction::DeviceToHost, false) => self.rates.pinned_download_bytes_per_us,
+            (Direction::DeviceToHost, true) | (Direction::HostToHost, _) => self.rates.pageable_download_bytes_per_us,
+            (Direction::DeviceToDevice, _) => self.rates.dram_bytes_per_us / 2.0,
         };
-        self.copy_us + transfer.bytes as f64 / rate
+        self.rates.copy_us + transfer.bytes as f64 / rate
     }
 
     pub fn fill_us(&self, bytes: u64) -> f64 {
-        self.launch_us + bytes as f64 / self.dram_bytes_per_us
+        self.rates.launch_us + bytes as f64 / self.rates.dram_bytes_per_us
+    }
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self::new(Card::standard().clone())
+    }
+}
+
+fn borrowed_rates(card: &Card) -> Rates {
+    let standard = Card::standard();
+    let rates = standard.rates.clone().expect("the standard card has rates");
+    let size = f64::from(card.multiprocessors()) / rates.multiprocessors;
+    Rates {
+        multiprocessors: card.multiprocessors().into(),
+        clock_mhz: f64::from(card.limit(Attribute::ClockRate).max(1)) / 1000.0,
+        dram_bytes_per_us: rates.dram_bytes_per_us * card.peak_bytes_per_us().max(1.0) / standard.peak_bytes_per_us(),
+        l2_bytes: card.limit(Attribute::L2CacheSize).max(1).into(),
+        l2_bytes_per_us: rates.l2_bytes_per_us * size,
+        l2_load_lines_per_us: rates.l2_load_lines_per_us * size,
+        l2_store_lines_per_us: rates.l2_store_lines_per_us * size,
+        blocks_per_us: rates.blocks_per_us * size,
+        ..rates
     }
 }
 
@@ -150,11 +172,14 @@ impl fmt::Display for Bound {
 
 /// All that the model knows of a launch. Advice changes a copy of it to see what a fix would gain.
 #[derive(Clone, Debug)]
-pub struct Demand {
+pub struct Demand<'a> {
+    pub model: &'a Model,
     pub counters: Counters,
     pub shape: Shape,
     pub resources: Option<Resources>,
     pub locality: Locality,
+    barriers: u32,
+    carveout: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -172,28 +197,49 @@ impl Estimate {
     }
 }
 
-impl Demand {
-    pub fn of(work: &Work) -> Self {
-        Self { counters: work.totals(), shape: work.shape, resources: work.kernel.resources, locality: work.locality }
+impl<'a> Demand<'a> {
+    pub fn of(work: &Work, model: &'a Model) -> Self {
+        Self {
+            model,
+            counters: work.totals(),
+            shape: work.shape,
+            resources: work.kernel.resources,
+            locality: work.locality,
+            barriers: work.kernel.barriers,
+            carveout: work.carveout,
+        }
     }
 
     pub fn occupancy(&self) -> Occupancy {
-        Occupancy::of(&self.shape, self.resources.map(|resources| resources.registers))
+        let mut occupancy = self.model.card.occupancy(&BlockNeeds {
+            threads: self.shape.threads_per_block(),
+            registers: self.resources.map_or(0, |resources| resources.registers),
+            shared_bytes: self.shape.shared_bytes.into(),
+            barriers: self.barriers,
+            carveout: self.carveout,
+        });
+        // The launch did run.
+        occupancy.blocks_per_multiprocessor = occupancy.blocks_per_multiprocessor.max(1);
+        occupancy
     }
 
     /// How many times the device could be filled with the launch's blocks.
     pub fn waves(&self) -> f64 {
-        self.blocks() / (H100.multiprocessors * f64::from(self.occupancy().blocks_per_multiprocessor))
+        self.blocks() / (self.model.rates.multiprocessors * f64::from(self.occupancy().blocks_per_multiprocessor))
     }
 
     pub fn estimate(&self) -> Estimate {
         let mut bounds = self.resource_bounds();
         let busy_us = norm(bounds.iter().map(|bound| bound.1), RESOURCE_NORM);
         let work_us = bounds.iter().map(|bound| bound.1).sum();
-        let waiting = self.waves().max(1.0) * self.warp_cycles() / H100.clock_mhz;
-        let starting = self.blocks() / H100.blocks_per_us;
-        let us = H100.launch_us + norm([busy_us, waiting], WAITING_NORM).max(starting);
-        bounds.extend([(Bound::Latency, waiting), (Bound::Blocks, starting), (Bound::Launch, H100.launch_us)]);
+        let waiting = self.waves().max(1.0) * self.warp_cycles() / self.model.rates.clock_mhz;
+        let starting = self.blocks() / self.model.rates.blocks_per_us;
+        let us = self.model.rates.launch_us + norm([busy_us, waiting], WAITING_NORM).max(starting);
+        bounds.extend([
+            (Bound::Latency, waiting),
+            (Bound::Blocks, starting),
+            (Bound::Launch, self.model.rates.launch_us),
+        ]);
         bounds.retain(|bound| bound.1 > 0.0);
         bounds.sort_by(|a, b| b.1.total_cmp(&a.1));
         Estimate { us, bounds, work_us }
@@ -201,7 +247,7 @@ impl Demand {
 
     fn resource_bounds(&self) -> Vec<(Bound, f64)> {
         use Counter::*;
-        let rates = &*H100;
+        let rates = &self.model.rates;
         // The busiest multiprocessor has this share of the blocks.
         let us_per_cycle = (self.blocks() / rates.multiprocessors).ceil() / self.blocks() / rates.clock_mhz;
         let wavefronts = self.sum(&[
@@ -233,12 +279,12 @@ impl Demand {
     fn l2_us(&self) -> f64 {
         let missed_sectors = self.missed_sectors();
         let miss_rate = missed_sectors / self.sum(&[Counter::GlobalLoadSectors]).max(1.0);
-        let by_lines = self.sum(&[Counter::GlobalLoadLines]) * miss_rate / H100.l2_load_lines_per_us;
-        let by_bytes = missed_sectors * SECTOR_BYTES as f64 / H100.l2_bytes_per_us;
+        let by_lines = self.sum(&[Counter::GlobalLoadLines]) * miss_rate / self.model.rates.l2_load_lines_per_us;
+        let by_bytes = missed_sectors * SECTOR_BYTES as f64 / self.model.rates.l2_bytes_per_us;
         let stored_lines = self.sum(&[Counter::GlobalStoreLines, Counter::GlobalAtomicSectors])
             + (self.sum(&[Counter::LocalStoreBytes]) + self.spilled_bytes(|spills| spills.spill_store_bytes))
                 / LINE_BYTES as f64;
-        by_lines.max(by_bytes) + stored_lines / H100.l2_store_lines_per_us
+        by_lines.max(by_bytes) + stored_lines / self.model.rates.l2_store_lines_per_us
     }
 
     fn missed_sectors(&self) -> f64 {
@@ -248,7 +294,7 @@ impl Demand {
     /// The share of the working set that L2 does not hold from earlier work. Each half of L2 keeps its own copy of
     /// what its multiprocessors read, so misses start at half its size.
     fn l2_miss_rate(&self) -> f64 {
-        (2.0 * self.locality.working_set_bytes as f64 / H100.l2_bytes - 1.0).clamp(0.0, 1.0)
+        (2.0 * self.locality.working_set_bytes as f64 / self.model.rates.l2_bytes - 1.0).clamp(0.0, 1.0)
     }
 
     fn read_bytes(&self) -> f64 {
@@ -278,7 +324,7 @@ impl Demand {
     /// The life of the average warp, if it had the multiprocessor to itself.
     fn warp_cycles(&self) -> f64 {
         use Counter::*;
-        let rates = &*H100;
+        let rates = &self.model.rates;
         // The warps of a block wait together for whichever of them misses.
         let waits_of_one_warp = self.sum(&[GlobalWaits]) / f64::from(self.shape.warps_per_block().max(1));
         let chance = |sectors: f64| (sectors / waits_of_one_warp.max(1.0)).min(1.0);
@@ -319,7 +365,7 @@ mod tests {
     use crate::rules::{Action, Memory};
 
     fn bound(builder: Builder) -> Bound {
-        Demand::of(&builder.0).estimate().bound()
+        Demand::of(&builder.0, &Model::default()).estimate().bound()
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use softwarp_card::Card;
 use softwarp_findings::Trace;
 use softwarp_protocol::events::{CopyInfo, MemoryKind, WorkId};
 
@@ -16,6 +17,8 @@ pub(crate) const EXTENSION: &str = "profile";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Record {
+    /// The card that the process runs on. It comes before any counts.
+    Card(Box<Card>),
     /// A host stack, or a line of Python. Calls name it by its position among such records.
     Site(Trace),
     /// An API call, which the next submissions and waits belong to.
@@ -83,6 +86,7 @@ pub(crate) enum Task {
         name: String,
         flops: u64,
         bytes: u64,
+        element_bytes: u32,
     },
     /// Takes no time on the device, and only orders other tasks.
     Marker,

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_card::Card;
 use softwarp_findings::CallSite;
 use softwarp_findings::Trace;
 use softwarp_findings::words::demangled;
@@ -28,13 +29,14 @@ thread_local! {
 }
 
 /// As a [`Listener`] it logs calls, copies and waits. The device adds what each launch did with [`Self::counted`].
-pub struct Recorder(Mutex<State>);
+pub struct Recorder(Mutex<Log>);
 
 #[derive(Default)]
-struct State {
+struct Log {
     /// `None` when there is nobody to report to, or after a failure to write.
     file: Option<File>,
     settings: Settings,
+    card: Option<Card>,
     window: Window,
     default_streams: FxHashSet<StreamId>,
     names: FxHashMap<String, String>,
@@ -51,18 +53,30 @@ struct State {
 impl Recorder {
     /// Starts a log in the folder of results that the settings name.
     pub fn new(settings: &Settings) -> Self {
-        let mut state = State { settings: settings.clone(), window: Window::new(settings), ..State::default() };
+        let mut log = Log { settings: settings.clone(), window: Window::new(settings), ..Log::default() };
         if let Some(folder) = &settings.results {
             let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
             let path = folder.join(format!("{started:020}-{}.{EXTENSION}", std::process::id()));
             match File::options().append(true).create_new(true).open(path) {
-                Ok(file) => state.file = Some(file),
+                Ok(file) => log.file = Some(file),
                 // A process that outlives the command line has nobody left to report to.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => state.fail(&error),
+                Err(error) => log.fail(&error),
             }
         }
-        Self(Mutex::new(state))
+        Self(Mutex::new(log))
+    }
+
+    /// Logs the card that the process runs on. Only the first call counts.
+    pub fn runs_on(&self, card: impl FnOnce() -> Card) {
+        if self.0.lock().card.is_some() {
+            return;
+        }
+        // Asking a driver can lead back here, so the lock is not held.
+        let card = card();
+        let log = &mut *self.0.lock();
+        log.card = Some(card);
+        log.log_card();
     }
 
     /// Whether a launch that has been submitted lies in the window, and so is to be counted.
@@ -72,19 +86,19 @@ impl Recorder {
 
     /// Logs what a launch did, with its time if a real device ran it.
     pub fn counted(&self, launch: WorkId, work: Work, measured_ms: Option<f64>) {
-        let state = &mut *self.0.lock();
-        if !state.pending.remove(&launch) {
+        let log = &mut *self.0.lock();
+        if !log.pending.remove(&launch) {
             return;
         }
-        let (slot, work) = match state.last_work.get(&work.kernel.name) {
+        let (slot, work) = match log.last_work.get(&work.kernel.name) {
             Some((slot, last)) if *last == work => (*slot, None),
             known => {
-                let slot = known.map_or(state.last_work.len(), |known| known.0);
-                state.last_work.insert(work.kernel.name.clone(), (slot, work.clone()));
+                let slot = known.map_or(log.last_work.len(), |known| known.0);
+                log.last_work.insert(work.kernel.name.clone(), (slot, work.clone()));
                 (slot, Some(Box::new(work)))
             }
         };
-        state.write(&Record::Counted { id: launch.into(), slot, work, measured_ms });
+        log.write(&Record::Counted { id: launch.into(), slot, work, measured_ms });
     }
 
     /// Logs the time that a copy, a fill or a library's call took on a real device.
@@ -134,14 +148,14 @@ impl Listener for Recorder {
     }
 
     fn submitted(&self, work: &WorkInfo<'_>, after: &[WorkId]) {
-        let state = &mut *self.0.lock();
-        let task = state.task(work);
-        if state.window.is_open() {
-            state.log_call(!matches!(task, Task::Marker));
-            state.write(&Record::Submit(Submission {
+        let log = &mut *self.0.lock();
+        let task = log.task(work);
+        if log.window.is_open() {
+            log.log_call(!matches!(task, Task::Marker));
+            log.write(&Record::Submit(Submission {
                 id: work.id.into(),
                 device: work.device,
-                default_stream: state.default_streams.contains(&work.id.stream),
+                default_stream: log.default_streams.contains(&work.id.stream),
                 after: after.iter().map(|&id| id.into()).collect(),
                 task,
             }));
@@ -149,15 +163,15 @@ impl Listener for Recorder {
     }
 
     fn synchronized(&self, work: &[WorkId]) {
-        let state = &mut *self.0.lock();
-        if state.window.is_open() {
-            state.log_call(false);
-            state.write(&Record::Wait(work.iter().map(|&id| id.into()).collect()));
+        let log = &mut *self.0.lock();
+        if log.window.is_open() {
+            log.log_call(false);
+            log.write(&Record::Wait(work.iter().map(|&id| id.into()).collect()));
         }
     }
 }
 
-impl State {
+impl Log {
     /// A launch outside the window becomes a marker, so that the order of what is inside stays known.
     fn task(&mut self, work: &WorkInfo<'_>) -> Task {
         match work.kind {
@@ -177,7 +191,12 @@ impl State {
             WorkKind::Fill(region) => Task::Fill { bytes: region.bytes() },
             WorkKind::Library(call) => {
                 let bytes = call.reads.iter().chain(call.writes).map(Region::bytes).sum();
-                Task::Library { name: call.name.to_owned(), flops: call.flops, bytes }
+                Task::Library {
+                    name: call.name.to_owned(),
+                    flops: call.flops,
+                    bytes,
+                    element_bytes: call.element_bytes,
+                }
             }
             WorkKind::HostFunction | WorkKind::Allocate(_) | WorkKind::Free(_) | WorkKind::Marker => Task::Marker,
         }
@@ -218,6 +237,13 @@ impl State {
             if let Some(Err(error)) = self.file.as_ref().map(|file| file.set_len(0)) {
                 self.fail(&error);
             }
+            self.log_card();
+        }
+    }
+
+    fn log_card(&mut self) {
+        if let Some(card) = self.card.clone() {
+            self.write(&Record::Card(Box::new(card)));
         }
     }
 

@@ -1,15 +1,18 @@
 //! A finished profile, in the shape of its JSON.
+//!
+//! On a card without measured rates no time is estimated. Such a time is [`UNKNOWN`](crate::model::UNKNOWN).
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use softwarp_card::occupancy::Occupancy;
 
 use crate::Counters;
 use crate::advice::Advice;
-use crate::model::{Bound, Demand, Estimate};
-use crate::occupancy::Occupancy;
+use crate::model::{Bound, Demand, Estimate, Model};
 use crate::record::Direction;
 use crate::timeline::Timeline;
+use crate::units::is_unknown;
 use crate::work::{Line, Place, Resources, Shape};
 
 pub const VERSION: u32 = 1;
@@ -25,6 +28,8 @@ pub struct Report {
     pub version: u32,
     /// What the user ran, for titles.
     pub program: String,
+    #[serde(rename = "card", serialize_with = "describe_card")]
+    pub model: Arc<Model>,
     pub timing: Timing,
     /// Why the program did not end normally, in words that follow "The program".
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,14 +57,14 @@ pub struct Report {
 #[serde(tag = "source", rename_all = "snake_case")]
 pub enum Timing {
     Estimate {
-        device: &'static str,
-        median_error: f64,
-    },
-    /// `method` says how, in words that follow "measured".
-    Measured {
         device: String,
-        method: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        median_error: Option<f64>,
     },
+    /// The card's rates are not known, so the report has no times.
+    Unknown { device: String },
+    /// `method` says how, in words that follow "measured".
+    Measured { device: String, method: String },
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -87,8 +92,10 @@ pub struct Summary {
     pub waves: f64,
     /// An estimate of the bytes of global memory that it reads and writes, each counted once.
     pub distinct_bytes: u64,
+    #[serde(skip_serializing_if = "is_unknown")]
     pub estimated_ms: f64,
-    pub bound: Bound,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound: Option<Bound>,
     /// The estimated time that each resource would need alone, largest first.
     pub bounds: Vec<BoundTime>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -107,7 +114,9 @@ pub struct KernelTotal {
     pub kernel: String,
     pub place: Option<Place>,
     pub launches: u64,
+    #[serde(skip_serializing_if = "is_unknown")]
     pub ms: f64,
+    #[serde(skip_serializing_if = "is_unknown")]
     pub estimated_ms: f64,
     #[serde(serialize_with = "Counters::serialize_totals")]
     pub counters: Counters,
@@ -119,9 +128,12 @@ pub struct KernelTotal {
 #[derive(Clone, Debug, Serialize)]
 pub struct LibraryTotal {
     pub routine: String,
-    pub bound: Bound,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound: Option<Bound>,
     pub calls: u64,
+    #[serde(skip_serializing_if = "is_unknown")]
     pub ms: f64,
+    #[serde(skip_serializing_if = "is_unknown")]
     pub estimated_ms: f64,
     pub operations: u64,
     /// The sizes of the operands that they read and write.
@@ -134,10 +146,26 @@ pub struct CopyTotal {
     pub pageable: bool,
     pub copies: u64,
     pub bytes: u64,
+    #[serde(skip_serializing_if = "is_unknown")]
     pub ms: f64,
 }
 
+fn describe_card<S: Serializer>(model: &Model, serializer: S) -> Result<S::Ok, S::Error> {
+    let card = &model.card;
+    let description = serde_json::json!({
+        "name": card.name,
+        "model": card.model,
+        "capability": card.capability(),
+        "multiprocessors": card.multiprocessors(),
+    });
+    description.serialize(serializer)
+}
+
 impl Report {
+    pub fn has_times(&self) -> bool {
+        !matches!(self.timing, Timing::Unknown { .. })
+    }
+
     pub fn launch_count(&self) -> u64 {
         self.launches.len() as u64 + self.unlisted_launches
     }
@@ -173,7 +201,9 @@ impl Launch {
 }
 
 impl Summary {
-    pub(crate) fn new(kernel: &str, demand: &Demand, estimate: &Estimate, incomplete: bool) -> Self {
+    pub(crate) fn new(kernel: &str, demand: &Demand<'_>, estimate: &Estimate, incomplete: bool) -> Self {
+        let model = demand.model;
+        let bounds = if model.estimates_time() { estimate.bounds.as_slice() } else { &[] };
         Self {
             kernel: kernel.to_owned(),
             shape: demand.shape,
@@ -182,9 +212,9 @@ impl Summary {
             occupancy: demand.occupancy(),
             waves: demand.waves(),
             distinct_bytes: demand.distinct_bytes() as u64,
-            estimated_ms: estimate.us / 1000.0,
-            bound: estimate.bound(),
-            bounds: estimate.bounds.iter().map(|&(bound, us)| BoundTime { bound, estimated_ms: us / 1000.0 }).collect(),
+            estimated_ms: model.shown(estimate.us / 1000.0),
+            bound: bounds.first().map(|&(bound, _)| bound),
+            bounds: bounds.iter().map(|&(bound, us)| BoundTime { bound, estimated_ms: us / 1000.0 }).collect(),
             incomplete,
         }
     }

@@ -1,11 +1,13 @@
 //! From the events of a made-up program to its reports.
 
+use softwarp_card::Card;
 use softwarp_protocol::events::Listener;
 
 use crate::fixtures::{Builder, DEFAULT_STREAM, Program, streaming};
-use crate::model::Bound;
+use crate::model::{Bound, Model};
 use crate::record::Range;
 use crate::report::MAX_LISTED_LAUNCHES;
+use crate::rules::{Action, Memory};
 use crate::timeline::{Span, SpanKind};
 use crate::{Report, Work, render};
 
@@ -99,7 +101,8 @@ fn library_calls_are_summed_by_routine_and_bound() {
         program.library_call("cublasSgemv", 512, 1024);
     }
     let report = program.report();
-    let rows: Vec<_> = report.libraries.iter().map(|total| (&*total.routine, total.calls, total.bound)).collect();
+    let rows: Vec<_> =
+        report.libraries.iter().map(|total| (&*total.routine, total.calls, total.bound.unwrap())).collect();
     assert_eq!(
         rows,
         [("cublasSgemv", 200, Bound::Launch), ("cublasSgemv", 1, Bound::Dram), ("cublasSgemm", 1, Bound::Issue)]
@@ -119,6 +122,59 @@ fn nothing_is_said_to_bound_library_calls_that_do_next_to_nothing() {
     program.library_call("cublasSgemv", 12, 44);
     let text = render::terminal(&program.report()).to_string();
     assert!(text.contains("cublasSgemv") && !text.contains("operations on"), "{text}");
+}
+
+#[test]
+fn a_product_of_narrow_elements_is_priced_for_tensor_cores() {
+    let model = Model::default();
+    let [double, single, half, byte] =
+        [8, 4, 2, 1].map(|element_bytes| model.library_call(1 << 40, 1 << 24, element_bytes));
+    assert_eq!([double.1, single.1, half.1], [Bound::Issue, Bound::Issue, Bound::Tensor]);
+    assert!(single.0 > 5.0 * half.0 && half.0 > 1.9 * byte.0);
+}
+
+#[test]
+fn advice_with_nothing_at_stake_is_only_named() {
+    let mut program = Program::new();
+    let tiny = Builder::new(1, 32).accesses(3, Memory::Shared, Action::Load, 1, |lane| lane * 32);
+    program.launch(DEFAULT_STREAM, &[], &tiny.0);
+    let text = render::terminal(&program.report()).to_string();
+    assert!(text.contains("at this size: bank conflicts at kernel.cu:3.") && !text.contains("Fix:"), "{text}");
+}
+
+fn report_on(card: &str) -> Report {
+    let mut program = Program::new();
+    program.recorder.runs_on(|| Card::named(card).unwrap().clone());
+    // That drops the log so far, which must not lose the card.
+    program.recorder.call_started("cudaProfilerStart");
+    program.upload(DEFAULT_STREAM, "cudaMemcpy", 1, 1 << 20, true);
+    let mut work = streaming().accesses(3, Memory::Global, Action::Store, 8, |lane| lane * 1024).0;
+    work.shape.shared_bytes = 40 << 10;
+    program.launch(DEFAULT_STREAM, &[], &work);
+    program.library_call("cublasSgemm", 1 << 32, 1 << 24);
+    program.report()
+}
+
+#[test]
+fn a_card_with_rates_gets_its_own_times() {
+    let faster = report_on("h200");
+    assert!(faster.kernel_ms() < report_on("h100").kernel_ms());
+    assert!(render::terminal(&faster).to_string().contains("Times are estimates for the H200.\n"));
+    assert!(render::html(&faster).to_string().contains("% of the peak)"));
+}
+
+#[test]
+fn a_card_without_rates_gets_counts_occupancy_and_advice_but_no_times() {
+    let report = report_on("rtx4090");
+    let json = parsed(|out| render::json(&report, out));
+    assert_eq!(json["timing"], serde_json::json!({"source": "unknown", "device": "RTX 4090"}));
+    assert_eq!(json["launches"][0]["occupancy"]["blocks_per_multiprocessor"], 2);
+    assert_eq!(json["advice"][0]["kind"], "uncoalesced-access");
+    assert!(!json.to_string().contains("ms\":"), "{json}");
+    for text in [render::terminal(&report).to_string(), render::html(&report).to_string()] {
+        assert!(text.contains("the rates of the RTX 4090 have not been measured") && text.contains("Uncoalesced"));
+        assert!(!["µs", " ms", "NaN", "at stake"].iter().any(|word| text.contains(word)), "{text}");
+    }
 }
 
 #[test]

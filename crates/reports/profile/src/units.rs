@@ -19,7 +19,14 @@ fn scaled(mut value: f64, units: &[&str]) -> String {
     format!("{}{}", if whole { value.to_string() } else { significant(value) }, units[unit])
 }
 
+pub fn is_unknown(ms: &f64) -> bool {
+    ms.is_nan()
+}
+
 pub fn time(ms: f64) -> String {
+    if is_unknown(&ms) {
+        return "-".to_owned();
+    }
     scaled(ms * 1000.0, &[" µs", " ms", " s"])
 }
 
@@ -41,7 +48,7 @@ pub fn decimal(value: f64) -> String {
 }
 
 pub fn percent(fraction: f64) -> String {
-    format!("{:.0}%", fraction * 100.0)
+    if fraction.is_nan() { "-".to_owned() } else { format!("{:.0}%", fraction * 100.0) }
 }
 
 pub fn plural(count: u64, one: &str, many: &str) -> String {

@@ -18,6 +18,8 @@ pub struct Work {
     /// One entry for each place, in order.
     pub lines: Vec<Line>,
     pub locality: Locality,
+    /// The part of L1 that the kernel prefers as shared memory, in percent.
+    pub carveout: Option<u32>,
     /// Whether the launch faulted or was cut short, so that the counts are of a part of it.
     pub incomplete: bool,
 }
@@ -30,6 +32,8 @@ pub struct Kernel {
     pub place: Option<Place>,
     /// `None` if ptxas could not be asked.
     pub resources: Option<Resources>,
+    /// The named barriers of a block; 0 if that is not known.
+    pub barriers: u32,
 }
 
 /// What ptxas reports for each thread of a kernel.

@@ -70,6 +70,8 @@ pub struct LibraryInfo<'a> {
     pub name: &'a str,
     /// Floating-point or integer operations.
     pub flops: u64,
+    /// The size of the elements that it computes on; 0 if it computes nothing.
+    pub element_bytes: u32,
     pub reads: &'a [Region],
     pub writes: &'a [Region],
 }

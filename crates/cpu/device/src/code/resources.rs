@@ -1,9 +1,11 @@
 //! The registers and stack of a kernel on the card, from the report of NVIDIA's assembler.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 use std::sync::Once;
 
+use parking_lot::Mutex;
 use softwarp_cache::Key;
 use softwarp_card::Architecture;
 use softwarp_ptx as ptx;
@@ -43,21 +45,39 @@ pub fn of(module: Result<&ptx::Module>, name: &str) -> Resources {
     })
 }
 
+/// Each run of the assembler reads the whole module, but compiling kernels that are never launched costs more. So
+/// kernels are assembled one by one, until so many have been asked for that the rest are likely to follow.
 fn cached_report(module: &ptx::Module, name: &str) -> io::Result<String> {
-    let cache = cache();
-    let key = Key::new().with(&settings().ptxas).with(card().capability()).with(module.original_text()).with(name);
-    if let Some(report) = cache.and_then(|cache| cache.get(CACHE_SECTION, &key)) {
+    let Some(cache) = cache() else { return assemble(module, Some(name)) };
+    let key_of_all = Key::new().with(&settings().ptxas).with(card().capability()).with(module.original_text());
+    let key_of_one = key_of_all.clone().with(name);
+    if let Some(report) = [&key_of_all, &key_of_one].into_iter().find_map(|key| cache.get(CACHE_SECTION, key)) {
         return Ok(String::from_utf8_lossy(&report).into_owned());
     }
-    let report = assemble(module, name)?;
-    if let Some(cache) = cache {
-        // A cache that cannot be written costs only time.
-        let _ = cache.put(CACHE_SECTION, &key, report.as_bytes());
-    }
+    // Another kernel's mistake must not cost this one its report.
+    let of_all = is_time_for_all(module).then(|| assemble(module, None).ok()).flatten();
+    let (key, report) = match of_all {
+        Some(report) => (key_of_all, report),
+        None => (key_of_one, assemble(module, Some(name))?),
+    };
+    // A cache that cannot be written costs only time.
+    let _ = cache.put(CACHE_SECTION, &key, report.as_bytes());
     Ok(report)
 }
 
-fn assemble(module: &ptx::Module, name: &str) -> io::Result<String> {
+/// Counts a request for one of the module's kernels, and is true once: when a quarter have been asked for.
+fn is_time_for_all(module: &ptx::Module) -> bool {
+    // By the address of the module's text. One that is used again only brings the moment forward, or loses it.
+    static REQUESTS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    let kernels = module.text().matches(".entry").count();
+    let mut requests = REQUESTS.lock();
+    let count = requests.entry(module.text().as_ptr().addr()).or_default();
+    *count += 1;
+    *count == (kernels / 4).max(2)
+}
+
+/// The report on one kernel, or on all.
+fn assemble(module: &ptx::Module, name: Option<&str>) -> io::Result<String> {
     let ptxas = settings().ptxas.as_ref().ok_or_else(|| io::Error::other("there is no ptxas; run `softwarp setup`"))?;
     let mut source = tempfile::Builder::new().suffix(".ptx").tempfile()?;
     source.write_all(module.original_text().as_bytes())?;
@@ -66,7 +86,8 @@ fn assemble(module: &ptx::Module, name: &str) -> io::Result<String> {
     let architecture = if is_portable { &format!("sm_{}", card().capability()) } else { module.target() };
     let run = |extra: &[&str]| {
         let mut command = Command::new(ptxas);
-        command.args(["--verbose", "--gpu-name", architecture, "--entry", name, "--output-file", "/dev/null"]);
+        command.args(["--verbose", "--gpu-name", architecture, "--output-file", "/dev/null"]);
+        command.args(name.into_iter().flat_map(|name| ["--entry", name]));
         command.args(extra).arg(source.path()).env_remove("LD_PRELOAD").stdin(Stdio::null()).output()
     };
     let mut output = run(&[])?;

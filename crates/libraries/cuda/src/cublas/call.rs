@@ -147,9 +147,11 @@ impl Call {
             }
         }
         let must_wait = operands.iter().any(|used| matches!(used.operand().at, At::Anywhere(_)));
+        let element_bytes = operands.first().map_or(0, |used| used.operand().layout.ty.size() as u32);
         let total = operations.saturating_mul(batch);
         let run = Box::new(move |memory: &Memory| run(memory, batch, total, &operands, &scalars, &body));
-        let work = Work::Library(Arc::new(LibraryCall { name, flops: total as u64, reads, writes, run }));
+        let work =
+            Work::Library(Arc::new(LibraryCall { name, flops: total as u64, element_bytes, reads, writes, run }));
         Ok(if must_wait { stream.submit_and_wait(work) } else { stream.submit(work) }?)
     }
 }

@@ -100,8 +100,14 @@ fn generate<T>(
         return fill_at(address as *mut u8).map_err(|_| Status::LaunchFailure);
     }
     let run = Box::new(move |memory: &Memory| fill_at(memory.translate(address, size as u64)?));
-    let call =
-        LibraryCall { name, flops: 0, reads: Vec::new(), writes: vec![Region::linear(address, size as u64)], run };
+    let call = LibraryCall {
+        name,
+        flops: 0,
+        element_bytes: 0,
+        reads: Vec::new(),
+        writes: vec![Region::linear(address, size as u64)],
+        run,
+    };
     Ok(thread::stream(stream)?.submit(Work::Library(Arc::new(call)))?)
 }
 

@@ -67,7 +67,14 @@ fn write(address: u64, size: u64, value: u64, flags: u32) -> Result<Work> {
     ensure(flags <= 1, Error::InvalidValue)?;
     let word = Word::new(address, size, true)?;
     let run = Box::new(move |memory: &Memory| word.store(memory, value));
-    let call = LibraryCall { name: "cuStreamWriteValue", flops: 0, reads: Vec::new(), writes: vec![word.0], run };
+    let call = LibraryCall {
+        name: "cuStreamWriteValue",
+        flops: 0,
+        element_bytes: 0,
+        reads: Vec::new(),
+        writes: vec![word.0],
+        run,
+    };
     Ok(Work::Library(Arc::new(call)))
 }
 
@@ -90,7 +97,14 @@ fn wait(context: &Arc<Context>, address: u64, size: u64, value: u64, flags: u32)
         crate::tools::get().inspect(|tool| tool.value_arrived(address));
         Ok(())
     });
-    let call = LibraryCall { name: "cuStreamWaitValue", flops: 0, reads: Vec::new(), writes: Vec::new(), run };
+    let call = LibraryCall {
+        name: "cuStreamWaitValue",
+        flops: 0,
+        element_bytes: 0,
+        reads: Vec::new(),
+        writes: Vec::new(),
+        run,
+    };
     Ok(Work::Library(Arc::new(call)))
 }
 

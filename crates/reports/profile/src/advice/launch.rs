@@ -5,8 +5,8 @@
 
 use super::{Advice, Kind};
 use crate::Counter::*;
-use crate::model::{Demand, Estimate, H100};
-use crate::rules::WARP_SIZE;
+use crate::model::{Demand, Estimate};
+use crate::rules::{Memory, WARP_SIZE};
 use crate::units::{bytes, count, decimal, percent, plural, ratio};
 use crate::work::{Line, Locality, Place, Resources};
 use crate::{Counters, Work};
@@ -25,7 +25,7 @@ const WORTH_SPREADING_US: f64 = 10.0;
 /// A handful of atomic operations on one address is how they are meant to be used.
 const WORTH_COMBINING_US: f64 = 1.0;
 
-pub(crate) fn on_launch(work: &Work, demand: &Demand, estimate: &Estimate) -> Vec<Advice> {
+pub(crate) fn on_launch(work: &Work, demand: &Demand<'_>, estimate: &Estimate) -> Vec<Advice> {
     let mut review = Review { work, demand, estimate, advice: Vec::new() };
     if !work.incomplete {
         review.uncoalesced_access();
@@ -43,7 +43,7 @@ pub(crate) fn on_launch(work: &Work, demand: &Demand, estimate: &Estimate) -> Ve
 
 struct Review<'a> {
     work: &'a Work,
-    demand: &'a Demand,
+    demand: &'a Demand<'a>,
     estimate: &'a Estimate,
     advice: Vec<Advice>,
 }
@@ -107,8 +107,27 @@ impl<'a> Review<'a> {
                 (conflicts, Counters::from_iter(waste), message)
             })
         });
-        let fix = "Make the stride between neighbouring threads one word, or an odd number of words: pad each row, \
-                   as in tile[32][33], or let consecutive threads take consecutive elements.";
+        // Padding must keep each row aligned for the widest access, which may be on another line.
+        let requests = self.work.lines.iter().flat_map(|line| &line.worst);
+        let widest = requests.filter(|request| request.memory == Memory::Shared).map(|request| request.size).max();
+        let fix = match widest {
+            _ if self.demand.counters[TensorFlops] > 0 => {
+                "Swizzle the tile: XOR the index of each 16-byte piece of a row with the row's low bits. Where the \
+                 layout is wmma's, pad each row by 16 bytes; matrix loads and asynchronous copies allow no less."
+            }
+            Some(16..) => {
+                "Pad each row by 16 bytes, which keeps its vectors aligned, or swizzle the tile: XOR the index of \
+                 each vector with the row's low bits."
+            }
+            Some(8) => {
+                "Pad each row by 8 bytes, which keeps its elements aligned, or let consecutive threads take \
+                 consecutive elements."
+            }
+            _ => {
+                "Make the stride between neighbouring threads one word, or an odd number of words: pad each row, \
+                 as in tile[32][33], or let consecutive threads take consecutive elements."
+            }
+        };
         self.blame(Kind::BankConflicts, suspects, fix);
     }
 
@@ -170,18 +189,19 @@ impl<'a> Review<'a> {
     /// Asks what the same work would cost in one block for each multiprocessor.
     fn too_few_blocks(&mut self) {
         let blocks = self.work.shape.blocks();
-        if 2.0 * blocks as f64 > H100.multiprocessors {
+        let multiprocessors = self.demand.model.card.multiprocessors();
+        if blocks.saturating_mul(2) > multiprocessors.into() {
             return;
         }
         let mut fixed = self.demand.clone();
-        fixed.shape.grid = [H100.multiprocessors as u32, 1, 1];
+        fixed.shape.grid = [multiprocessors, 1, 1];
         let stake_us = self.estimate.us - fixed.estimate().us;
         if stake_us >= WORTH_SPREADING_US {
             let message = format!(
                 "With {}, {} of the {} multiprocessors have nothing to do.",
                 plural(blocks, "block", "blocks"),
-                H100.multiprocessors - blocks as f64,
-                H100.multiprocessors,
+                u64::from(multiprocessors) - blocks,
+                multiprocessors,
             );
             let fix = "Launch hundreds of blocks or more: give each thread less of the work, or use smaller blocks.";
             self.push(Kind::TooFewBlocks, None, stake_us, message, fix);
@@ -214,8 +234,8 @@ impl<'a> Review<'a> {
         let Some(spills) = self.work.kernel.resources.filter(|resources| resources.spill_store_bytes > 0) else {
             return;
         };
-        let resources = Some(Resources { spill_store_bytes: 0, spill_load_bytes: 0, ..spills });
-        let fixed = Demand { resources, ..self.demand.clone() };
+        let mut fixed = self.demand.clone();
+        fixed.resources = Some(Resources { spill_store_bytes: 0, spill_load_bytes: 0, ..spills });
         let message = format!(
             "{} registers are too few: ptxas stores {} and loads {} of local memory for each thread, more if in a loop.",
             spills.registers,
@@ -244,8 +264,8 @@ impl<'a> Review<'a> {
         self.blame(Kind::LocalMemory, suspects, fix);
     }
 
-    /// A line that both widens and narrows computes in a precision that it does not keep. It is named even where an
-    /// H100 would hide the cost, since most other cards run doubles at 1/64 of their speed.
+    /// A line that both widens and narrows computes in a precision that it does not keep. It is named even where the
+    /// card would hide the cost, since most others run doubles at 1/64 of their speed.
     fn accidental_doubles(&mut self) {
         for line in &self.work.lines {
             let counts = &line.counters;
@@ -286,7 +306,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    fn without(&self, waste: &Counters) -> Demand {
+    fn without(&self, waste: &Counters) -> Demand<'a> {
         let mut fixed = self.demand.clone();
         for (counter, value) in waste.nonzero() {
             fixed.counters[counter] = fixed.counters[counter].saturating_sub(value);
@@ -295,7 +315,7 @@ impl<'a> Review<'a> {
     }
 
     /// The time that a fix saves, if it is worthwhile.
-    fn gain(&self, fixed: &Demand) -> Option<f64> {
+    fn gain(&self, fixed: &Demand<'_>) -> Option<f64> {
         let fixed = fixed.estimate();
         (fixed.work_us < self.estimate.work_us * (1.0 - WORTHWHILE)).then_some(self.estimate.us - fixed.us)
     }
@@ -309,6 +329,7 @@ impl<'a> Review<'a> {
             stake_ms: stake_us.max(0.0) / 1000.0,
             message,
             fix: fix.to_owned(),
+            is_about_setup: false,
         });
     }
 }

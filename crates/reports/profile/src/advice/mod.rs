@@ -21,9 +21,13 @@ pub struct Advice {
     #[serde(flatten)]
     pub place: Option<Place>,
     /// What the model expects the fix to save, over all launches.
+    #[serde(skip_serializing_if = "crate::units::is_unknown")]
     pub stake_ms: f64,
     pub message: String,
     pub fix: String,
+    /// It concerns copies that are made once, as around a benchmark, and so ranks last whatever its stake.
+    #[serde(skip)]
+    pub is_about_setup: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -66,11 +70,11 @@ impl Kind {
 
 /// Sums the stakes of the same advice, and keeps the words of its largest instance.
 #[derive(Default)]
-pub(crate) struct Ledger(BTreeMap<Subject, Entry>);
+pub(crate) struct Ledger(BTreeMap<Subject, Stakes>);
 
 type Subject = (Kind, Option<String>, Option<Place>);
 
-struct Entry {
+struct Stakes {
     largest: Advice,
     total_ms: f64,
 }
@@ -79,7 +83,7 @@ impl Ledger {
     /// `scale` is the measured time over the estimated one.
     pub fn add(&mut self, advice: &Advice, scale: f64) {
         let subject = (advice.kind, advice.kernel.clone(), advice.place.clone());
-        let entry = self.0.entry(subject).or_insert_with(|| Entry { largest: advice.clone(), total_ms: 0.0 });
+        let entry = self.0.entry(subject).or_insert_with(|| Stakes { largest: advice.clone(), total_ms: 0.0 });
         entry.total_ms += advice.stake_ms * scale;
         if advice.stake_ms > entry.largest.stake_ms {
             entry.largest = advice.clone();
@@ -89,7 +93,7 @@ impl Ledger {
     pub fn into_ranked(self) -> Vec<Advice> {
         let mut ranked: Vec<_> =
             self.0.into_values().map(|entry| Advice { stake_ms: entry.total_ms, ..entry.largest }).collect();
-        ranked.sort_by(|a, b| b.stake_ms.total_cmp(&a.stake_ms));
+        ranked.sort_by(|a, b| a.is_about_setup.cmp(&b.is_about_setup).then(b.stake_ms.total_cmp(&a.stake_ms)));
         ranked
     }
 }

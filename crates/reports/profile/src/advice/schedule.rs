@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{Advice, Kind};
-use crate::model::H100;
+use crate::model::Model;
 use crate::record::{Direction, Submission, Task, Transfer};
 use crate::timeline::Placement;
 use crate::units::{bytes, plural, time};
@@ -18,6 +18,9 @@ const WORTH_KEEPING_MS: f64 = 0.5;
 const WORTH_PINNING_BYTES: u64 = 64 * 1024;
 /// A smaller download is a result that the host decides on, not data.
 const WORTH_LEAVING_BYTES: u64 = 1024;
+
+/// A line that copies no more often than this is taken to set up the operands, or to fetch the results.
+const SETUP_COPIES: u64 = 4;
 
 /// Watches a process's calls as they are replayed.
 #[derive(Default)]
@@ -55,27 +58,28 @@ pub(crate) struct SitedAdvice {
 
 impl Schedule {
     pub fn call(&mut self, name: &str, site: Option<usize>) {
-        (self.site, self.call_is_async) = (site, name.contains("Async"));
+        self.site = site;
+        self.call_is_async = name.contains("Async");
     }
 
     pub fn skip_launch(&mut self) {
         self.partial = true;
     }
 
-    pub fn submit(&mut self, submission: &Submission, ms: f64, placement: Placement) {
+    pub fn submit(&mut self, submission: &Submission, ms: f64, placement: Placement, model: &Model) {
         match &submission.task {
             Task::Marker => return,
             Task::Launch { .. } | Task::Library { .. } => self.kernel_ms += ms,
-            Task::Copy(transfer) if transfer.direction.crosses_the_bus() => self.copy(transfer, ms),
+            Task::Copy(transfer) if transfer.direction.crosses_the_bus() => self.copy(transfer, ms, model),
             Task::Copy(_) | Task::Fill { .. } => {}
         }
         self.order(submission, placement);
     }
 
-    fn copy(&mut self, transfer: &Transfer, ms: f64) {
+    fn copy(&mut self, transfer: &Transfer, ms: f64, model: &Model) {
         self.tally(Kind::CopiesDominate, self.site, transfer.bytes, ms);
         if self.call_is_async && transfer.pageable && transfer.bytes > WORTH_PINNING_BYTES {
-            let pinned = H100.transfer_us(&Transfer { pageable: false, ..*transfer }) / H100.transfer_us(transfer);
+            let pinned = model.transfer_us(&Transfer { pageable: false, ..*transfer }) / model.transfer_us(transfer);
             self.tally(Kind::PageableAsyncCopy, self.site, transfer.bytes, ms * (1.0 - pinned));
         }
         if transfer.direction == Direction::DeviceToHost && transfer.bytes >= WORTH_LEAVING_BYTES {
@@ -106,8 +110,10 @@ impl Schedule {
         *tally = Tally { times: tally.times + 1, bytes: tally.bytes + bytes, ms: tally.ms + ms };
     }
 
-    pub fn into_advice(self, timeline_ms: f64) -> Vec<SitedAdvice> {
-        let mut found: Vec<SitedAdvice> = self.copies_dominate().into_iter().collect();
+    pub fn into_advice(self, timeline_ms: f64, model: &Model) -> Vec<SitedAdvice> {
+        // That copies outweigh kernels is a claim about times, and nothing else.
+        let mut found: Vec<SitedAdvice> =
+            self.copies_dominate().filter(|_| model.estimates_time()).into_iter().collect();
         for (&(kind, site), tally) in &self.tallies {
             let all_sites: f64 = self.of_kind(kind).map(|(_, tally)| tally.ms).sum();
             let times = plural(tally.times, "time", "times");
@@ -139,7 +145,7 @@ impl Schedule {
 
     fn copies_dominate(&self) -> Option<SitedAdvice> {
         let copy_ms: f64 = self.of_kind(Kind::CopiesDominate).map(|(_, tally)| tally.ms).sum();
-        let (site, _) = self.of_kind(Kind::CopiesDominate).max_by(|a, b| a.1.ms.total_cmp(&b.1.ms))?;
+        let (site, costliest) = self.of_kind(Kind::CopiesDominate).max_by(|a, b| a.1.ms.total_cmp(&b.1.ms))?;
         (!self.partial && self.kernel_ms > 0.0 && copy_ms > self.kernel_ms.max(WORTH_KEEPING_MS)).then(|| {
             let message = format!(
                 "Copies between host and device take {}, and the kernels {}.",
@@ -148,7 +154,9 @@ impl Schedule {
             );
             let fix = "Do more work for each byte: keep data on the device across kernels, or make it there. Pin the \
                        host memory, and overlap the copies with kernels in several streams.";
-            sited(Kind::CopiesDominate, site, copy_ms - self.kernel_ms, message, fix)
+            let mut found = sited(Kind::CopiesDominate, site, copy_ms - self.kernel_ms, message, fix);
+            found.advice.is_about_setup = costliest.times <= SETUP_COPIES;
+            found
         })
     }
 
@@ -158,5 +166,9 @@ impl Schedule {
 }
 
 fn sited(kind: Kind, site: Option<usize>, stake_ms: f64, message: String, fix: &str) -> SitedAdvice {
-    SitedAdvice { advice: Advice { kind, kernel: None, place: None, stake_ms, message, fix: fix.to_owned() }, site }
+    let fix = fix.to_owned();
+    SitedAdvice {
+        advice: Advice { kind, kernel: None, place: None, stake_ms, message, fix, is_about_setup: false },
+        site,
+    }
 }

@@ -1,15 +1,16 @@
 //! Each piece of advice, where it fires and where it stays silent.
 
 use super::*;
-use crate::fixtures::{Builder, DEFAULT_STREAM, Program, streaming};
-use crate::model::Demand;
+use crate::fixtures::{Builder, DEFAULT_STREAM, Program, request, streaming};
+use crate::model::{Demand, Model};
 use crate::rules::{Action, Memory};
 use crate::work::Resources;
 use crate::{Counter, Report};
 
 /// The kind and the line of each piece of advice on a launch.
 fn advice(builder: Builder) -> Vec<(Kind, Option<u32>)> {
-    let demand = Demand::of(&builder.0);
+    let model = Model::default();
+    let demand = Demand::of(&builder.0, &model);
     let found = on_launch(&builder.0, &demand, &demand.estimate());
     found.into_iter().map(|advice| (advice.kind, advice.place.map(|place| place.line))).collect()
 }
@@ -32,6 +33,21 @@ fn bank_conflicts() {
     let loading = |element| streaming().accesses(3, Memory::Shared, Action::Load, 8, element);
     assert_eq!(advice(loading(|lane| lane * 32)), [(Kind::BankConflicts, Some(3))]);
     assert_eq!(advice(loading(|lane| lane * 33)), []);
+}
+
+#[test]
+fn padding_keeps_rows_aligned() {
+    let fix = |size, products| {
+        let mut builder = streaming().accesses(3, Memory::Shared, Action::Load, 8, |lane| lane * 32);
+        builder = builder.counts(4, &[(Counter::TensorFlops, products)]);
+        builder.0.lines[0].keep_if_worst(&request(Memory::Shared, Action::Store, size, |lane| lane));
+        let model = Model::default();
+        let demand = Demand::of(&builder.0, &model);
+        on_launch(&builder.0, &demand, &demand.estimate()).remove(0).fix
+    };
+    assert!(fix(4, 0).contains("tile[32][33]"));
+    assert!(fix(16, 0).starts_with("Pad each row by 16 bytes"));
+    assert!(fix(4, 4096).starts_with("Swizzle"));
 }
 
 #[test]
@@ -130,6 +146,21 @@ fn copies_dominate() {
     };
     assert_eq!(after_upload(streaming()), [Kind::CopiesDominate]);
     assert_eq!(after_upload(long_kernel()), []);
+}
+
+#[test]
+fn copies_that_only_set_up_rank_last() {
+    let uncoalesced = streaming().accesses(3, Memory::Global, Action::Store, 8, |lane| lane * 1024).0;
+    let with_uploads = |uploads| {
+        let mut program = Program::new();
+        for _ in 0..uploads {
+            program.upload(DEFAULT_STREAM, "cudaMemcpy", 1, 1024 * MEGABYTE, true);
+        }
+        program.launch(DEFAULT_STREAM, &[], &uncoalesced);
+        kinds(program.report())
+    };
+    assert_eq!(with_uploads(2), [Kind::UncoalescedAccess, Kind::CopiesDominate]);
+    assert_eq!(with_uploads(20), [Kind::CopiesDominate, Kind::UncoalescedAccess]);
 }
 
 #[test]

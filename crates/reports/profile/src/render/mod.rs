@@ -9,13 +9,20 @@ use std::io::{self, Write};
 pub use self::html::html;
 pub use self::terminal::terminal;
 pub use self::trace::trace;
-use crate::Report;
-use crate::model::{Bound, H100};
-use crate::report::Timing;
-use crate::units::{bytes, count, percent, plural, significant};
+use crate::advice::Advice;
+use crate::model::Bound;
+use crate::report::{KernelTotal, Timing};
+use crate::units::{bytes, count, is_unknown, percent, plural, significant};
+use crate::{Counter, Report};
 
 /// With fewer launches than this, their fixed cost is no property of the program.
 const MANY_LAUNCHES: u64 = 100;
+
+/// The share of the kernels' time that a fix must save, to be advised.
+const LEAST_STAKE: f64 = 0.01;
+
+/// A lower speed would print as zero.
+const SLOWEST_SHOWN: f64 = 0.005;
 
 pub fn json(report: &Report, mut out: impl Write) -> io::Result<()> {
     serde_json::to_writer(&mut out, report)?;
@@ -26,7 +33,11 @@ pub fn json(report: &Report, mut out: impl Write) -> io::Result<()> {
 fn timing_note(timing: &Timing) -> String {
     match timing {
         Timing::Estimate { device, median_error } => {
-            format!("Counts are exact. Times are estimates for an {device} (median error {}).", percent(*median_error))
+            let error = median_error.map_or(String::new(), |error| format!(" (median error {})", percent(error)));
+            format!("Counts are exact. Times are estimates for the {device}{error}.")
+        }
+        Timing::Unknown { device } => {
+            format!("Counts are exact. There are no times, since the rates of the {device} have not been measured.")
         }
         Timing::Measured { device, method } => {
             format!("Counts are exact. Times on the {device} were measured {method}.")
@@ -39,6 +50,7 @@ fn timing_word(timing: &Timing) -> &'static str {
     match timing {
         Timing::Estimate { .. } => "estimated",
         Timing::Measured { .. } => "measured",
+        Timing::Unknown { .. } => "unknown",
     }
 }
 
@@ -55,6 +67,10 @@ fn caveats(report: &Report) -> Vec<String> {
             launches(report.incomplete_launches)
         ));
     }
+    if matches!(report.timing, Timing::Measured { .. }) && !report.kernels.is_empty() && !report.model.estimates_time()
+    {
+        notes.push("No bounds or stakes are estimated, since this GPU's rates have not been measured.".to_owned());
+    }
     if report.skipped_launches > 0 {
         notes.push(format!("Left out: {} outside the chosen window.", launches(report.skipped_launches)));
     }
@@ -63,28 +79,34 @@ fn caveats(report: &Report) -> Vec<String> {
 
 /// What holds back the run as a whole, which no single row of a table shows.
 fn limits(report: &Report) -> Vec<String> {
+    let model = &report.model;
     let mut notes = Vec::new();
-    let arithmetic = report.libraries.iter().filter(|total| total.operations > 0);
+    if !model.estimates_time() {
+        return notes;
+    }
+    // The sentence is about the ridge of FP32, which tensor cores are far above.
+    let arithmetic = report.libraries.iter().filter(|total| total.operations > 0 && total.bound != Some(Bound::Tensor));
     let (operations, moved) =
         arithmetic.fold((0.0, 0.0), |sums, total| (sums.0 + total.operations as f64, sums.1 + total.bytes as f64));
-    if H100.library_call(operations as u64, moved as u64).1 != Bound::Launch {
+    if model.library_call(operations as u64, moved as u64, size_of::<f32>() as u32).1 != Bound::Launch {
         let intensity = operations / moved.max(1.0);
-        let ridge = H100.ridge();
+        let ridge = model.ridge();
         let verdict = match intensity < ridge {
             true => "memory bandwidth bounds their work, not arithmetic",
             false => "arithmetic bounds their work, not memory bandwidth",
         };
         notes.push(format!(
-            "Library calls do {} operations on {}, or {} a byte. An H100 can do {ridge:.0} in FP32, so {verdict}.",
+            "Library calls do {} operations on {}, or {} a byte. The {} can do {ridge:.0} in FP32, so {verdict}.",
             count(operations as u64),
             bytes(moved),
             significant(intensity),
+            model.card.model,
         ));
     }
     let tasks = report.launch_count() + report.library_calls();
     let kernels = report.kernels.iter().map(|total| total.estimated_ms);
     let estimated_ms: f64 = kernels.chain(report.libraries.iter().map(|total| total.estimated_ms)).sum();
-    let fixed = tasks as f64 * H100.launch_us / 1000.0 / estimated_ms;
+    let fixed = tasks as f64 * model.rates.launch_us / 1000.0 / estimated_ms;
     if tasks >= MANY_LAUNCHES && fixed > 0.5 {
         notes.push(format!(
             "The fixed cost of {tasks} launches and calls is {} of their estimated time: fewer, larger ones save it.",
@@ -92,6 +114,53 @@ fn limits(report: &Report) -> Vec<String> {
         ));
     }
     notes
+}
+
+/// What the kernel's longest launch moves and computes in a second, each with its share of the card's peak if that
+/// is known. The bytes are those that must cross the memory bus, unless L2 holds them.
+fn speeds(report: &Report, total: &KernelTotal) -> Vec<String> {
+    let launch = &total.longest.summary;
+    let us = total.longest.ms() * 1000.0;
+    if is_unknown(&us) || us <= 0.0 {
+        return Vec::new();
+    }
+    let model = &report.model;
+    let measured = |peak: f64| model.estimates_time().then_some(peak);
+    let kinds = [
+        (launch.distinct_bytes, 1e3, "GB/s", Some(model.card.peak_bytes_per_us())),
+        (launch.counters[Counter::Fp16Flops], 1e6, "TFLOP/s in FP16", None),
+        (launch.counters[Counter::Fp32Flops], 1e6, "TFLOP/s in FP32", measured(model.fp32_flops_per_us())),
+        (launch.counters[Counter::Fp64Flops], 1e6, "TFLOP/s in FP64", measured(model.fp64_flops_per_us())),
+        // The peak of tensor cores depends on the instruction and its type, and only one such rate is measured.
+        (launch.counters[Counter::TensorFlops], 1e6, "TFLOP/s in tensor cores", None),
+    ];
+    let describe = |(amount, per_unit, unit, peak): (u64, f64, &str, Option<f64>)| {
+        let per_us = amount as f64 / us;
+        let share = peak.map_or(String::new(), |peak| format!(" ({} of the peak)", percent(per_us / peak)));
+        (per_us / per_unit >= SLOWEST_SHOWN).then(|| format!("{} {unit}{share}", significant(per_us / per_unit)))
+    };
+    kinds.into_iter().filter_map(describe).collect()
+}
+
+/// The advice that is worth acting on, and a sentence that names the rest.
+fn weighed_advice(report: &Report) -> (Vec<&Advice>, Option<String>) {
+    const NAMED: usize = 3;
+    let least_ms = LEAST_STAKE * (report.kernel_ms() + report.library_ms());
+    // Advice whose stake is unknown is kept.
+    let (slight, weighty): (Vec<_>, Vec<_>) = report.advice.iter().partition(|advice| advice.stake_ms < least_ms);
+    let name = |advice: &&Advice| {
+        let place = advice.place.as_ref().map_or(String::new(), |place| format!(" at {place}"));
+        format!("{}{place}", advice.kind.title().to_lowercase())
+    };
+    let mut names: Vec<String> = slight.iter().take(NAMED).map(name).collect();
+    names.extend((slight.len() > NAMED).then(|| format!("and {} more in the JSON report", slight.len() - NAMED)));
+    let rest =
+        (!slight.is_empty()).then(|| format!("Next to nothing is at stake, at this size: {}.", names.join(", ")));
+    (weighty, rest)
+}
+
+fn bound_name(bound: Option<Bound>) -> String {
+    bound.map_or("-".to_owned(), |bound| bound.to_string())
 }
 
 /// Text from the user's program, without what a terminal would act on.

@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{caveats, limits, printable, shortened, timing_note, timing_word};
+use super::{bound_name, caveats, limits, printable, shortened, speeds, timing_note, timing_word, weighed_advice};
 use crate::Report;
 use crate::advice::Advice;
+use crate::model::Bound;
 use crate::report::{KernelTotal, LibraryTotal};
-use crate::units::{bytes, decimal, percent, plural, ratio, significant, time};
+use crate::units::{bytes, decimal, is_unknown, percent, plural, ratio, significant, time};
 
 const WIDTH: usize = 100;
 const INDENT: &str = "   ";
@@ -20,12 +21,13 @@ pub fn terminal(report: &Report) -> impl Display + '_ {
     fmt::from_fn(|out| {
         writeln!(out, "softwarp profile: {}", printable(&report.program))?;
         caveats(report).iter().try_for_each(|note| writeln!(out, "{note}"))?;
-        if report.timeline.spans.is_empty() {
+        if report.timeline.spans.is_empty() && report.kernels.is_empty() && report.libraries.is_empty() {
             return Ok(());
         }
         writeln!(out, "{}\n", timing_note(&report.timing))?;
         kernels(out, &report.kernels)?;
         libraries(out, &report.libraries)?;
+        kernel_speeds(out, report)?;
         totals(out, report)?;
         limits(report).iter().try_for_each(|note| wrapped(out, "", note))?;
         advice(out, report)
@@ -54,7 +56,7 @@ fn kernels(out: &mut Formatter<'_>, kernels: &[KernelTotal]) -> fmt::Result {
             &shortened(&printable(&kernel.kernel), width),
             &kernel.launches.to_string(),
             &time(kernel.ms),
-            &longest.bound.to_string(),
+            &bound_name(longest.bound),
             &against_ideal(counts.sectors(), counts.ideal_sectors(), counts.global_requests()),
             &against_ideal(
                 counts.wavefronts(),
@@ -67,7 +69,7 @@ fn kernels(out: &mut Formatter<'_>, kernels: &[KernelTotal]) -> fmt::Result {
     }
     if let rest @ [_, ..] = &kernels[shown.len()..] {
         let ms = rest.iter().map(|kernel| kernel.ms).sum();
-        writeln!(out, "and {}, {} in all", plural(rest.len() as u64, "shorter kernel", "shorter kernels"), time(ms))?;
+        writeln!(out, "and {}{}", plural(rest.len() as u64, "shorter kernel", "shorter kernels"), in_all(ms))?;
     }
     writeln!(out, "(sectors of global memory and passes through shared memory for each request, then the ideal)\n")
 }
@@ -85,7 +87,7 @@ fn libraries(out: &mut Formatter<'_>, totals: &[LibraryTotal]) -> fmt::Result {
             &shortened(&printable(&total.routine), width),
             &total.calls.to_string(),
             &time(total.ms),
-            &total.bound.to_string(),
+            &bound_name(total.bound),
             &bytes(total.bytes as f64),
             &total.intensity().map_or("-".to_owned(), significant),
         ])?;
@@ -93,13 +95,20 @@ fn libraries(out: &mut Formatter<'_>, totals: &[LibraryTotal]) -> fmt::Result {
     if let rest @ [_, ..] = &totals[shown.len()..] {
         let calls = rest.iter().map(|total| total.calls).sum();
         let ms = rest.iter().map(|total| total.ms).sum();
-        writeln!(out, "and {}, {} in all", plural(calls, "other call", "other calls"), time(ms))?;
+        writeln!(out, "and {}{}", plural(calls, "other call", "other calls"), in_all(ms))?;
     }
     writeln!(out)
 }
 
+fn in_all(ms: f64) -> String {
+    if is_unknown(&ms) { String::new() } else { format!(", {} in all", time(ms)) }
+}
+
 fn totals(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     let copied: u64 = report.copies.iter().map(|copies| copies.bytes).sum();
+    if !report.has_times() {
+        return writeln!(out, "Copies move {}.", bytes(copied as f64));
+    }
     let libraries = match report.libraries.is_empty() {
         true => String::new(),
         false => format!(" library calls {},", time(report.library_ms())),
@@ -119,24 +128,34 @@ fn advice(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     if report.advice.is_empty() {
         return if report.kernels.is_empty() { Ok(()) } else { writeln!(out, "No advice.") };
     }
-    for (index, advice) in report.advice.iter().take(MAX_ADVICE).enumerate() {
-        writeln!(
-            out,
-            "\n{}. {}{}: about {} at stake",
-            index + 1,
-            advice.kind.title(),
-            place(advice),
-            time(advice.stake_ms)
-        )?;
+    let (weighty, slight) = weighed_advice(report);
+    for (index, advice) in weighty.iter().take(MAX_ADVICE).enumerate() {
+        write!(out, "\n{}. {}{}", index + 1, advice.kind.title(), place(advice))?;
+        if !is_unknown(&advice.stake_ms) {
+            write!(out, ": about {} at stake", time(advice.stake_ms))?;
+        }
+        writeln!(out)?;
         wrapped(out, INDENT, &advice.message)?;
-        if report.advice[..index].iter().all(|earlier| earlier.fix != advice.fix) {
+        if weighty[..index].iter().all(|earlier| earlier.fix != advice.fix) {
             wrapped(out, INDENT, &format!("Fix: {}", advice.fix))?;
         }
     }
-    match report.advice.len().saturating_sub(MAX_ADVICE) {
-        0 => Ok(()),
-        more => writeln!(out, "\n{more} more in the --html and --json reports."),
+    if weighty.len() > MAX_ADVICE {
+        writeln!(out, "\n{} more in the --html and --json reports.", weighty.len() - MAX_ADVICE)?;
     }
+    slight.map_or(Ok(()), |sentence| wrapped(out, "", &printable(&sentence)))
+}
+
+/// A launch that is all fixed cost has no speed to speak of.
+fn kernel_speeds(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    for total in report.kernels.iter().take(MAX_KERNELS) {
+        let speeds = speeds(report, total);
+        if !speeds.is_empty() && total.longest.summary.bound != Some(Bound::Launch) {
+            let name = shortened(&printable(&total.kernel), MAX_NAME);
+            wrapped(out, "", &format!("{name} reaches {}.", speeds.join(", ")))?;
+        }
+    }
+    Ok(())
 }
 
 fn place(advice: &Advice) -> String {

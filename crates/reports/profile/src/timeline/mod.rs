@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
+use softwarp_card::Rates;
 
 use self::engine::Engine;
-use crate::model::H100;
+use crate::model::Model;
 use crate::record::{Direction, Range, Submission, Task, TaskId};
 
 /// The spans that a timeline keeps. Later ones count towards its length only.
@@ -20,6 +21,7 @@ pub const MAX_SPANS: usize = 100_000;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Timeline {
+    #[serde(skip_serializing_if = "crate::units::is_unknown")]
     pub ms: f64,
     pub tracks: Vec<String>,
     pub spans: Vec<Span>,
@@ -65,12 +67,12 @@ impl Load {
         Self { ms, share: 1.0 }
     }
 
-    pub fn modelled(task: &Task) -> Self {
+    pub fn modelled(task: &Task, model: &Model) -> Self {
         let us = match task {
-            Task::Copy(transfer) => H100.transfer_us(transfer),
-            Task::Fill { bytes } => H100.fill_us(*bytes),
-            Task::Library { flops, bytes, .. } => H100.library_call(*flops, *bytes).0,
-            Task::Launch { .. } => H100.launch_us,
+            Task::Copy(transfer) => model.transfer_us(transfer),
+            Task::Fill { bytes } => model.fill_us(*bytes),
+            Task::Library { flops, bytes, element_bytes, .. } => model.library_call(*flops, *bytes, *element_bytes).0,
+            Task::Launch { .. } => model.rates.launch_us,
             Task::Marker => 0.0,
         };
         Self::whole(us / 1000.0)
@@ -121,16 +123,16 @@ impl Replay {
         self.timeline.ms
     }
 
-    pub fn call(&mut self, name: &str) {
+    pub fn call(&mut self, name: &str, rates: &Rates) {
         // nvcc turns `<<<...>>>` into a call of `__cudaLaunchKernel`.
         let name = name.trim_start_matches('_');
         let says = |words: &[&str]| words.iter().any(|word| name.contains(word));
         let us = match () {
-            () if says(&["Async"]) => H100.enqueue_call_us,
-            () if says(&["Malloc", "Alloc"]) => H100.allocate_call_us,
-            () if says(&["Free"]) => H100.free_call_us,
-            () if says(&["Synchronize", "Query", "Event"]) => H100.synchronize_call_us,
-            () => H100.enqueue_call_us,
+            () if says(&["Async"]) => rates.enqueue_call_us,
+            () if says(&["Malloc", "Alloc"]) => rates.allocate_call_us,
+            () if says(&["Free"]) => rates.free_call_us,
+            () if says(&["Synchronize", "Query", "Event"]) => rates.synchronize_call_us,
+            () => rates.enqueue_call_us,
         };
         self.call = self.add(Track::Host, name, SpanKind::Call, self.host_ms, us / 1000.0, None);
         self.host_ms += us / 1000.0;
@@ -171,7 +173,8 @@ impl Replay {
             self.host_ms = end;
             if let Some(call) = self.call {
                 let span = &mut self.timeline.spans[call];
-                (span.kind, span.ms) = (SpanKind::Wait, end - span.start_ms);
+                span.kind = SpanKind::Wait;
+                span.ms = end - span.start_ms;
             }
         }
     }

@@ -4,10 +4,10 @@ use std::fmt::{self, Formatter};
 
 use super::source::{self, Sources};
 use super::{Text, access, name};
-use crate::render::timing_word;
+use crate::render::{speeds, timing_word};
 use crate::report::{KernelTotal, Summary};
 use crate::rules::{Memory, Request};
-use crate::units::{bytes, count, decimal, percent, plural, significant, time};
+use crate::units::{bytes, count, decimal, is_unknown, percent, plural, significant, time};
 use crate::work::Line;
 use crate::{Counter, Report};
 
@@ -21,22 +21,27 @@ pub(super) fn section(
     sources: &mut Sources,
 ) -> fmt::Result {
     let longest = &total.longest.summary;
+    let spent = if is_unknown(&total.ms) {
+        String::new()
+    } else {
+        format!(", {} {}", time(total.ms), timing_word(&report.timing))
+    };
     writeln!(
         out,
-        "<section id=kernel{index}><h2><span class=number>{}</span> <code>{}{}</code> <small>{}, {} {}</small></h2>",
+        "<section id=kernel{index}><h2><span class=number>{}</span> <code>{}{}</code> <small>{}{spent}</small></h2>",
         index + 1,
         name(&total.kernel),
         Text(longest.shape),
         plural(total.launches, "launch", "launches"),
-        time(total.ms),
-        timing_word(&report.timing),
     )?;
     if total.lines.is_empty() {
         return writeln!(out, "<p class=note>Nothing was counted.</p></section>");
     }
     write!(out, "<div class=pair>")?;
-    bounds(out, longest, total.launches)?;
-    facts(out, longest)?;
+    if !longest.bounds.is_empty() {
+        bounds(out, longest, total.launches)?;
+    }
+    facts(out, longest, &speeds(report, total))?;
     writeln!(out, "</div>")?;
     let advice: Vec<_> = report.advice.iter().filter(|advice| advice.kernel.as_ref() == Some(&total.kernel)).collect();
     source::annotate(out, total, &advice, sources)?;
@@ -73,7 +78,7 @@ fn bounds(out: &mut Formatter<'_>, launch: &Summary, launches: u64) -> fmt::Resu
     writeln!(out, "</table></div>")
 }
 
-fn facts(out: &mut Formatter<'_>, launch: &Summary) -> fmt::Result {
+fn facts(out: &mut Formatter<'_>, launch: &Summary, speeds: &[String]) -> fmt::Result {
     use Counter::*;
     let counts = &launch.counters;
     let occupancy = launch.occupancy;
@@ -107,6 +112,7 @@ fn facts(out: &mut Formatter<'_>, launch: &Summary) -> fmt::Result {
     let fraction = percent(occupancy.fraction);
     let waves = significant(launch.waves);
     let rows = [
+        ("Speed", speeds.join(", ")),
         ("Occupancy", format!("{fraction}, limited by {}; {waves} waves of blocks", occupancy.limited_by)),
         ("Resources", format!("{registers}, {} shared a block", bytes(launch.shape.shared_bytes.into()))),
         ("Active lanes", counts.active_lanes().map_or(String::new(), |lanes| format!("{} of 32", decimal(lanes)))),

@@ -9,7 +9,7 @@ mod timeline;
 use std::fmt::{self, Display, Formatter, Write};
 
 use self::source::Sources;
-use super::{caveats, limits, shortened, timing_note, timing_word};
+use super::{bound_name, caveats, limits, shortened, timing_note, timing_word, weighed_advice};
 use crate::Report;
 use crate::advice::Advice;
 use crate::report::{KernelTotal, LibraryTotal};
@@ -71,17 +71,16 @@ fn overview(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     if !report.libraries.is_empty() {
         write!(tasks, " and {}", plural(report.library_calls(), "library call", "library calls"))?;
     }
+    let fixes = weighed_advice(report).0.len();
     let tiles = [
         (time(report.kernel_ms() + report.library_ms()), format!("in {tasks}, {word}")),
         (time(report.copy_ms()), format!("copying {}, {word}", bytes(copied as f64))),
         (time(report.timeline.ms), format!("from first call to last, {word}")),
-        (
-            report.advice.len().to_string(),
-            if report.advice.len() == 1 { "thing to fix" } else { "things to fix" }.into(),
-        ),
+        (fixes.to_string(), if fixes == 1 { "thing to fix" } else { "things to fix" }.into()),
     ];
+    let shown = if report.has_times() { &tiles[..] } else { &tiles[tiles.len() - 1..] };
     write!(out, "<div class=tiles>")?;
-    tiles.iter().try_for_each(|(figure, label)| write!(out, "<div><b>{figure}</b>{label}</div>"))?;
+    shown.iter().try_for_each(|(figure, label)| write!(out, "<div><b>{figure}</b>{label}</div>"))?;
     writeln!(out, "</div>")?;
     limits(report).iter().try_for_each(|note| writeln!(out, "<p>{}</p>", Text(note)))
 }
@@ -90,14 +89,16 @@ fn advice(out: &mut Formatter<'_>, report: &Report, sources: &mut Sources) -> fm
     if report.advice.is_empty() {
         return Ok(());
     }
-    writeln!(out, "<section><h2>What to fix <small>by the estimated time at stake</small></h2>")?;
-    for Advice { kind, kernel, place, stake_ms, message, fix } in report.advice.iter().take(MAX_ADVICE) {
-        write!(
-            out,
-            "<div class=advice><div class=stake><b>{}</b>at stake</div><div><h3>{} <small>",
-            time(*stake_ms),
-            kind.title()
-        )?;
+    let has_stakes = report.model.estimates_time();
+    let order = if has_stakes { "by the estimated time at stake" } else { "the likely largest gain first" };
+    writeln!(out, "<section><h2>What to fix <small>{order}</small></h2>")?;
+    let (weighty, slight) = weighed_advice(report);
+    for Advice { kind, kernel, place, stake_ms, message, fix, .. } in weighty.iter().take(MAX_ADVICE) {
+        write!(out, "<div class=advice><div class=stake>")?;
+        if has_stakes {
+            write!(out, "<b>{}</b>at stake", time(*stake_ms))?;
+        }
+        write!(out, "</div><div><h3>{} <small>", kind.title())?;
         if let Some(kernel) = kernel {
             write!(out, "in <code>{}</code> ", name(kernel))?;
         }
@@ -110,12 +111,15 @@ fn advice(out: &mut Formatter<'_>, report: &Report, sources: &mut Sources) -> fm
         }
         writeln!(out, "<p>{}</p><p><b>Fix.</b> {}</p></div></div>", Text(message), Text(fix))?;
     }
-    if report.advice.len() > MAX_ADVICE {
+    if weighty.len() > MAX_ADVICE {
         writeln!(
             out,
             "<p class=note>{} more with less at stake are in the JSON report.</p>",
-            report.advice.len() - MAX_ADVICE
+            weighty.len() - MAX_ADVICE
         )?;
+    }
+    if let Some(sentence) = slight {
+        writeln!(out, "<p class=note>{}</p>", Text(sentence))?;
     }
     writeln!(out, "</section>")
 }
@@ -131,9 +135,12 @@ fn totals(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     kernels(out, report, shown_kernels)?;
     libraries(out, report, shown_libraries, shown_kernels.len())?;
     copies(out, report)?;
-    let word = timing_word(&report.timing);
-    writeln!(out, "</section><section><h2>Roofline <small>of an H100, with {word} times</small></h2>")?;
-    roofline::draw(out, shown_kernels, shown_libraries)?;
+    if report.has_times() {
+        let card = Text(&report.model.card.model);
+        let word = timing_word(&report.timing);
+        writeln!(out, "</section><section><h2>Roofline <small>of the {card}, with {word} times</small></h2>")?;
+        roofline::draw(out, &report.model, shown_kernels, shown_libraries)?;
+    }
     writeln!(out, "</section></div>")
 }
 
@@ -153,7 +160,7 @@ fn kernels(out: &mut Formatter<'_>, report: &Report, shown: &[KernelTotal]) -> f
             total.launches,
             time(total.ms),
             percent(total.ms / (report.kernel_ms() + report.library_ms())),
-            total.longest.summary.bound,
+            bound_name(total.longest.summary.bound),
         )?;
     }
     writeln!(out, "</table>")?;
@@ -184,7 +191,7 @@ fn libraries(out: &mut Formatter<'_>, report: &Report, shown: &[LibraryTotal], k
             time(total.ms),
             bytes(total.bytes as f64),
             total.intensity().map_or("-".to_owned(), significant),
-            total.bound,
+            bound_name(total.bound),
         )?;
     }
     writeln!(out, "</table>")?;

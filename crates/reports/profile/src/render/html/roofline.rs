@@ -4,9 +4,9 @@ use std::fmt::{self, Formatter};
 
 use super::name;
 use crate::Counter;
-use crate::model::H100;
+use crate::model::Model;
 use crate::report::{KernelTotal, LibraryTotal};
-use crate::units::significant;
+use crate::units::{is_unknown, significant};
 
 /// A logarithmic axis: its powers of ten, and the pixels that they span.
 struct Axis {
@@ -58,7 +58,12 @@ impl<'a> Point<'a> {
     }
 }
 
-pub(super) fn draw(out: &mut Formatter<'_>, kernels: &[KernelTotal], libraries: &[LibraryTotal]) -> fmt::Result {
+pub(super) fn draw(
+    out: &mut Formatter<'_>,
+    model: &Model,
+    kernels: &[KernelTotal],
+    libraries: &[LibraryTotal],
+) -> fmt::Result {
     let [left, right] = X.pixels;
     let [bottom, top] = Y.pixels;
     writeln!(out, "<svg viewBox='0 0 540 322' role=img aria-label='Roofline plot'>")?;
@@ -86,37 +91,14 @@ pub(super) fn draw(out: &mut Formatter<'_>, kernels: &[KernelTotal], libraries: 
         (top + bottom) / 2.0
     )?;
 
-    let bandwidth = H100.dram_bytes_per_us / 1000.0;
-    let lowest = 10f64.powi(X.powers[0]);
-    let roofs =
-        [("faint", "tensor cores (mma)", H100.tensor_flops_per_us()), ("roof", "FP32", H100.fp32_flops_per_us())];
-    for (class, label, peak) in roofs.map(|(class, label, per_us)| (class, label, per_us / 1000.0)) {
-        let start = Y.at(lowest * bandwidth);
-        let ridge = X.at(peak / bandwidth);
-        let y = Y.at(peak);
-        write!(out, "<path class={class} d='M{left} {start}L{ridge} {y}H{right}' />")?;
-        writeln!(
-            out,
-            "<text class=end x={} y={}>{label} {} T</text>",
-            right - 4.0,
-            y - 6.0,
-            significant(peak / 1000.0)
-        )?;
-    }
-    let x = X.at(0.1);
-    let y = Y.at(0.1 * bandwidth) - 10.0;
-    writeln!(
-        out,
-        "<text transform='translate({x} {y}) rotate(-30.5)'>memory {} TB/s</text>",
-        significant(bandwidth / 1000.0)
-    )?;
+    roofs(out, model)?;
 
     let mut any_integer = false;
     let mut labels: Vec<(f64, f64)> = Vec::new();
     let points =
         kernels.iter().map(|total| Some(Point::of_kernel(total))).chain(libraries.iter().map(Point::of_library));
     for (index, point) in points.enumerate() {
-        let Some(point) = point else { continue };
+        let Some(point) = point.filter(|point| !is_unknown(&point.ms)) else { continue };
         let operations = point.operations as f64;
         let class = if point.are_integer { "hollow" } else { "solid" };
         any_integer |= point.are_integer;
@@ -145,4 +127,31 @@ pub(super) fn draw(out: &mut Formatter<'_>, kernels: &[KernelTotal], libraries: 
     let hollow =
         if any_integer { " Hollow points have no floating-point work, and show integer operations." } else { "" };
     writeln!(out, "</svg><p class=note>A kernel far below the roof is held back by something else.{hollow}</p>")
+}
+
+/// Without measured rates there is only the memory's roof, from its clock and its bus.
+fn roofs(out: &mut Formatter<'_>, model: &Model) -> fmt::Result {
+    let [left, right] = X.pixels;
+    let per_us = if model.estimates_time() { model.rates.dram_bytes_per_us } else { model.card.peak_bytes_per_us() };
+    let bandwidth = per_us / 1000.0;
+    let start = Y.at(10f64.powi(X.powers[0]) * bandwidth);
+    if model.estimates_time() {
+        let roofs =
+            [("faint", "tensor cores (mma)", model.tensor_flops_per_us()), ("roof", "FP32", model.fp32_flops_per_us())];
+        for (class, label, per_us) in roofs {
+            let peak = per_us / 1000.0;
+            let ridge = X.at(peak / bandwidth);
+            let y = Y.at(peak);
+            write!(out, "<path class={class} d='M{left} {start}L{ridge} {y}H{right}' />")?;
+            let teras = significant(peak / 1000.0);
+            writeln!(out, "<text class=end x={} y={}>{label} {teras} T</text>", right - 4.0, y - 6.0)?;
+        }
+    } else {
+        let intensity = (10f64.powi(Y.powers[1]) / bandwidth).min(10f64.powi(X.powers[1]));
+        writeln!(out, "<path class=roof d='M{left} {start}L{} {}' />", X.at(intensity), Y.at(intensity * bandwidth))?;
+    }
+    let x = X.at(0.1);
+    let y = Y.at(0.1 * bandwidth) - 10.0;
+    let teras = significant(bandwidth / 1000.0);
+    writeln!(out, "<text transform='translate({x} {y}) rotate(-30.5)'>memory {teras} TB/s</text>")
 }

@@ -1,0 +1,74 @@
+// Does one thing that only some cards allow, and prints the outcome. The first argument says which.
+#include <cuda.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+__global__ void stage(int *out) {
+  extern __shared__ int words[];
+  words[threadIdx.x] = threadIdx.x;
+#ifdef __CUDA_ARCH__
+  if (out) *out = __CUDA_ARCH__;
+#endif
+}
+
+__global__ void count_multiprocessors(int *out) { asm("mov.u32 %0, %%nsmid;" : "=r"(*out)); }
+
+static int *result() {
+  int *word = nullptr;
+  cudaMallocManaged(&word, sizeof(int));
+  *word = 0;
+  return word;
+}
+
+static void show(cudaError_t error) { printf("%s\n", cudaGetErrorName(error ? error : cudaDeviceSynchronize())); }
+
+static void describe() {
+  cudaDeviceProp device;
+  cudaGetDeviceProperties(&device, 0);
+  int *counted = result();
+  count_multiprocessors<<<1, 1>>>(counted);
+  cudaDeviceSynchronize();
+  printf("%s, %d and %d multiprocessors\n", device.name, device.multiProcessorCount, *counted);
+}
+
+static void print_architecture() {
+  int *architecture = result();
+  stage<<<1, 1, 4>>>(architecture);
+  show(cudaGetLastError());
+  printf("%d\n", *architecture);
+}
+
+static void use_shared(int bytes) {
+  cudaFuncSetAttribute(stage, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+  cudaGetLastError();
+  stage<<<1, 32, bytes>>>(nullptr);
+  show(cudaGetLastError());
+}
+
+static void use_clusters() {
+  cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
+  cluster.val.clusterDim = {2, 1, 1};
+  cudaLaunchConfig_t config = {dim3(2), dim3(1), 4, 0, &cluster, 1};
+  show(cudaLaunchKernelEx(&config, stage, nullptr));
+}
+
+// Loads a kernel of one instruction.
+static void load(const std::string &target, const std::string &instruction) {
+  std::string text = ".version 8.8\n.target " + target + "\n.address_size 64\n.entry k() {\n" + instruction + "\nret;\n}";
+  cudaFree(nullptr);
+  CUmodule module;
+  const char *name;
+  cuGetErrorName(cuModuleLoadData(&module, text.c_str()), &name);
+  printf("%s\n", name);
+}
+
+int main(int, char **argv) {
+  std::string mode = argv[1];
+  if (mode == "describe") describe();
+  if (mode == "architecture") print_architecture();
+  if (mode == "shared") use_shared(atoi(argv[2]));
+  if (mode == "clusters") use_clusters();
+  if (mode == "load") load(argv[2], argv[3]);
+}
