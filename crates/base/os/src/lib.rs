@@ -3,8 +3,6 @@
 //! Most of this runs inside the user's process, and must leave its signal handlers, its signal masks and its
 //! floating-point mode working as they would without us.
 
-#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
-#[cfg_attr(target_arch = "aarch64", path = "arch/aarch64.rs")]
 mod arch;
 mod chain;
 pub mod fault;

@@ -114,6 +114,7 @@ impl<'a> Resolver<'a> {
         for &(block, value) in accesses.writes.iter().filter(|(block, _)| self.cfg.is_reachable(*block)) {
             self.site(block).written = Some(value);
         }
+        // The list grows while it is walked, which iterates the frontier.
         let mut next = 0;
         while let Some(block) = self.sites.get(next).map(|site| site.block) {
             for index in 0..self.frontiers[block].len() {

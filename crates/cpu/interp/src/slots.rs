@@ -17,6 +17,7 @@ pub fn assign(function: &Function, cfg: &Cfg) -> (EntityVec<Value, Register>, us
     let mut free = Vec::new();
     let mut count = 0;
     for (value, start, end) in lifetimes(function, cfg) {
+        // Strictly before the start, so that a result never takes the register of one of its own operands.
         while let Some(&Reverse((_, register))) = occupied.peek().filter(|Reverse((until, _))| *until < start) {
             occupied.pop();
             free.push(register);

@@ -50,6 +50,7 @@ pub fn choose(kernel: &Kernel, block: [u32; 3], wide: bool, host: &Host, forced:
         candidates[1..].iter().filter(|_| forced.is_none()).partition(|gang| is_part(gang));
     if best.1.size <= MAX_SIZE {
         for candidate in others.into_iter().map(consider) {
+            // The estimate is rough, so a later candidate must be clearly better.
             if candidate.1.size <= MAX_SIZE && candidate.1.cycles < best.1.cycles * 0.88 {
                 best = candidate;
             }

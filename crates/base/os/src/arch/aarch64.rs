@@ -2,12 +2,7 @@
 
 use std::arch::{asm, naked_asm};
 
-/// What [`enter`] returns, in two registers.
-#[repr(C)]
-pub(crate) struct Outcome {
-    pub value: u64,
-    pub faulted: u64,
-}
+use super::Outcome;
 
 /// Saves the registers that a callee preserves, leaves the stack pointer in `guard`, and calls the function.
 #[unsafe(naked)]

@@ -159,10 +159,12 @@ impl Format {
         }
         let spare = significand.leading_zeros();
         let leading = exponent + 127 - spare as i32;
+        // A subnormal has the exponent of field 1, and so drops more bits.
         let field = (leading + self.bias()).max(1);
         let dropped = (field - self.bias() - leading) as u32 + 127 - self.fraction_bits();
         let aligned = significand << spare;
         const HALF: u128 = 1 << 127;
+        // `rest` is what is dropped, as a fraction of the last bit that is kept.
         let (kept, rest) = match dropped {
             ..128 => ((aligned >> dropped) as u64, aligned << (128 - dropped)),
             128 => (0, aligned),
@@ -177,6 +179,7 @@ impl Format {
         };
         // The hidden bit adds one to the field, and so does a carry out of the fraction.
         let magnitude = (((field - 1) as u128) << self.fraction_bits()) + u128::from(kept + u64::from(away(rest)));
+        // A mode that would not round the largest fraction away stops short of infinity.
         let limit = if away(u128::MAX) { self.infinity() } else { self.max_finite() };
         self.signed(negative, magnitude.min(limit.into()) as u64)
     }

@@ -26,6 +26,7 @@ impl Liveness {
 
         let mut live_in: EntityVec<Block, Vec<Value>> = EntityVec::filled(Vec::new(), function.blocks.len());
         let mut work = Vec::new();
+        // Walks back from each use to the definition. Values come in order, so a block that has one has it last.
         for (value, block) in uses {
             work.push(block);
             while let Some(block) = work.pop() {

@@ -151,6 +151,7 @@ impl Shape {
             return self.clone();
         }
         if let (Some(a), Some(b)) = (&self.offsets, &other.offsets) {
+            // A difference that is the same along each row can go into that row's base.
             let difference = b.table.zip(&a.table, gang, |b, a| b.wrapping_sub(a) & ty.mask());
             if difference.is_flat(gang) {
                 let rows = difference.split(self.rows.refine(other.rows), gang);

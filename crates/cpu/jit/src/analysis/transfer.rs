@@ -87,6 +87,7 @@ impl Primitive<'_> {
         let exact = self.constant().or_else(|| self.linear()).or_else(|| self.on_split_bits());
         exact.unwrap_or_else(|| {
             let rows = self.args.iter().map(|arg| arg.equal_rows(self.gang)).fold(Rows::same(self.gang), Rows::refine);
+            // Any function of scalars is a scalar.
             if self.args.iter().all(|arg| arg.is_flat(self.gang)) {
                 self.with_offsets(rows, Table::Same(0), self.scalar_zeros())
             } else {
@@ -142,6 +143,7 @@ impl Primitive<'_> {
             Op::Binary(BinaryOp::Shl) => {
                 scaled(0, eval::binary(BinaryOp::Shl, self.ty, 1, self.args[1].as_constant()?))
             }
+            // `!(base + offset)` is `-base + !offset`.
             Op::Unary(UnaryOp::Not) if self.ty != Type::Pred => {
                 let Offsets { table, zeros } = self.offsets(0)?;
                 Some(self.with_offsets(self.all_rows(), table.map(gang, |entry| !entry & mask), *zeros))
@@ -173,6 +175,7 @@ impl Primitive<'_> {
         match *self.op {
             Op::Binary(op @ (BinaryOp::And | BinaryOp::Or | BinaryOp::Xor)) => {
                 let table = low(0).zip(&low(1), gang, |a, b| eval::binary(op, self.ty, a, b));
+                // Constant high bits that change nothing let the other operand's bases through.
                 let neutral = if op == BinaryOp::And { self.ty.mask() & !low_bits } else { 0 };
                 for place in (0..2).filter(|&place| self.args[place].known().is_some()) {
                     if high(place) == Table::Same(neutral) {
@@ -202,6 +205,7 @@ impl Primitive<'_> {
                     Condition::LeU | Condition::LeS => Condition::LeU,
                     _ => return None,
                 };
+                // Where the high parts differ they decide, alike for a whole row. Where they are equal the low bits do.
                 let outcome = low(0).zip(&low(1), gang, |a, b| eval::compare(on_low_bits, Type::B64, a, b).into());
                 let rows = rows_of_high(2).filter(|_| outcome.is_flat(gang))?;
                 Some(Shape::scalar(outcome.split(rows, gang)))

@@ -107,6 +107,7 @@ impl Emitter<'_> {
                 Condition::LtS | Condition::LtU => (below, code.compare(at_most, &b_high, &a_low)),
                 _ => (code.compare(at_most, &a_high, &b_low), above),
             };
+            // Ends that are out of order mean that the range wraps, and then they bound nothing.
             let unwrapped =
                 code.binary("and", &code.compare(at_most, &a_low, &a_high), &code.compare(at_most, &b_low, &b_high));
             all.push(code.binary("and", &yes, &unwrapped));

@@ -102,6 +102,7 @@ impl Emitter<'_> {
             let mut trouble = Vec::new();
             for ((term, held), anchor) in site.form.terms.iter().zip(&site.terms).zip(anchors) {
                 let value = self.lane(held, anchor.lane);
+                // The pattern holds only if the narrow index does not wrap between the lanes.
                 if let Some(reach) = anchor.guard {
                     let signed = term.extend == Some(Conversion::SignExtend);
                     let (condition, most) =

@@ -1,5 +1,6 @@
-//! Finds out at run time that a row is contiguous after all, as it mostly is after `i / n`, `i % n`, a clamp or `i ^
-//! k`.
+//! Finds out at run time that a row is contiguous after all.
+//!
+//! It mostly is after `i / n`, `i % n`, a clamp or `i ^ k`.
 
 use softwarp_ir::{BinaryOp, Conversion, Op, Space, Value};
 
@@ -112,6 +113,7 @@ impl Search<'_, '_> {
     fn two_runs(&mut self) -> (Addresses, Val) {
         let code = &self.emitter.code;
         let active = self.active();
+        // The first active lane is in one run, and the last in the other if there are two.
         let above = code.intrinsic("ctlz", &[&code.binary_with("or", &active, 1), &Ty::BOOL.constant(1)]);
         let (first, in_first) = self.run_through(&self.first_active());
         let (last, in_last) = self.run_through(&code.binary_with("xor", &above, active.ty.bits() as i64 - 1));
@@ -139,6 +141,7 @@ impl Search<'_, '_> {
 
     fn first_active(&self) -> Val {
         let code = &self.emitter.code;
+        // With the last bit set, a row without active lanes still names a lane that exists.
         let last = 1 << (self.emitter.gang.width - 1);
         code.intrinsic("cttz", &[&code.binary_with("or", &self.active(), last), &Ty::BOOL.constant(1)])
     }
@@ -150,9 +153,10 @@ impl Search<'_, '_> {
     /// The pointer that lane 0 would have in the run that holds `lane`, and the lanes of that run.
     fn run_through(&mut self, lane: &Val) -> (Val, Val) {
         let code = &self.emitter.code;
-        let dependences = code.binary("sub", &self.index.own, &self.steps());
-        let origin = code.extract_at(&dependences, lane);
-        (self.pointer(&origin, lane), code.compare("eq", &dependences, &code.splat(&origin, dependences.ty.lanes)))
+        // Lanes of one run agree on their address less their own step.
+        let origins = code.binary("sub", &self.index.own, &self.steps());
+        let origin = code.extract_at(&origins, lane);
+        (self.pointer(&origin, lane), code.compare("eq", &origins, &code.splat(&origin, origins.ty.lanes)))
     }
 
     /// Where a run starts, given what `own` would be there and one lane that is in it.

@@ -58,6 +58,7 @@ impl Emitter<'_> {
             // The margins of the address space are never mapped, so the base alone needs testing.
             Space::Global | Space::Const => {
                 let offset = code.binary("sub", address, &code.splat(&context!(code, Ty::I64, space_start), lanes));
+                // One mask tests both the bits above the range and those below the alignment.
                 let stray = code.binary_with("and", &offset, (-1 << self.variant.space_bits) | (reach.align - 1));
                 (offset, code.compare_with("ne", &stray, 0))
             }
@@ -95,6 +96,7 @@ impl Emitter<'_> {
     /// Whether the bytes reached from `address` leave `0..length`.
     pub fn outside(&self, address: &Val, length: &Val, reach: Reach) -> Val {
         let code = &self.code;
+        // How many addresses fit. One below them wraps, so a single unsigned comparison tests both ends.
         let starts = code.intrinsic("usub.sat", &[length, &length.ty.constant(reach.high - reach.low - 1)]);
         code.compare("uge", &code.binary_with("add", address, reach.low), &code.splat(&starts, address.ty.lanes))
     }

@@ -55,9 +55,11 @@ pub fn decompose_addresses(function: &mut Function, cfg: &Cfg) -> FxHashMap<Inst
             sum.add(address, 1, depth);
             (sum.terms, ty.sign_extend(sum.offset as u64))
         };
+        // The deepest walk that does not give too many terms. One of no depth gives a single term.
         let short = (0..=MAX_DEPTH).rev().map(walk).find(|(terms, _)| terms.len() <= MAX_TERMS);
         sums.extend(short.map(|sum| (inst, sum)));
     }
+    // Only now are operands replaced, since every walk reads the function.
     let mut forms = FxHashMap::default();
     for (inst, (terms, offset)) in sums {
         let args = &mut function.insts[inst].args;
@@ -107,6 +109,7 @@ impl Sum<'_> {
             (&Op::Convert(extend @ (Conversion::ZeroExtend | Conversion::SignExtend)), _)
                 if per_thread && self.function.types[data.args[0]] == Type::B32 =>
             {
+                // The walk ends here: a narrow sum may wrap, so widening does not distribute over it.
                 self.terms.push((data.args[0], Term { scale, extend: Some(extend) }));
             }
             _ => self.terms.push((value, Term { scale, extend: None })),

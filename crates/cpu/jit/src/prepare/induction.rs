@@ -32,6 +32,7 @@ pub fn split_induction_variables(function: &mut Function, cfg: &Cfg) {
             };
 
             let loc = function.blocks[header].loc;
+            // The distance becomes the parameter, and the variable keeps its name as their sum, so no use changes.
             let distance = function.types.push(ty);
             function.blocks[header].params[place] = distance;
             let args = [start, distance].into_iter().collect();

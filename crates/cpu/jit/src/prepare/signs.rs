@@ -36,6 +36,7 @@ pub fn make_unsigned(function: &mut Function, block: [u32; 3], wide: bool) {
                 Op::Special(Special::ThreadIndex(axis)) => Some(u64::from(block[axis as usize]) - 1),
                 Op::Special(Special::BlockIndex(Axis::X)) => (!wide).then_some(MAX_NARROW_GRID.into()),
                 Op::Special(Special::BlockIndex(_)) => Some(MAX_BLOCKS),
+                // Neither `|` nor `^` gives more than the sum.
                 Op::Binary(BinaryOp::Add | BinaryOp::Or | BinaryOp::Xor) => a.zip(b).map(|(a, b)| a + b),
                 Op::Binary(BinaryOp::Mul) => a.zip(b).map(|(a, b)| a * b),
                 Op::Binary(BinaryOp::And) => a.into_iter().chain(b).min(),
@@ -46,6 +47,7 @@ pub fn make_unsigned(function: &mut Function, block: [u32; 3], wide: bool) {
                 _ => None,
             };
             largest[result] = bound.filter(|&bound| bound <= i32::MAX as u64);
+            // As for the thread's index along an axis of size 1.
             if bound == Some(0) {
                 data.op = Op::Const(0);
                 data.args.clear();

@@ -30,6 +30,7 @@ pub fn remove_unused_values(function: &mut Function, cfg: &Cfg) {
         work.extend(edges.filter(|edge| edge.target == block).map(|edge| edge.args[place]));
     }
 
+    // Edges must still know which parameters their targets had, after those have gone.
     let kept: EntityVec<_, Vec<bool>> =
         Vec::from_iter(function.blocks.values().map(|data| data.params.iter().map(|&p| needed[p]).collect())).into();
     for &block in &cfg.order {
