@@ -13,7 +13,7 @@ use crate::driver::{DRIVER, Description, describe};
 use crate::exit::Exit;
 use crate::storage;
 
-enum State {
+enum Health {
     Present(String),
     /// Missing, but optional or fetched at first use.
     Absent(String),
@@ -34,42 +34,42 @@ pub fn run() -> Result<Exit> {
                 ("LLVM", fetchable(llvm::find(&cache))),
             ]);
         }
-        Err(error) => rows.push(("cache", State::Broken(error.to_string()))),
+        Err(error) => rows.push(("cache", Health::Broken(error.to_string()))),
     }
-    let no_clang = |error| State::Absent(format!("only --compiler clang needs it: {error}"));
-    rows.push(("clang", find_clang().map_or_else(no_clang, |path| State::Present(path.display().to_string()))));
+    let no_clang = |error| Health::Absent(format!("only --compiler clang needs it: {error}"));
+    rows.push(("clang", find_clang().map_or_else(no_clang, |path| Health::Present(path.display().to_string()))));
 
     for (name, state) in &rows {
         let (mark, text) = match state {
-            State::Present(text) => ("ok", text),
-            State::Absent(text) => ("absent", text),
-            State::Broken(text) => ("PROBLEM", text),
+            Health::Present(text) => ("ok", text),
+            Health::Absent(text) => ("absent", text),
+            Health::Broken(text) => ("PROBLEM", text),
         };
         writeln!(io::stdout(), "{name:13}{mark:9}{text}")?;
     }
-    Ok(if rows.iter().any(|(_, state)| matches!(state, State::Broken(_))) { Exit::FAILURE } else { Exit::SUCCESS })
+    Ok(if rows.iter().any(|(_, state)| matches!(state, Health::Broken(_))) { Exit::FAILURE } else { Exit::SUCCESS })
 }
 
-fn fetchable(found: Result<Option<PathBuf>, impl Display>) -> State {
+fn fetchable(found: Result<Option<PathBuf>, impl Display>) -> Health {
     match found {
-        Ok(Some(path)) => State::Present(path.display().to_string()),
-        Ok(None) => State::Absent("fetched at first use, or by `softwarp setup`".to_owned()),
-        Err(error) => State::Broken(error.to_string()),
+        Ok(Some(path)) => Health::Present(path.display().to_string()),
+        Ok(None) => Health::Absent("fetched at first use, or by `softwarp setup`".to_owned()),
+        Err(error) => Health::Broken(error.to_string()),
     }
 }
 
-fn cpu() -> State {
+fn cpu() -> Health {
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    State::Present(format!("{}, {cores} threads", std::env::consts::ARCH))
+    Health::Present(format!("{}, {cores} threads", std::env::consts::ARCH))
 }
 
-fn gpu() -> State {
+fn gpu() -> Health {
     if !gpu_is_present() {
-        return State::Absent("programs run on the CPU".to_owned());
+        return Health::Absent("programs run on the CPU".to_owned());
     }
     match describe(DRIVER) {
-        Ok(gpus) => State::Present(Vec::from_iter(gpus.into_iter().map(card)).join("; ")),
-        Err(error) => State::Broken(format!("{error:#}. Reinstall NVIDIA's driver, or use --device cpu")),
+        Ok(gpus) => Health::Present(Vec::from_iter(gpus.into_iter().map(card)).join("; ")),
+        Err(error) => Health::Broken(format!("{error:#}. Reinstall NVIDIA's driver, or use --device cpu")),
     }
 }
 
@@ -78,12 +78,12 @@ fn card(Description { name, capability: (major, minor), cuda, .. }: Description)
     format!("{name}, compute capability {major}.{minor}{note}, driver for CUDA {}.{}", cuda.0, cuda.1)
 }
 
-fn host_compiler() -> State {
+fn host_compiler() -> Health {
     match HostCompiler::find() {
         Ok(HostCompiler { path, version, supported }) => {
             let note = if supported { "" } else { ", newer than nvcc knows. If it fails, install g++-15 beside it" };
-            State::Present(format!("{}, version {version}{note}", path.display()))
+            Health::Present(format!("{}, version {version}{note}", path.display()))
         }
-        Err(error) => State::Broken(error.to_string()),
+        Err(error) => Health::Broken(error.to_string()),
     }
 }

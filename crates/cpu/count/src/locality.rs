@@ -51,7 +51,8 @@ impl Sample {
         let mut last = 0;
         let mut previous = None;
         for address in request.active_addresses() {
-            (start, last) = (start.min(address), last.max(address));
+            start = start.min(address);
+            last = last.max(address);
             let sector = address / SECTOR_BYTES;
             if request.action == Action::Load && previous.replace(sector) != Some(sector) {
                 self.block_sectors.insert(sector);
@@ -66,7 +67,8 @@ impl Sample {
 
     fn widen(&mut self, source: Source, extent: Extent) {
         let known = self.extents.entry(source).or_insert(extent);
-        (known.start, known.end) = (known.start.min(extent.start), known.end.max(extent.end));
+        known.start = known.start.min(extent.start);
+        known.end = known.end.max(extent.end);
     }
 
     pub fn end_block(&mut self) {

@@ -13,7 +13,7 @@ use crate::emit::Effort;
 use crate::gang::{Gang, MAX_ROWS};
 use crate::host::Host;
 use crate::plan::{self, KernelPlan};
-use crate::prepare::{Body, CACHE_LINE, Dependence};
+use crate::prepare::{CACHE_LINE, Dependence, PreparedKernel};
 
 /// The turns assumed of a loop, and the deepest nesting that multiplies them.
 const TURNS: f64 = 16.0;
@@ -35,7 +35,7 @@ const MAX_SIZE_FOR_EFFORT: usize = 3000;
 const MAX_INLINED_ROWS: usize = 48;
 
 pub fn choose(kernel: &Kernel, block: [u32; 3], wide: bool, host: &Host, forced: Option<Gang>) -> (KernelPlan, Effort) {
-    let body = Arc::new(Body::new(kernel, block, wide));
+    let body = Arc::new(PreparedKernel::new(kernel, block, wide));
     let liveness = Arc::new(plan::liveness(&body));
     let consider = |gang| {
         let plan = KernelPlan::new(&body, &liveness, gang);
@@ -68,7 +68,7 @@ pub fn choose(kernel: &Kernel, block: [u32; 3], wide: bool, host: &Host, forced:
 }
 
 /// The first is one warp in full vectors, which suits any kernel. The last are parts of a warp, in falling order.
-fn candidates(body: &Body, host: &Host) -> Vec<Gang> {
+fn candidates(body: &PreparedKernel, host: &Host) -> Vec<Gang> {
     let mut widths = vec![host.width()];
     // A narrow block's rows fit narrow vectors.
     let row = 1 << body.block[0].trailing_zeros();

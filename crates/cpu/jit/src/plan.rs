@@ -7,7 +7,7 @@ use softwarp_ir::{Block, EntityVec, Inst, Op, Terminator, Value};
 
 use crate::analysis::{Divergence, Liveness, Shape, Suspension, suspensions};
 use crate::gang::Gang;
-use crate::prepare::Body;
+use crate::prepare::PreparedKernel;
 use crate::slot::{Layout, Slot};
 
 /// The most operations that are repeated to spare a value its place in the frame.
@@ -36,7 +36,7 @@ pub struct SuspensionPoint {
 }
 
 pub struct KernelPlan {
-    pub body: Arc<Body>,
+    pub body: Arc<PreparedKernel>,
     pub liveness: Arc<Liveness>,
     pub gang: Gang,
     pub divergence: Divergence,
@@ -46,12 +46,12 @@ pub struct KernelPlan {
 }
 
 /// The liveness that plans are made from: of everything that is not always recomputed.
-pub fn liveness(body: &Body) -> Liveness {
+pub fn liveness(body: &PreparedKernel) -> Liveness {
     Liveness::new(&body.function, &body.cfg, |value| recomputing_cost(body, value, 1).is_none())
 }
 
 impl KernelPlan {
-    pub fn new(body: &Arc<Body>, liveness: &Arc<Liveness>, gang: Gang) -> Self {
+    pub fn new(body: &Arc<PreparedKernel>, liveness: &Arc<Liveness>, gang: Gang) -> Self {
         let function = &body.function;
         let divergence = Divergence::new(body, liveness, gang);
         let suspensions = suspensions(body, &divergence);
@@ -146,7 +146,7 @@ impl KernelPlan {
 }
 
 /// The operations that give `value` from constants, indices and parameters, if they are at most `limit`.
-fn recomputing_cost(body: &Body, value: Value, limit: u32) -> Option<u32> {
+fn recomputing_cost(body: &PreparedKernel, value: Value, limit: u32) -> Option<u32> {
     let data = body.definitions.data(&body.function, value)?;
     if !data.op.is_pure() || matches!(data.op, Op::Intrinsic(_)) {
         return None;

@@ -4,6 +4,8 @@
 //! `import torch`. `softwarp_torch` then compiles `backend` for that PyTorch and loads it, and lets extensions build
 //! against `include`. Besides the CUDA runtime, the backend uses only the functions in `softwarp-cuda`'s `tensors`.
 
+#![forbid(unsafe_code)]
+
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 

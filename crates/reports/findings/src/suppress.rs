@@ -16,11 +16,11 @@ struct Rule {
     /// As a message names it.
     title: String,
     kind: Option<Kind>,
-    subject: Subject,
+    subject: MatchedOn,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Subject {
+enum MatchedOn {
     Kernel(String),
     File { pattern: String, line: Option<u32> },
 }
@@ -71,11 +71,11 @@ impl Rule {
             .map(|(what, pattern)| (what.trim(), pattern.trim()))
             .filter(|(_, pattern)| !pattern.is_empty())
         {
-            Some(("kernel", pattern)) => Subject::Kernel(pattern.to_owned()),
+            Some(("kernel", pattern)) => MatchedOn::Kernel(pattern.to_owned()),
             Some(("file", place)) => {
                 let with_line = place.rsplit_once(':').and_then(|(file, line)| Some((file, Some(line.parse().ok()?))));
                 let (pattern, line) = with_line.unwrap_or((place, None));
-                Subject::File { pattern: pattern.trim_start_matches("./").to_owned(), line }
+                MatchedOn::File { pattern: pattern.trim_start_matches("./").to_owned(), line }
             }
             _ => return Err(SuppressionError::Shape(number)),
         };
@@ -87,10 +87,10 @@ impl Rule {
             return false;
         }
         match &self.subject {
-            Subject::Kernel(pattern) => {
+            MatchedOn::Kernel(pattern) => {
                 finding.kernel.as_ref().is_some_and(|name| selects(std::slice::from_ref(pattern), name))
             }
-            Subject::File { pattern, line } => {
+            MatchedOn::File { pattern, line } => {
                 let faults = finding.labels.iter().filter(|label| label.role == Role::Fault);
                 let mut frames = faults.flat_map(|label| label.trace.frames());
                 frames.any(|frame| line.is_none_or(|line| line == frame.line) && names_file(pattern, frame))

@@ -72,7 +72,11 @@ pub struct Totals {
 pub fn count(memory: Memory, action: Action, totals: Totals, counters: &mut Counters) {
     use Counter::*;
     let Totals { requests, bytes, units, ideal, lines, cache_wavefronts, collisions } = totals;
-    let mut add = |counts: &[(Counter, u64)]| counts.iter().for_each(|&(counter, value)| counters[counter] += value);
+    let mut add = |counts: &[(Counter, u64)]| {
+        for &(counter, value) in counts {
+            counters[counter] += value;
+        }
+    };
     match (memory, action) {
         (Memory::Global, Action::Load) => add(&[
             (GlobalLoadRequests, requests),

@@ -2,7 +2,7 @@
 
 use std::arch::{asm, naked_asm};
 
-use super::Outcome;
+use super::CallResult;
 
 /// Saves the registers that a callee preserves, leaves the stack pointer in `guard`, and calls the function.
 #[unsafe(naked)]
@@ -10,7 +10,7 @@ pub(crate) unsafe extern "C" fn enter(
     function: unsafe extern "C" fn(*mut u8) -> u64,
     argument: *mut u8,
     guard: *mut usize,
-) -> Outcome {
+) -> CallResult {
     naked_asm!(
         "stp x29, x30, [sp, #-160]!; mov x29, sp",
         "stp x19, x20, [sp, #16]; stp x21, x22, [sp, #32]; stp x23, x24, [sp, #48]",

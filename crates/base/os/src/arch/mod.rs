@@ -9,7 +9,7 @@ pub(crate) use host::{abandon, call_on_stack, enter, program_counter, writes};
 
 /// What [`enter`] returns, in two registers.
 #[repr(C)]
-pub(crate) struct Outcome {
+pub(crate) struct CallResult {
     pub value: u64,
     pub faulted: u64,
 }

@@ -2,7 +2,7 @@
 
 use std::arch::{asm, naked_asm};
 
-use super::Outcome;
+use super::CallResult;
 
 /// Saves the registers that a callee preserves, leaves the stack pointer in `guard`, and calls the function.
 #[unsafe(naked)]
@@ -10,7 +10,7 @@ pub(crate) unsafe extern "C" fn enter(
     function: unsafe extern "C" fn(*mut u8) -> u64,
     argument: *mut u8,
     guard: *mut usize,
-) -> Outcome {
+) -> CallResult {
     naked_asm!(
         "push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; sub rsp, 8",
         "mov [rdx], rsp",

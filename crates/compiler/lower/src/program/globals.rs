@@ -84,7 +84,8 @@ impl Program {
             filled.map_err(|error| error.about(variable.name).at(&modules[module], variable.span))?;
             let Contents { bytes, relocations, functions } = image.contents;
             room -= bytes.len() as u64;
-            (self.globals[index].initial, self.globals[index].relocations) = (bytes, relocations);
+            self.globals[index].initial = bytes;
+            self.globals[index].relocations = relocations;
             self.pointed_to.extend(functions);
         }
         Ok(())

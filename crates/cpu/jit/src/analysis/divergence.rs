@@ -33,7 +33,7 @@ use softwarp_ir::{Block, Edge, EntityVec, Terminator, Value};
 use super::transfer::result_shape;
 use super::{Liveness, Shape, Shapes};
 use crate::gang::{Gang, Rows};
-use crate::prepare::Body;
+use crate::prepare::PreparedKernel;
 
 pub struct Divergence {
     pub shapes: Shapes,
@@ -46,7 +46,7 @@ pub struct Divergence {
 }
 
 impl Divergence {
-    pub fn new(body: &Body, liveness: &Liveness, gang: Gang) -> Self {
+    pub fn new(body: &PreparedKernel, liveness: &Liveness, gang: Gang) -> Self {
         let function = &body.function;
         let mut this = Self {
             shapes: EntityVec::filled(Shape::scalar(Rows::same(gang)), function.types.len()),
@@ -64,13 +64,13 @@ impl Divergence {
     }
 
     /// Whether lanes that take this edge end at once, and so never wait.
-    pub fn retires(body: &Body, edge: &Edge) -> bool {
+    pub fn retires(body: &PreparedKernel, edge: &Edge) -> bool {
         let target = &body.function.blocks[edge.target];
         target.insts.is_empty() && target.terminator == Terminator::Exit
     }
 
     /// The blocks that may run after lanes leave `block` for `targets`, in order: its frontier and those.
-    pub fn candidates(&self, body: &Body, block: Block, targets: impl Iterator<Item = Block>) -> Vec<Block> {
+    pub fn candidates(&self, body: &PreparedKernel, block: Block, targets: impl Iterator<Item = Block>) -> Vec<Block> {
         let mut candidates: Vec<Block> = self.frontier[block].iter().copied().chain(targets).collect();
         candidates.sort_by_key(|&candidate| body.cfg.position[candidate]);
         candidates.dedup();
@@ -78,7 +78,7 @@ impl Divergence {
     }
 
     /// `reached` marks the parameters that have been passed an argument: shapes have no least element to start from.
-    fn find_shapes(&mut self, body: &Body, gang: Gang, reached: &mut EntityVec<Value, bool>) {
+    fn find_shapes(&mut self, body: &PreparedKernel, gang: Gang, reached: &mut EntityVec<Value, bool>) {
         let function = &body.function;
         let anything = Shape::varying(gang, Rows::distinct(gang));
         let transfer = |shapes: &Shapes, inst, result| {
@@ -102,7 +102,7 @@ impl Divergence {
         }
     }
 
-    fn spread_frontiers(&mut self, body: &Body) -> bool {
+    fn spread_frontiers(&mut self, body: &PreparedKernel) -> bool {
         let position = |block: Block| body.cfg.position[block];
         let mut changed = false;
         for &block in &body.cfg.order {
@@ -127,11 +127,18 @@ impl Divergence {
     }
 
     /// Whether lanes that wait while `block` runs, or that leave it by `other`, may need what `value` holds.
-    pub fn is_held(&self, body: &Body, liveness: &Liveness, block: Block, other: Option<Block>, value: Value) -> bool {
+    pub fn is_held(
+        &self,
+        body: &PreparedKernel,
+        liveness: &Liveness,
+        block: Block,
+        other: Option<Block>,
+        value: Value,
+    ) -> bool {
         self.frontier[block].iter().chain(&other).any(|&waiting| liveness.holds(&body.function, waiting, value))
     }
 
-    fn find_blended(&mut self, body: &Body, liveness: &Liveness) -> bool {
+    fn find_blended(&mut self, body: &PreparedKernel, liveness: &Liveness) -> bool {
         let mut changed = false;
         for &block in &body.cfg.order {
             let mut writes: Vec<(Value, Option<Block>)> = Vec::new();

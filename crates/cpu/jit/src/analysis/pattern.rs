@@ -4,7 +4,7 @@ use softwarp_ir::{Conversion, Inst, Op, Type};
 
 use super::{Shape, Shapes, Table};
 use crate::gang::{Gang, Rows};
-use crate::prepare::{Body, Term};
+use crate::prepare::{PreparedKernel, Term};
 
 /// No lane lies further than this from its base, so a base inside the address space cannot reach beyond the
 /// unmapped margins around it.
@@ -30,7 +30,7 @@ pub struct Anchor {
 }
 
 impl Pattern {
-    pub fn of(body: &Body, gang: Gang, shapes: &Shapes, inst: Inst) -> Option<Self> {
+    pub fn of(body: &PreparedKernel, gang: Gang, shapes: &Shapes, inst: Inst) -> Option<Self> {
         let (form, terms, rest) = body.access(inst);
         let data = &body.function.insts[inst];
         let access = data.op.access()?;

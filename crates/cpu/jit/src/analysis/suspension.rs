@@ -31,7 +31,7 @@ use softwarp_ir::intrinsic::BarrierKind;
 use softwarp_ir::{Block, EntityVec, Inst, InstData, Intrinsic, Op, Terminator, dataflow};
 
 use super::Divergence;
-use crate::prepare::Body;
+use crate::prepare::PreparedKernel;
 
 /// Why lanes may stop at the end of a block. They go on at the target of its jump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,12 +45,12 @@ pub enum Suspension {
 }
 
 /// Whether this is `__syncthreads()`.
-fn is_plain_barrier(body: &Body, data: &InstData) -> bool {
+fn is_plain_barrier(body: &PreparedKernel, data: &InstData) -> bool {
     matches!(data.op, Op::Intrinsic(Intrinsic::Barrier { kind: BarrierKind::Sync, .. }))
         && data.args.iter().all(|&arg| body.definitions.constant(&body.function, arg) == Some(0))
 }
 
-pub fn suspensions(body: &Body, divergence: &Divergence) -> EntityVec<Block, Option<Suspension>> {
+pub fn suspensions(body: &PreparedKernel, divergence: &Divergence) -> EntityVec<Block, Option<Suspension>> {
     let order = &body.cfg.order;
     let mut suspensions = EntityVec::filled(None, body.function.blocks.len());
     let mut within_warp = Vec::new();
@@ -103,7 +103,7 @@ struct Polling {
 }
 
 /// For each place in the running order.
-fn polling_blocks(body: &Body) -> Vec<Polling> {
+fn polling_blocks(body: &PreparedKernel) -> Vec<Polling> {
     let function = &body.function;
     let polled = dataflow::solve_ordered(function, &body.cfg, false, |polled, inst, _| {
         let data = &function.insts[inst];

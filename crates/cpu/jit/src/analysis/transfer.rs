@@ -9,10 +9,10 @@ use softwarp_ir::{
 use super::shape::Offsets;
 use super::{Pattern, Shape, Shapes, Table};
 use crate::gang::{Gang, Rows};
-use crate::prepare::{Body, SHUFFLE_SOURCE};
+use crate::prepare::{PreparedKernel, SHUFFLE_SOURCE};
 
 /// The shape of each result of `inst`.
-pub fn result_shape(body: &Body, gang: Gang, shapes: &Shapes, inst: Inst) -> Shape {
+pub fn result_shape(body: &PreparedKernel, gang: Gang, shapes: &Shapes, inst: Inst) -> Shape {
     let data = &body.function.insts[inst];
     let anything = || Shape::varying(gang, Rows::distinct(gang));
     let per_warp = || Shape::scalar(Rows::per_warp(gang));
@@ -45,7 +45,7 @@ pub fn result_shape(body: &Body, gang: Gang, shapes: &Shapes, inst: Inst) -> Sha
     }
 }
 
-fn load_shape(body: &Body, gang: Gang, shapes: &Shapes, inst: Inst, data: &InstData) -> Shape {
+fn load_shape(body: &PreparedKernel, gang: Gang, shapes: &Shapes, inst: Inst, data: &InstData) -> Shape {
     match Pattern::of(body, gang, shapes, inst) {
         Some(pattern) if pattern.is_flat(gang) => Shape::scalar(pattern.equal_rows(gang)),
         Some(pattern) => Shape::varying(gang, pattern.equal_rows(gang)),
@@ -65,7 +65,7 @@ pub fn thread_index(block: [u32; 3], special: Special) -> (u32, Option<u32>) {
 }
 
 /// Finds the simplest shape that fits every gang of the block.
-fn index_shape(body: &Body, gang: Gang, special: Special) -> Shape {
+fn index_shape(body: &PreparedKernel, gang: Gang, special: Special) -> Shape {
     let (divisor, modulus) = thread_index(body.block, special);
     let index = |thread: usize| u64::from((thread as u32 / divisor) % modulus.unwrap_or(u32::MAX));
     let of_gang = |first: usize| Shape::constant(gang, Table::from_fn(gang, |lane| index(first + lane)));

@@ -37,7 +37,7 @@ use crate::abi::Context;
 use crate::gang::{Gang, Rows};
 use crate::host::Host;
 use crate::plan::KernelPlan;
-use crate::prepare::Body;
+use crate::prepare::PreparedKernel;
 
 /// The name of the function that a module exports.
 pub const ENTRY: &str = "softwarp.entry";
@@ -81,7 +81,7 @@ struct Emitter<'a> {
     code: Code<'a>,
     kernel: &'a Kernel,
     plan: &'a KernelPlan,
-    body: &'a Body,
+    body: &'a PreparedKernel,
     gang: Gang,
     variant: Variant,
     host: &'a Host,

@@ -30,7 +30,7 @@ pub use signs::MAX_NARROW_GRID;
 /// Every loop has one entry edge and one latch, which does nothing but jump back. An instruction that may block is
 /// the last of its basic block. A value that leaves a loop does so through a block parameter, which several blocks
 /// may share; that is the one departure from SSA form. A load without results is a prefetch.
-pub struct Body {
+pub struct PreparedKernel {
     pub function: Function,
     pub cfg: Cfg,
     pub block: [u32; 3],
@@ -40,7 +40,7 @@ pub struct Body {
     pub dependences: EntityVec<Value, Dependence>,
 }
 
-impl Body {
+impl PreparedKernel {
     /// `wide` says that the grid may have more than [`MAX_NARROW_GRID`] blocks along x.
     pub fn new(kernel: &Kernel, block: [u32; 3], wide: bool) -> Self {
         let mut function = kernel.entry().clone();

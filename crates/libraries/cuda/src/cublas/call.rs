@@ -69,7 +69,7 @@ impl Use {
     }
 }
 
-type Body = Box<dyn Fn(&[Matrix], &[f64]) + Send + Sync>;
+type Computation = Box<dyn Fn(&[Matrix], &[f64]) + Send + Sync>;
 
 impl Call {
     pub fn new(name: &'static str, stream: Arc<Stream>, ty: Type, has_device_scalars: bool) -> Self {
@@ -125,7 +125,7 @@ impl Call {
         self.enqueue(operations, operands.to_vec(), scalars.to_vec(), Box::new(body))
     }
 
-    fn enqueue(self, operations: usize, operands: Vec<Use>, scalars: Vec<Scalar>, body: Body) -> Result<()> {
+    fn enqueue(self, operations: usize, operands: Vec<Use>, scalars: Vec<Scalar>, body: Computation) -> Result<()> {
         let Self { name, stream, batch, .. } = self;
         if batch == 0 || operands.iter().all(|used| !used.writes() || used.operand().layout.is_empty()) {
             return Ok(());
@@ -162,7 +162,7 @@ fn run(
     operations: usize,
     operands: &[Use],
     scalars: &[Scalar],
-    body: &Body,
+    body: &Computation,
 ) -> softwarp_device::Result<()> {
     const OPERATIONS_PER_ELEMENT: usize = 4;
     let values = scalars.iter().map(|scalar| scalar.value(memory)).collect::<softwarp_device::Result<Vec<_>>>()?;

@@ -41,7 +41,8 @@ fn mixed_product(
     let beta = call.scalar(beta)?;
     if alpha.is_zero() {
         // Neither has to be valid.
-        (a.layout.columns, b.layout.rows) = (0, 0);
+        a.layout.columns = 0;
+        b.layout.rows = 0;
     }
     let operands = [Read(a), Read(b), beta.scaling(c)];
     call.submit(product_operations(m, n, k), operands, [alpha, beta], |[a, b, c], [alpha, beta]| {

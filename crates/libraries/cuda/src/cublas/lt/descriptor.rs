@@ -54,7 +54,7 @@ pub mod preference {
     }
 }
 
-type Kind = &'static [Attribute];
+type AttributeTable = &'static [Attribute];
 
 pub struct Descriptor {
     id: u64,
@@ -64,7 +64,7 @@ pub struct Descriptor {
 /// A descriptor as it was at one time.
 #[derive(Clone)]
 pub struct Values {
-    kind: Kind,
+    kind: AttributeTable,
     values: Vec<u64>,
 }
 
@@ -78,7 +78,7 @@ impl Descriptor {
 
 impl Values {
     /// Fails unless the handle names a descriptor of this kind.
-    pub fn of(handle: Handle<Descriptor>, kind: Kind) -> Result<Self> {
+    pub fn of(handle: Handle<Descriptor>, kind: AttributeTable) -> Result<Self> {
         let values = handle.get()?.values.lock().clone();
         valid(values.kind == kind).map(|()| values)
     }
@@ -88,14 +88,14 @@ impl Values {
     }
 }
 
-fn create(handle: Out<Handle<Descriptor>>, kind: Kind, given: &[(Attribute, u64)]) -> Result<()> {
+fn create(handle: Out<Handle<Descriptor>>, kind: AttributeTable, given: &[(Attribute, u64)]) -> Result<()> {
     let first =
         |attribute: &Attribute| given.iter().find(|(which, _)| which == attribute).map_or(attribute.2, |given| given.1);
     let values = Mutex::new(Values { kind, values: kind.iter().map(first).collect() });
     Ok(handle.set_with(|| Ok(Handle::own(Arc::new(Descriptor { id: fresh_id(), values }))))?)
 }
 
-fn destroy(handle: Handle<Descriptor>, kind: Kind) -> Result<()> {
+fn destroy(handle: Handle<Descriptor>, kind: AttributeTable) -> Result<()> {
     if handle.bits() != 0 {
         Values::of(handle, kind)?;
         handle.take()?;
@@ -104,13 +104,13 @@ fn destroy(handle: Handle<Descriptor>, kind: Kind) -> Result<()> {
 }
 
 /// The position and size of an attribute.
-fn find(handle: Handle<Descriptor>, kind: Kind, number: u32) -> Result<(usize, usize)> {
+fn find(handle: Handle<Descriptor>, kind: AttributeTable, number: u32) -> Result<(usize, usize)> {
     Values::of(handle, kind)?;
     let index = kind.iter().position(|attribute| attribute.0 == number).ok_or(Status::InvalidValue)?;
     Ok((index, kind[index].1))
 }
 
-fn set(handle: Handle<Descriptor>, kind: Kind, number: u32, value: In<u8>, size: usize) -> Result<()> {
+fn set(handle: Handle<Descriptor>, kind: AttributeTable, number: u32, value: In<u8>, size: usize) -> Result<()> {
     let (index, own_size) = find(handle, kind, number)?;
     valid(size == own_size)?;
     handle.get()?.values.lock().values[index] =
@@ -121,7 +121,7 @@ fn set(handle: Handle<Descriptor>, kind: Kind, number: u32, value: In<u8>, size:
 /// With a size of 0, it tells only the size that is needed.
 fn get(
     handle: Handle<Descriptor>,
-    kind: Kind,
+    kind: AttributeTable,
     number: u32,
     value: Out<u8>,
     size: usize,

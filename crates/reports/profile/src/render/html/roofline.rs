@@ -34,7 +34,7 @@ impl Axis {
     }
 }
 
-struct Point<'a> {
+struct PlottedKernel<'a> {
     name: &'a str,
     operations: u64,
     are_integer: bool,
@@ -42,7 +42,7 @@ struct Point<'a> {
     ms: f64,
 }
 
-impl<'a> Point<'a> {
+impl<'a> PlottedKernel<'a> {
     fn of_kernel(total: &'a KernelTotal) -> Self {
         let launch = &total.longest.summary;
         let are_integer = launch.counters.flops() == 0;
@@ -95,8 +95,10 @@ pub(super) fn draw(
 
     let mut any_integer = false;
     let mut labels: Vec<(f64, f64)> = Vec::new();
-    let points =
-        kernels.iter().map(|total| Some(Point::of_kernel(total))).chain(libraries.iter().map(Point::of_library));
+    let points = kernels
+        .iter()
+        .map(|total| Some(PlottedKernel::of_kernel(total)))
+        .chain(libraries.iter().map(PlottedKernel::of_library));
     for (index, point) in points.enumerate() {
         let Some(point) = point.filter(|point| !is_unknown(&point.ms)) else { continue };
         let operations = point.operations as f64;

@@ -79,7 +79,8 @@ fn bars(timeline: &Timeline, track: usize, pixels_per_ms: f64) -> Vec<Bar<'_>> {
         let end = (span.start_ms + span.ms) * pixels_per_ms;
         match bars.last_mut() {
             Some(bar) if is_thin(span) && is_thin(bar.longest) && start < bar.end + THINNEST => {
-                (bar.spans, bar.end) = (bar.spans + 1, bar.end.max(end));
+                bar.spans += 1;
+                bar.end = bar.end.max(end);
                 if span.ms > bar.longest.ms {
                     bar.longest = span;
                 }
