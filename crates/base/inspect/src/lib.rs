@@ -7,7 +7,7 @@
 //! | Does the program still have a pointer to these addresses? | [`Scan`], at the time that [`ending`] chooses |
 //! | Which functions does it import? | [`modules`] |
 //!
-//! It knows nothing of CUDA's calls or of findings. The program's memory is read through [`Memory`], which cannot
+//! It knows nothing of CUDA's calls or of findings. The program's memory is read through [`ProcessMemory`], which cannot
 //! fault.
 
 pub mod ending;
@@ -19,6 +19,6 @@ mod reach;
 mod result;
 pub mod stack;
 
-pub use memory::Memory;
+pub use memory::ProcessMemory;
 pub use reach::Scan;
 pub use result::is_result_used;

@@ -10,13 +10,13 @@ pub(crate) const PAGE: u64 = 4096;
 
 /// Reads memory that may not be mapped, or that another thread may unmap. It keeps a copy of the last page, so make a
 /// new one to see changes.
-pub struct Memory {
+pub struct ProcessMemory {
     file: File,
     page: [u8; PAGE as usize],
     page_address: Option<u64>,
 }
 
-impl Memory {
+impl ProcessMemory {
     pub fn open() -> io::Result<Self> {
         Ok(Self { file: File::open("/proc/self/mem")?, page: [0; PAGE as usize], page_address: None })
     }

@@ -99,7 +99,8 @@ impl Tool for Checker {
 
 fn read_device(address: u64, bytes: &mut [u8]) -> bool {
     let place = Platform::get().and_then(|platform| platform.memory().translate(address, bytes.len() as u64));
-    place.is_ok_and(|place| softwarp_inspect::Memory::open().is_ok_and(|memory| memory.read(place as u64, bytes)))
+    place
+        .is_ok_and(|place| softwarp_inspect::ProcessMemory::open().is_ok_and(|memory| memory.read(place as u64, bytes)))
 }
 
 /// Hands events to the host's checker.

@@ -35,12 +35,12 @@ pub struct Session {
     pub listener: Arc<dyn Listener>,
     /// The listener again, under `check`.
     pub checker: Option<Arc<HostChecker>>,
-    state: Mutex<State>,
+    state: Mutex<SessionState>,
     process: u32,
 }
 
 /// It is locked for each step of a call, but never while the program's own call waits for the device.
-pub struct State {
+pub struct SessionState {
     pub tool: Box<dyn Tool>,
     pub allocations: Allocations,
     pub code: Code,
@@ -66,7 +66,7 @@ impl Session {
                 }
             };
             let listener = tool.listener();
-            let state = State {
+            let state = SessionState {
                 tool,
                 allocations: Allocations::default(),
                 code: Code::default(),
@@ -80,7 +80,7 @@ impl Session {
         })
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, SessionState> {
         self.state.lock()
     }
 
@@ -94,7 +94,7 @@ impl Session {
     }
 
     /// The session of a process that is ending, unless it is a forked copy or some thread is stuck in a call.
-    fn at_exit() -> Option<MutexGuard<'static, State>> {
+    fn at_exit() -> Option<MutexGuard<'static, SessionState>> {
         SESSION.get().filter(|session| session.process == std::process::id())?.state.try_lock_for(PATIENCE)
     }
 }
@@ -128,7 +128,7 @@ extern "C" fn after_shutdown() {
 #[unsafe(link_section = ".fini_array")]
 static AFTER_SHUTDOWN: extern "C" fn() = after_shutdown;
 
-impl State {
+impl SessionState {
     /// The number of the calling thread's context, which is made known if it is new.
     pub fn context(&mut self) -> Result<u64> {
         let mut id = 0;
@@ -245,7 +245,9 @@ impl State {
     pub fn awaited_all(&mut self) {
         if let Ok(context) = self.context() {
             self.awaited(&self.streams.latest_of_all(context));
-            self.devices.get_mut(&context).into_iter().for_each(Device::tidy);
+            if let Some(device) = self.devices.get_mut(&context) {
+                device.tidy();
+            }
         }
     }
 

@@ -104,17 +104,17 @@ pub(crate) fn misuse(buffer: &Buffer, region: &Region, write: bool, site: &CallS
     let verb = if write { "writes" } else { "reads" };
     let offset = region.address - buffer.start();
     let span = region.span();
-    let deed = format!("{verb} {}, from byte {offset} on", counted(span, "byte"));
+    let action = format!("{verb} {}, from byte {offset} on", counted(span, "byte"));
     let excess = offset.saturating_add(span).saturating_sub(buffer.size());
     if buffer.is_freed() || (excess == 0 && buffer.freed_at().is_some()) {
         let finding = Finding::new(Kind::UseAfterFree, format!("a call {verb} freed memory: {}", buffer.describe(1)))
-            .label(Role::Fault, site.trace(), deed)
+            .label(Role::Fault, site.trace(), action)
             .help("free the buffer after its last use, and update every copy of the pointer");
         return Some(buffer.explain_freed(finding));
     }
     let message = format!("a call {verb} {} past the end of {}", counted(excess, "byte"), buffer.describe(1));
     let finding = Finding::new(Kind::OutOfBounds, message)
-        .label(Role::Fault, site.trace(), deed)
+        .label(Role::Fault, site.trace(), action)
         .help("give the call and the allocation the same size, both in bytes");
     (excess > 0).then(|| buffer.explain(finding))
 }
@@ -137,12 +137,12 @@ pub(crate) fn overlap(buffers: &Buffers, copy: &CopyInfo, site: &CallSite) -> Op
     let shared = Footprint::of_region(source, Mode::Read).conflict(&Footprint::of_region(target, Mode::Write))?.address;
     let buffer = buffers.holding(shared);
     let memory = buffer.as_ref().map_or_else(|| "host memory".to_owned(), |buffer| buffer.describe(1));
-    let deed = match target.address.abs_diff(source.address) {
+    let action = match target.address.abs_diff(source.address) {
         0 => format!("copies {} onto themselves", counted(source.bytes(), "byte")),
         distance => format!("moves {} by {distance}", counted(source.bytes(), "byte")),
     };
     let finding = Finding::new(Kind::OverlappingCopy, format!("a copy's source and destination overlap in {memory}"))
-        .label(Role::Fault, site.trace(), deed)
+        .label(Role::Fault, site.trace(), action)
         .help("copy through a second buffer: unlike `memmove`, a CUDA copy may overwrite bytes before it reads them");
     Some(match buffer {
         Some(buffer) => buffer.explain(finding),

@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use softwarp_findings::{Finding, Kind, Role};
-use softwarp_inspect::{Memory, Scan};
+use softwarp_inspect::{ProcessMemory, Scan};
 use softwarp_protocol::events::MemoryKind;
 
 use crate::buffer::{Buffer, Buffers};
@@ -74,7 +74,7 @@ fn unreached(live: &[Arc<Buffer>], read_device: ReadDevice, stack_pointer: u64) 
 
 fn search_contents(scan: &mut Scan, buffer: &Buffer, read_device: ReadDevice) -> io::Result<()> {
     let kind = buffer.allocation.kind;
-    let host = Memory::open()?;
+    let host = ProcessMemory::open()?;
     let mut bytes = Vec::new();
     for offset in (0..buffer.size()).step_by(PIECE as usize) {
         let piece = offset..buffer.size().min(offset + PIECE);

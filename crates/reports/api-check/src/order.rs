@@ -1,6 +1,7 @@
 //! Which work happens before which, by what the program asked for and never by when it ran.
 //!
-//! Work follows other work through its stream and its events, which a vector clock records, or because the host
+//! This is Lamport's happens-before, kept as in Fidge's and Mattern's vector clocks, with a stream for a process.
+//! Work follows other work through its stream and its events, which its vector clock records, or because the host
 //! waited for the one before it submitted the other, which two readings of one counter record. The host's threads
 //! count as one, since we cannot see how they synchronise with each other.
 //!
@@ -20,9 +21,9 @@ use softwarp_protocol::events::{StreamId, WorkId};
 
 /// For each stream, the latest work that comes first. Work that the host had already waited for is left out.
 #[derive(Clone, Default)]
-struct Clock(Vec<WorkId>);
+struct VectorClock(Vec<WorkId>);
 
-impl Clock {
+impl VectorClock {
     fn covers(&self, id: WorkId) -> bool {
         self.0.iter().any(|known| known.stream == id.stream && known.sequence >= id.sequence)
     }
@@ -61,9 +62,9 @@ pub struct Work {
     pub starts_early: bool,
     /// Whether other work could be concurrent with it. A program with only the default stream has none such.
     pub may_be_concurrent: bool,
-    clock: RwLock<Clock>,
+    clock: RwLock<VectorClock>,
     /// What comes first even for a kernel that starts early.
-    early_clock: Clock,
+    early_clock: VectorClock,
     /// Whether the kernel lets one that starts early do so before its own end.
     is_overlapped: AtomicBool,
     /// Whatever the host had waited for by this time comes first.
@@ -128,14 +129,14 @@ impl Order {
         let Submission { id, after, actor, site, starts_early, may_be_concurrent } = submission;
         self.time += 1;
         let before: Vec<&Arc<Work>> = std::iter::once(&id).chain(after).filter_map(|&id| self.find_open(id)).collect();
-        let mut clock = Clock::join(before.iter().copied(), vec![id]);
+        let mut clock = VectorClock::join(before.iter().copied(), vec![id]);
         clock.0.retain(|&known| known == id || self.find_open(known).is_some());
-        let mut early_clock = Clock::default();
+        let mut early_clock = VectorClock::default();
         if starts_early {
             // Only a kernel can be overlapped, and only what came before that kernel is then sure to have ended.
             let is_kernel_in_front =
                 |known: &WorkId| before.iter().any(|work| work.id == Some(*known) && work.is_kernel());
-            early_clock = Clock::join(before.iter().copied(), Vec::new());
+            early_clock = VectorClock::join(before.iter().copied(), Vec::new());
             for known in early_clock.0.iter_mut().filter(|known| is_kernel_in_front(known)) {
                 known.sequence -= 1;
             }
@@ -179,7 +180,7 @@ impl Order {
         let submissions = writers.iter().map(|writer| writer.submitted_at.load(Relaxed));
         let written_at = if is_unexplained && host_may_write { self.time } else { submissions.max().unwrap_or(0) };
         for work in self.unfinished.values().flatten().filter(|work| is_behind(work)) {
-            let joined = Clock::join(writers.iter().chain([work]), Vec::new());
+            let joined = VectorClock::join(writers.iter().chain([work]), Vec::new());
             *work.clock.write() = joined;
             work.submitted_at.fetch_max(written_at, Relaxed);
         }
@@ -195,7 +196,7 @@ impl Order {
             starts_early: false,
             may_be_concurrent: true,
             clock: RwLock::default(),
-            early_clock: Clock::default(),
+            early_clock: VectorClock::default(),
             is_overlapped: AtomicBool::new(false),
             submitted_at: AtomicU64::new(self.time),
             awaited_at: AtomicU64::new(self.time),

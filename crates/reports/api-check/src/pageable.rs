@@ -13,9 +13,9 @@ pub(crate) fn describe(misuse: &Misuse, region: &Region, write: bool, in_graph: 
     match misuse {
         Misuse::Overrun(block) => {
             let size = sized(block.end - block.start, "byte");
-            let deed = format!("{verb} {bytes} on the host, from byte {} on", region.address - block.start);
+            let action = format!("{verb} {bytes} on the host, from byte {} on", region.address - block.start);
             Finding::new(Kind::OutOfBounds, format!("a copy {verb} past the end of {size} block of host memory"))
-                .label(Role::Fault, site, deed)
+                .label(Role::Fault, site, action)
                 .note("`malloc` and `new` round sizes up, so the program may have asked for a little less")
                 .help("give the copy and the host's allocation the same size, both in bytes")
         }

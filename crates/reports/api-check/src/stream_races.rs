@@ -53,7 +53,7 @@ impl Use {
     }
 
     fn explain(&self, finding: Finding, (mode, site): (Mode, u32), offset: u64) -> Finding {
-        let deed = match self.work.actor {
+        let action = match self.work.actor {
             Actor::Free => "freed here, in stream order".to_owned(),
             Actor::Allocate => "usable only after this, in stream order".to_owned(),
             Actor::Host => format!("the host {} byte {offset}", Mode::new(mode.writes(), false).verb()),
@@ -66,9 +66,9 @@ impl Use {
         match self.footprint.trace(site) {
             Some(inside) => {
                 let launch = format!("{} launched here", self.name());
-                finding.label(Role::Fault, inside, deed).label(Role::Context, self.work.site.trace(), launch)
+                finding.label(Role::Fault, inside, action).label(Role::Context, self.work.site.trace(), launch)
             }
-            None => finding.label(Role::Fault, self.work.site.trace(), deed),
+            None => finding.label(Role::Fault, self.work.site.trace(), action),
         }
     }
 }

@@ -2,19 +2,20 @@
 //!
 //! Only a walk from the start of a heap finds a block for sure, since the program's data can look like a header. A
 //! walk is slow, so it is left out when the range fits a block that an earlier walk found, and otherwise paid for from
-//! an allowance that each range adds to. A range whose own neighbourhood looks wrong may overdraw that allowance.
+//! an allowance that each range adds to. Ranges that already look wrong have a larger allowance of their own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use softwarp_os::memory::is_mapped;
+use softwarp_os::memory::{is_mapped, pages};
 
 use super::layout::{Chunk, HEADER, Heap, Owner};
 use super::marks;
-use crate::memory::{Memory, PAGE, mappings};
+use crate::memory::{PAGE, ProcessMemory, mappings};
 
-/// The allowance counts steps from one chunk to the next.
-const MAX_ALLOWANCE: i64 = 1 << 20;
+/// The allowances count steps from one chunk to the next.
+const ROUTINE_ALLOWANCE: i64 = 1 << 20;
+const SUSPECTS_ALLOWANCE: i64 = 1 << 26;
 const STEPS_PER_RANGE: i64 = 64;
 const BYTES_PER_STEP: u64 = 1024;
 
@@ -26,6 +27,7 @@ const MAPPINGS_COST: i64 = 1 << 14;
 const MAX_PAGES: usize = 1 << 14;
 
 const MAX_KNOWN: usize = 1 << 16;
+const MAX_BLOCKLESS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Misuse {
@@ -40,12 +42,26 @@ pub enum Misuse {
 pub struct Blocks {
     /// The program's chunks that walks have found, by their starts.
     known: BTreeMap<u64, Chunk>,
-    allowance: i64,
+    /// Where the latest walks found no block, as on a stack or among global variables.
+    blockless: VecDeque<Range<u64>>,
+    /// The chunk of the latest overrun. A loop that repeats the mistake needs no further walk.
+    overrun: Option<Chunk>,
+    routine_allowance: i64,
+    suspects_allowance: i64,
+    /// What the current range has cost so far.
+    steps: i64,
 }
 
 impl Default for Blocks {
     fn default() -> Self {
-        Self { known: BTreeMap::new(), allowance: MAX_ALLOWANCE }
+        Self {
+            known: BTreeMap::new(),
+            blockless: VecDeque::new(),
+            overrun: None,
+            routine_allowance: ROUTINE_ALLOWANCE,
+            suspects_allowance: SUSPECTS_ALLOWANCE,
+            steps: 0,
+        }
     }
 }
 
@@ -54,41 +70,59 @@ impl Blocks {
     /// checked before, and that the program has not named it since.
     pub fn check(&mut self, range: Range<u64>, is_repeat: bool) -> Option<Misuse> {
         let income = STEPS_PER_RANGE + ((range.end - range.start) / BYTES_PER_STEP) as i64;
-        self.allowance = (self.allowance + income).min(MAX_ALLOWANCE);
-        let memory = &mut Memory::open().ok()?;
-        let fits =
-            |memory: &mut Memory, chunk: Chunk| range.end <= chunk.block().end && chunk.owner(memory) == Owner::Program;
+        self.routine_allowance = (self.routine_allowance + income).min(ROUTINE_ALLOWANCE);
+        self.suspects_allowance = (self.suspects_allowance + income).min(SUSPECTS_ALLOWANCE);
+        let memory = &mut ProcessMemory::open().ok()?;
 
         let known = self.known.range(..range.start).next_back().map(|(_, &chunk)| chunk);
         let known = known.filter(|chunk| chunk.block().contains(&range.start));
         if let Some(chunk) = known {
-            if Chunk::at(memory, chunk.start) == known && fits(memory, chunk) {
+            let is_unchanged = Chunk::at(memory, chunk.start) == known && chunk.owner(memory) == Owner::Program;
+            if is_unchanged && range.end <= chunk.block().end {
                 return None;
+            }
+            if is_unchanged && self.overrun == known {
+                return Some(Misuse::Overrun(chunk.block()));
             }
             self.known.remove(&chunk.start);
         }
-        let guess = Chunk::at(memory, range.start.wrapping_sub(HEADER));
-        let looks_wrong = known.is_some() || guess.is_some_and(|chunk| !fits(memory, chunk));
-        let may_walk = marks::is_glibc() && self.allowance > if looks_wrong { -MAX_ALLOWANCE } else { 0 };
-        let Some((chunk, owner)) = may_walk.then(|| self.search(memory, range.start)).flatten() else {
-            return match is_mapped(range.start, 1) {
-                true => (!is_mapped(range.start, range.end - range.start)).then_some(Misuse::LeavesMapping),
-                false => is_repeat.then_some(Misuse::Freed),
-            };
-        };
 
+        let guess = Chunk::at(memory, range.start.wrapping_sub(HEADER));
+        let is_suspect = known.is_some()
+            || guess.is_some_and(|chunk| range.end > chunk.block().end || chunk.owner(memory) != Owner::Program);
+        let is_blockless = self.blockless.iter().any(|addresses| addresses.contains(&range.start));
+        let is_affordable =
+            if is_suspect { self.suspects_allowance > 0 } else { self.routine_allowance > 0 && !is_blockless };
+        let found = (is_affordable && marks::is_glibc()).then(|| self.search(memory, range.start)).flatten();
+        let misuse = match found {
+            Some((chunk, owner)) => self.misuse_of(chunk, owner, &range, is_repeat && known.is_some()),
+            None if !is_mapped(range.start, 1) => is_repeat.then_some(Misuse::Freed),
+            None => (!is_mapped(range.start, range.end - range.start)).then_some(Misuse::LeavesMapping),
+        };
+        let allowance = if is_suspect { &mut self.suspects_allowance } else { &mut self.routine_allowance };
+        *allowance -= std::mem::take(&mut self.steps);
+        misuse
+    }
+
+    /// `was_programs` says that the range lay in a block of the program's when the program named it.
+    fn misuse_of(&mut self, chunk: Chunk, owner: Owner, range: &Range<u64>, was_programs: bool) -> Option<Misuse> {
         let misuse = match owner {
             Owner::Program => {
                 self.remember(chunk);
                 (range.end > chunk.block().end).then(|| Misuse::Overrun(chunk.block()))
             }
-            // Some calls lend the program a table of softwarp's, so such a block is wrong only if it was the program's.
-            Owner::Softwarp => (is_repeat && known.is_some()).then_some(Misuse::Freed),
+            // Some calls lend the program a table of softwarp's, so such a block is not wrong in itself.
+            Owner::Softwarp => was_programs.then_some(Misuse::Freed),
             Owner::Nobody => Some(Misuse::Freed),
         }?;
         // A heap that another thread was changing may have misled the walk, but not twice alike.
-        let (again, _) = self.search(&mut Memory::open().ok()?, range.start)?;
-        (again == chunk || misuse == Misuse::Freed).then_some(misuse)
+        let (again, owner_again) = self.search(&mut ProcessMemory::open().ok()?, range.start)?;
+        if misuse == Misuse::Freed {
+            // A free chunk may well have been split or merged meanwhile.
+            return (owner_again != Owner::Program).then_some(misuse);
+        }
+        self.overrun = Some(chunk).filter(|&chunk| chunk == again);
+        self.overrun.map(|_| misuse)
     }
 
     fn remember(&mut self, chunk: Chunk) {
@@ -103,27 +137,28 @@ impl Blocks {
     }
 
     /// The chunk whose block holds `address`.
-    fn search(&mut self, memory: &mut Memory, address: u64) -> Option<(Chunk, Owner)> {
+    fn search(&mut self, memory: &mut ProcessMemory, address: u64) -> Option<(Chunk, Owner)> {
         let Some(heap) = Heap::holding(memory, address) else { return self.search_mapping(memory, address) };
         let mut chunk = heap.next(memory, None)?;
         while chunk.block().end <= address {
             let next = heap.next(memory, Some(chunk))?;
-            self.allowance -= if next.start / PAGE == chunk.start / PAGE { 1 } else { PAGE_COST };
+            self.steps += if next.start / PAGE == chunk.start / PAGE { 1 } else { PAGE_COST };
             chunk = next;
         }
         chunk.block().contains(&address).then(|| (chunk, heap.owner(memory, chunk)))
     }
 
     /// The system merges neighbouring mappings, so one may hold several large blocks among other things.
-    fn search_mapping(&mut self, memory: &mut Memory, address: u64) -> Option<(Chunk, Owner)> {
-        self.allowance -= MAPPINGS_COST;
+    fn search_mapping(&mut self, memory: &mut ProcessMemory, address: u64) -> Option<(Chunk, Owner)> {
+        self.steps += MAPPINGS_COST;
         let mapping = mappings().ok()?.into_iter().find(|mapping| mapping.addresses.contains(&address))?;
         if !mapping.is_private_data() || !mapping.name.is_empty() {
+            self.note_blockless(mapping.addresses);
             return None;
         }
         let mut start = mapping.addresses.start;
         for _ in 0..MAX_PAGES {
-            self.allowance -= PAGE_COST;
+            self.steps += PAGE_COST;
             match Chunk::mapped_at(memory, start) {
                 Some(chunk) if !is_mapped(start, chunk.end() - start) => start += PAGE,
                 Some(chunk) if chunk.block().contains(&address) => return Some((chunk, chunk.owner(memory))),
@@ -134,7 +169,13 @@ impl Blocks {
                 break;
             }
         }
+        self.note_blockless(pages(address..address + 1));
         None
+    }
+
+    fn note_blockless(&mut self, addresses: Range<u64>) {
+        self.blockless.truncate(MAX_BLOCKLESS - 1);
+        self.blockless.push_front(addresses);
     }
 }
 
@@ -159,6 +200,26 @@ mod tests {
                 let Some(Misuse::Overrun(found)) = check(blocks, &block, start..size + (1 << 16)) else { panic!() };
                 assert_eq!(found.start, block.as_ptr() as u64);
             }
+        }
+    }
+
+    #[test]
+    fn ranges_in_no_block_leave_the_allowance_for_those_in_one() {
+        static VARIABLE: [u64; 4] = [0; 4];
+        let blocks = &mut Blocks::default();
+        for _ in 0..1000 {
+            assert_eq!(check(blocks, &VARIABLE, 8..16), None);
+        }
+        let block = std::hint::black_box(vec![0u64; 32]);
+        assert!(matches!(check(blocks, &block, 100..1000), Some(Misuse::Overrun(_))));
+    }
+
+    #[test]
+    fn every_overrun_is_found_behind_many_other_blocks() {
+        let blocks = &mut Blocks::default();
+        let many: Vec<_> = (0..200_000).map(|_| std::hint::black_box(vec![0u64; 8])).collect();
+        for block in many.iter().rev().take(20) {
+            assert!(matches!(check(blocks, block, 0..128), Some(Misuse::Overrun(_))));
         }
     }
 

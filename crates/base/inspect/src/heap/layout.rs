@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use super::marks::{IS_MAPPED, mark_at};
-use crate::memory::{Memory, PAGE, mappings};
+use crate::memory::{PAGE, ProcessMemory, mappings};
 
 pub(crate) const HEADER: u64 = 16;
 const SMALLEST_CHUNK: u64 = 32;
@@ -44,7 +44,7 @@ pub(crate) enum Owner {
 
 impl Chunk {
     /// The chunk that starts here, if the header could be one's.
-    pub(crate) fn at(memory: &mut Memory, start: u64) -> Option<Self> {
+    pub(crate) fn at(memory: &mut ProcessMemory, start: u64) -> Option<Self> {
         let word = memory.word(start.checked_add(8)?)?;
         let size = word & !FLAGS;
         let is_mapped = word & IS_MAPPED != 0;
@@ -57,7 +57,7 @@ impl Chunk {
     }
 
     /// The same for a chunk that has a mapping to itself.
-    pub(crate) fn mapped_at(memory: &mut Memory, start: u64) -> Option<Self> {
+    pub(crate) fn mapped_at(memory: &mut ProcessMemory, start: u64) -> Option<Self> {
         Self::at(memory, start).filter(|chunk| chunk.is_mapped)
     }
 
@@ -72,7 +72,7 @@ impl Chunk {
     }
 
     /// A freed block in one of glibc's fast bins looks as if it were in use.
-    pub(crate) fn owner(&self, memory: &mut Memory) -> Owner {
+    pub(crate) fn owner(&self, memory: &mut ProcessMemory) -> Owner {
         let block = self.block();
         if !self.is_mapped {
             let is_cached = CACHE_KEY.is_some() && memory.word(block.start + 8) == *CACHE_KEY;
@@ -87,7 +87,7 @@ impl Chunk {
 
 /// What glibc writes in the second word of a freed block that a thread keeps for itself, found by trying it.
 static CACHE_KEY: LazyLock<Option<u64>> = LazyLock::new(|| {
-    let mut memory = Memory::open().ok()?;
+    let mut memory = ProcessMemory::open().ok()?;
     // SAFETY: the block is written within its size, and freed once.
     let address = unsafe {
         let block = std::hint::black_box(libc::malloc(16)).cast::<u64>().as_mut().map(std::ptr::from_mut)?;
@@ -116,7 +116,7 @@ impl Heap {
     }
 
     /// The heap of a thread that starts at a multiple of [`THREAD_HEAP_ALIGNMENT`], if one does.
-    pub(crate) fn of_thread(memory: &mut Memory, start: u64) -> Option<Self> {
+    pub(crate) fn of_thread(memory: &mut ProcessMemory, start: u64) -> Option<Self> {
         let arena = memory.word(start)?;
         let previous = memory.word(start + 8)?;
         let size = memory.word(start + 16)?;
@@ -130,23 +130,39 @@ impl Heap {
             && (PAGE..=accessible).contains(&size)
             && accessible <= THREAD_HEAP_ALIGNMENT;
         let first_chunk = (start + info_size + if is_first { ARENA_SIZE } else { 0 }).next_multiple_of(HEADER);
-        is_heap.then_some(Self { addresses: start..start + size, first_chunk })
+        is_heap.then(|| Self { addresses: start..start + size, first_chunk })
     }
 
-    pub(crate) fn holding(memory: &mut Memory, address: u64) -> Option<Self> {
+    pub(crate) fn holding(memory: &mut ProcessMemory, address: u64) -> Option<Self> {
         let holds = |heap: &Self| heap.addresses.contains(&address);
         let aligned = address / THREAD_HEAP_ALIGNMENT * THREAD_HEAP_ALIGNMENT;
         Self::main().filter(holds).or_else(|| Self::of_thread(memory, aligned).filter(holds))
     }
 
     /// The chunk after `previous`, or the first.
-    pub(crate) fn next(&self, memory: &mut Memory, previous: Option<Chunk>) -> Option<Chunk> {
+    pub(crate) fn next(&self, memory: &mut ProcessMemory, previous: Option<Chunk>) -> Option<Chunk> {
         let start = previous.map_or(self.first_chunk, |chunk| chunk.end());
         (start < self.addresses.end).then(|| Chunk::at(memory, start)).flatten().filter(|chunk| !chunk.is_mapped)
     }
 
     /// No header follows the last chunk to say that it is free.
-    pub(crate) fn owner(&self, memory: &mut Memory, chunk: Chunk) -> Owner {
+    pub(crate) fn owner(&self, memory: &mut ProcessMemory, chunk: Chunk) -> Owner {
         if chunk.end() + HEADER > self.addresses.end { Owner::Nobody } else { chunk.owner(memory) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_data_can_be_asked_whether_it_is_a_heap_or_a_chunk() {
+        for word in [0, 1 << 63, u64::MAX - 4093, u64::MAX] {
+            let data = std::hint::black_box([word; 8]);
+            let start = (data.as_ptr() as u64).next_multiple_of(HEADER);
+            let memory = &mut ProcessMemory::open().unwrap();
+            assert!(Heap::of_thread(memory, start).is_none());
+            assert_eq!(Chunk::at(memory, start), None);
+        }
     }
 }

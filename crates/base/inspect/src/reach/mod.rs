@@ -20,7 +20,7 @@ use std::ops::Range;
 
 use crate::heap::layout::{Chunk, Owner};
 use crate::heap::marks;
-use crate::memory::{Memory, PAGE};
+use crate::memory::{PAGE, ProcessMemory};
 use crate::python;
 use roots::Roots;
 
@@ -37,7 +37,7 @@ impl Scan {
         if !marks::is_glibc() {
             return Err(io::Error::other("the program replaces `malloc`"));
         }
-        let memory = &mut Memory::open()?;
+        let memory = &mut ProcessMemory::open()?;
         let Roots { ranges, blocks } = Roots::find(memory, stack_pointer)?;
         let has_python = python::is_running();
         let mut scan = Self { targets: Marked::new(targets), blocks: Marked::new(blocks), has_python };
@@ -62,7 +62,7 @@ impl Scan {
     pub fn search(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.search_bytes(bytes);
         if !self.blocks.unsearched.is_empty() {
-            self.search_reached_blocks(&mut Memory::open()?);
+            self.search_reached_blocks(&mut ProcessMemory::open()?);
         }
         Ok(())
     }
@@ -76,7 +76,7 @@ impl Scan {
         self.targets.unmarked == 0
     }
 
-    fn search_reached_blocks(&mut self, memory: &mut Memory) {
+    fn search_reached_blocks(&mut self, memory: &mut ProcessMemory) {
         while let Some(block) = self.blocks.unsearched.pop() {
             // A block's last word is also the start of the next chunk; see `Roots::blocks`.
             let Range { start, end } = self.blocks.ranges[block];
@@ -84,7 +84,7 @@ impl Scan {
         }
     }
 
-    fn search_host(&mut self, memory: &mut Memory, range: Range<u64>) {
+    fn search_host(&mut self, memory: &mut ProcessMemory, range: Range<u64>) {
         let mut address = range.start.next_multiple_of(8);
         while address < range.end && !self.is_complete() {
             if address.is_multiple_of(PAGE)

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::{fs, io};
 
 use crate::heap::layout::{HEADER, Heap, Owner, THREAD_HEAP_ALIGNMENT};
-use crate::memory::{Mapping, Memory, detailed_mappings};
+use crate::memory::{Mapping, ProcessMemory, detailed_mappings};
 use crate::modules;
 
 /// A larger mapping is a reservation that is mostly empty, and would take minutes to read.
@@ -36,7 +36,7 @@ pub(super) struct Roots {
 }
 
 impl Roots {
-    pub(super) fn find(memory: &mut Memory, stack_pointer: u64) -> io::Result<Self> {
+    pub(super) fn find(memory: &mut ProcessMemory, stack_pointer: u64) -> io::Result<Self> {
         let mappings = detailed_mappings()?;
         let mut left_out = unused_stacks(memory, &mappings)?;
         let drivers = modules::loaded(|_| false).into_iter().filter(|module| module.is_driver());
@@ -71,7 +71,7 @@ fn may_hold_pointers(mapping: &Mapping) -> bool {
 }
 
 /// Adds the program's blocks, and returns how far the heap could be walked.
-fn list_blocks(memory: &mut Memory, heap: &Heap, blocks: &mut Vec<Range<u64>>) -> u64 {
+fn list_blocks(memory: &mut ProcessMemory, heap: &Heap, blocks: &mut Vec<Range<u64>>) -> u64 {
     let mut last = None;
     while let Some(chunk) = heap.next(memory, last) {
         if heap.owner(memory, chunk) == Owner::Program {
@@ -96,7 +96,7 @@ fn without(range: Range<u64>, holes: &[Range<u64>]) -> Vec<Range<u64>> {
 }
 
 /// The stacks that glibc has made for threads, but for those on which a thread of the program runs.
-fn unused_stacks(memory: &mut Memory, mappings: &[Mapping]) -> io::Result<Vec<Range<u64>>> {
+fn unused_stacks(memory: &mut ProcessMemory, mappings: &[Mapping]) -> io::Result<Vec<Range<u64>>> {
     let threads = programs_threads()?;
     let mut stacks = Vec::new();
     for [guard, above] in mappings.array_windows() {
@@ -118,7 +118,7 @@ fn unused_stacks(memory: &mut Memory, mappings: &[Mapping]) -> io::Result<Vec<Ra
 
 /// The system may merge a stack with the mapping above it. But near its end, a thread's description records where the
 /// stack's guard starts, and the size of both. Returns the address of that record, and the end of the stack.
-fn stack_record(memory: &mut Memory, guard: u64, mapping: &Range<u64>) -> Option<(u64, u64)> {
+fn stack_record(memory: &mut ProcessMemory, guard: u64, mapping: &Range<u64>) -> Option<(u64, u64)> {
     let top = mapping.end.min(mapping.start + LARGEST_STACK);
     (mapping.start / 8..top / 8).rev().map(|index| index * 8).find_map(|address| {
         memory.word(address).filter(|&word| word == guard)?;

@@ -21,7 +21,7 @@ mod instruction;
 
 use std::collections::HashSet;
 
-use crate::Memory;
+use crate::ProcessMemory;
 #[cfg(target_arch = "aarch64")]
 use aarch64::MACHINE as HOST;
 use instruction::{Flow, Instruction, Machine, Registers};
@@ -35,12 +35,12 @@ const MAX_CALLEE_STEPS: usize = 100;
 
 /// `callers` are the return addresses of a call that is under way, innermost first.
 pub fn is_result_used(callers: &[u64]) -> bool {
-    Memory::open().map_or(true, |memory| Walk { machine: &HOST, memory }.finds_use(callers))
+    ProcessMemory::open().map_or(true, |memory| Walk { machine: &HOST, memory }.finds_use(callers))
 }
 
 struct Walk {
     machine: &'static Machine,
-    memory: Memory,
+    memory: ProcessMemory,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -125,7 +125,7 @@ mod tests {
     fn is_used(machine: &'static Machine, frames: &[Vec<u8>]) -> bool {
         let padded: Vec<Vec<u8>> = frames.iter().map(|code| [code, &[0; 16][..]].concat()).collect();
         let callers: Vec<u64> = padded.iter().map(|code| code.as_ptr() as u64).collect();
-        Walk { machine, memory: Memory::open().unwrap() }.finds_use(&callers)
+        Walk { machine, memory: ProcessMemory::open().unwrap() }.finds_use(&callers)
     }
 
     #[test]

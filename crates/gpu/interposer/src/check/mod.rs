@@ -298,8 +298,8 @@ impl Tool for Checker {
         if self.host.findings.wants(Kind::UninitializedRead)
             && self.written_in.replace(self.generation) != Some(self.generation)
         {
-            for it in self.host.buffers.live().iter().filter(|buffer| !buffer.is_initialised()) {
-                it.assume_written();
+            for buffer in self.host.buffers.live().iter().filter(|buffer| !buffer.is_initialised()) {
+                buffer.assume_written();
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Call, hooks};
 use crate::driver::{Handle, SUCCESS, Status};
-use crate::session::State;
+use crate::session::SessionState;
 
 hooks! {
     // The first call of all, at which the session starts.
@@ -12,15 +12,15 @@ hooks! {
     fn cuCtxSynchronize_v2(_context: Handle) => |call| synchronize(call);
 
     fn cuCtxDestroy_v2(context: Handle) => |call| {
-        call.with(State::wind_down);
+        call.with(SessionState::wind_down);
         call.then(|state| state.forget(|device| device.handle == context))
     };
     fn cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(ordinal: u32) => |call| {
-        call.with(State::wind_down);
+        call.with(SessionState::wind_down);
         call.then(|state| state.forget(|device| device.ordinal == ordinal))
     };
     fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(_ordinal: u32) => |call| {
-        call.with(State::collect);
+        call.with(SessionState::collect);
         call.forward()
     };
 
@@ -31,6 +31,6 @@ hooks! {
 
 fn synchronize(call: &Call) -> Status {
     let status = call.forward();
-    call.with(if status == SUCCESS { State::awaited_all } else { State::collect });
+    call.with(if status == SUCCESS { SessionState::awaited_all } else { SessionState::collect });
     status
 }

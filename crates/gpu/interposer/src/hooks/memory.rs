@@ -5,7 +5,7 @@ use softwarp_protocol::events::{MemoryKind, WorkKind};
 use super::{Call, Out, hooks};
 use crate::allocations::RED_ZONE;
 use crate::driver::{self, Handle, INVALID_VALUE, OUT_OF_MEMORY, SUCCESS, Status};
-use crate::session::State;
+use crate::session::SessionState;
 
 /// Pinned buffers fill whole pages of any size that Linux uses, since their pages are protected.
 const PAGE: u64 = 64 << 10;
@@ -58,7 +58,7 @@ hooks! {
     };
 }
 
-fn add(state: &mut State, address: u64, size: u64, kind: MemoryKind) {
+fn add(state: &mut SessionState, address: u64, size: u64, kind: MemoryKind) {
     if size > 0 {
         state.add_allocation(address, size, kind);
     }
@@ -68,7 +68,7 @@ fn add(state: &mut State, address: u64, size: u64, kind: MemoryKind) {
 fn with_room(call: &Call, attempt: impl Fn() -> Status) -> Status {
     match attempt() {
         OUT_OF_MEMORY => {
-            call.with(State::make_room);
+            call.with(SessionState::make_room);
             attempt()
         }
         status => status,
@@ -111,7 +111,7 @@ fn free(call: &Call, address: u64) -> Status {
     }
     // The driver waits for the device before it frees, and refuses while a stream is being captured.
     let waited = driver::synchronize();
-    call.with(if waited.is_ok() { State::awaited_all } else { State::collect });
+    call.with(if waited.is_ok() { SessionState::awaited_all } else { SessionState::collect });
     let is_right_call = (kind == MemoryKind::Pinned) == (call.name == "cuMemFreeHost");
     if guards && waited.is_ok() && is_right_call && matches!(kind, MemoryKind::Device | MemoryKind::Pinned) {
         call.with(|state| state.allocations.hold_back(state.tool.as_mut(), address));

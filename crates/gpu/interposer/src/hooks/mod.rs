@@ -19,7 +19,7 @@ use parking_lot::MutexGuard;
 use rustc_hash::FxHashMap;
 
 use crate::driver::{self, Handle, LEGACY_STREAM, PER_THREAD_STREAM, SUCCESS, Status, real};
-use crate::session::{IS_INSIDE, Session, State};
+use crate::session::{IS_INSIDE, Session, SessionState};
 use crate::settings::settings;
 
 /// Lets our own calls through while some other thread captures a stream.
@@ -45,7 +45,7 @@ impl Call<'_> {
     }
 
     /// Passes it on, and then does `more` if it succeeded.
-    fn then(&self, more: impl FnOnce(&mut State)) -> Status {
+    fn then(&self, more: impl FnOnce(&mut SessionState)) -> Status {
         let status = self.forward();
         if status == SUCCESS {
             self.with(more);
@@ -53,8 +53,8 @@ impl Call<'_> {
         status
     }
 
-    fn with<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
-        let mut state: MutexGuard<State> = self.session.lock();
+    fn with<T>(&self, act: impl FnOnce(&mut SessionState) -> T) -> T {
+        let mut state: MutexGuard<SessionState> = self.session.lock();
         let mut mode = RELAXED_CAPTURE;
         let exchanged = driver::exchange_capture_mode(&mut mode);
         let result = act(&mut state);

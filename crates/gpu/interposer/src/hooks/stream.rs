@@ -4,7 +4,7 @@ use softwarp_protocol::events::{Region, WorkKind};
 
 use super::{Call, Out, hooks};
 use crate::driver::{Handle, SUCCESS, Status};
-use crate::session::State;
+use crate::session::SessionState;
 
 hooks! {
     fn cuStreamCreate(_stream: Out<Handle>, _flags: u32) => |call| created(call);
@@ -69,7 +69,7 @@ fn record(call: &Call, event: Handle, stream: Handle) -> Status {
 pub(super) fn enqueue(
     call: &Call,
     stream: Handle,
-    describe: impl FnOnce(&mut State, u64, Handle) -> WorkKind<'static>,
+    describe: impl FnOnce(&mut SessionState, u64, Handle) -> WorkKind<'static>,
 ) -> Status {
     let status = call.forward();
     // Waiting for an event can draw a stream into a capture, which even asking for its flags would then spoil.
@@ -84,12 +84,12 @@ pub(super) fn enqueue(
 }
 
 /// For a wait whose cause we cannot see.
-pub(super) fn after_everything(state: &mut State, context: u64, stream: Handle) -> WorkKind<'static> {
+pub(super) fn after_everything(state: &mut SessionState, context: u64, stream: Handle) -> WorkKind<'static> {
     state.streams.wait(context, stream, state.streams.latest_of_all(context));
     WorkKind::Marker
 }
 
-fn mark_written(state: &mut State, region: Region) {
+fn mark_written(state: &mut SessionState, region: Region) {
     if let Some(buffer) = state.tool.buffers().holding(region.address) {
         let offsets = buffer.offsets(region.address..region.address + region.width);
         for written in buffer.written.iter() {
