@@ -69,3 +69,10 @@ pub struct Location {
     /// The call that this code was inlined at, by the compiler or by lowering.
     pub inlined_at: Option<Loc>,
 }
+
+impl EntityVec<Loc, Location> {
+    /// A location, and then each call that it was inlined at, outwards.
+    pub fn inlining_chain(&self, loc: Loc) -> impl Iterator<Item = &Location> + Clone {
+        std::iter::successors(self.get(loc), |inner| self.get(inner.inlined_at?))
+    }
+}

@@ -44,7 +44,7 @@ impl Kernel {
     fn line(&self, f: &mut Formatter<'_>, code: impl Display, loc: Loc) -> fmt::Result {
         write!(f, "    {code}")?;
         if f.alternate() {
-            let chain = std::iter::successors(Some(&self.locations[loc]), |at| Some(&self.locations[at.inlined_at?]));
+            let chain = self.locations.inlining_chain(loc);
             let places = chain.filter_map(|at| Some(format!("{}:{}", self.files[at.file? as usize], at.line)));
             places.enumerate().try_for_each(|(depth, place)| write!(f, "{} {place}", ["  ;", " <"][depth.min(1)]))?;
         }

@@ -36,8 +36,7 @@ pub fn instrument(kernel: &mut Kernel) -> Plan {
 fn lines(kernel: &Kernel) -> Plan {
     let mut libraries = Libraries::default();
     let mut place = |loc: Loc| {
-        let chain =
-            std::iter::successors(Some(&kernel.locations[loc]), |inner| Some(&kernel.locations[inner.inlined_at?]));
+        let chain = kernel.locations.inlining_chain(loc);
         let frames =
             chain.filter_map(|location| Some(Frame::new(&kernel.files[location.file? as usize], location.line)));
         Place::among(&frames.collect::<Vec<_>>(), &mut libraries)

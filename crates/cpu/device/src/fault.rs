@@ -55,7 +55,7 @@ fn place_of(kernel: &ir::Kernel, loc: Loc) -> String {
 
 /// The line of the kernel itself, from which any inlined code was called.
 fn source_line(kernel: &ir::Kernel, loc: Loc) -> Option<String> {
-    let calls = std::iter::successors(kernel.locations.get(loc), |inner| kernel.locations.get(inner.inlined_at?));
+    let calls = kernel.locations.inlining_chain(loc);
     let (file, line) = calls.filter_map(|location| Some((location.file?, location.line))).last()?;
     Some(format!("{}:{line}", kernel.files.get(file as usize)?))
 }
