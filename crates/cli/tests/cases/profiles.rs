@@ -8,6 +8,7 @@ use libtest_mimic::{Failed, Trial};
 use serde_json::Value;
 
 use crate::case::{Case, ENGINES, stdout_of};
+use crate::gpu::INTERPOSER;
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
@@ -17,6 +18,10 @@ pub fn trials() -> Vec<Trial> {
         }
         trials.push(named("kinds").trial(engine, move |case| counts_as_marked(case, engine)));
     }
+    for way in ENGINES.into_iter().chain([INTERPOSER]) {
+        trials.push(named("matrix").trial(way, move |case| counts_as_marked(case, way)));
+    }
+    trials.push(named("matrix").trial("unmodelled", names_what_twins_leave_out));
     for case in [named("kernel_advice"), named("schedule_advice")] {
         trials.extend([case.trial("marked", advises_as_marked), case.trial("fixed", advises_nothing_when_fixed)]);
     }
@@ -75,6 +80,15 @@ fn counts_as_marked(case: &Case, engine: &str) -> Result<(), Failed> {
         let own = lines.iter().filter(|line| line["line"] == number);
         let counted: u64 = own.filter_map(|line| line["counters"][counter].as_u64()).sum();
         assert_eq!(counted.to_string(), wanted, "{counter} at line {number}");
+    }
+    Ok(())
+}
+
+fn names_what_twins_leave_out(case: &Case) -> Result<(), Failed> {
+    for (verb, words) in [("profile", "by `wgmma.mma_async`"), ("check", "those of `ldmatrix`, `stmatrix`")] {
+        let output = case.command(verb, INTERPOSER).output()?;
+        let summary = String::from_utf8_lossy(&output.stderr);
+        assert!(summary.contains(words), "{summary}");
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use softwarp_ir::{
 
 use crate::context::Fact;
 use crate::locations::Locations;
-use crate::names::IDS_PER_REGISTER;
+use crate::symbol::IDS_PER_REGISTER;
 
 pub(crate) struct Builder {
     pub function: Function,

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use softwarp_ir::{Ordering, Scope, Space};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{self, Operand};
+use softwarp_ptx::isa::{self, Decoded, MemoryOrder, MemoryScope};
 
 use crate::{Error, Result};
 
@@ -12,13 +13,20 @@ use crate::{Error, Result};
 pub(crate) struct Instruction<'a> {
     pub opcode: &'a str,
     pub operands: &'a [Operand<'a>],
+    pub decoded: &'a Decoded,
     modifiers: SmallVec<[&'a str; 8]>,
 }
 
 impl<'a> Instruction<'a> {
-    /// Leaves out the first `skipped` modifiers.
-    pub fn new(syntax: &'a ast::Instruction<'a>, skipped: usize) -> Self {
-        Self { opcode: syntax.opcode, operands: &syntax.operands, modifiers: syntax.modifiers[skipped..].into() }
+    /// Leaves out the modifiers that belong to its name.
+    pub fn new(syntax: &'a ast::Instruction<'a>, decoded: &'a Decoded) -> Self {
+        let modifiers = syntax.modifiers[decoded.form.name.matches('.').count()..].into();
+        Self { opcode: syntax.opcode, operands: &syntax.operands, decoded, modifiers }
+    }
+
+    /// Fails unless a row of the table admits the modifiers.
+    pub fn ensure_described(&self) -> Result<()> {
+        self.decoded.mismatch.as_ref().map_or(Ok(()), |mismatch| Err(Error::malformed(mismatch)))
     }
 
     /// The operands, of which there must be `N`.
@@ -89,37 +97,35 @@ impl<'a> Instruction<'a> {
 
     /// The next state space, or the generic one.
     pub fn space(&mut self) -> Space {
-        let space = self.take(|modifier| match modifier {
-            "global" => Some(Space::Global),
-            "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
-            "local" => Some(Space::Local),
-            "const" => Some(Space::Const),
-            "param" | "param::entry" | "param::func" => Some(Space::Param),
-            _ => None,
-        });
-        space.unwrap_or(Space::Generic)
+        match self.take(isa::Space::named).unwrap_or(isa::Space::Generic) {
+            isa::Space::Generic => Space::Generic,
+            isa::Space::Global => Space::Global,
+            isa::Space::Shared | isa::Space::Cluster => Space::Shared,
+            isa::Space::Local => Space::Local,
+            isa::Space::Const => Space::Const,
+            isa::Space::Param => Space::Param,
+        }
     }
 
     pub fn ordering(&mut self) -> Option<Ordering> {
-        self.take(|modifier| match modifier {
-            "weak" => Some(Ordering::Weak),
-            "volatile" => Some(Ordering::Volatile),
-            "relaxed" => Some(Ordering::Relaxed),
-            "acquire" => Some(Ordering::Acquire),
-            "release" => Some(Ordering::Release),
-            "acq_rel" => Some(Ordering::AcquireRelease),
-            "sc" => Some(Ordering::SequentiallyConsistent),
-            _ => None,
+        Some(match self.take(MemoryOrder::named)? {
+            MemoryOrder::Weak => Ordering::Weak,
+            MemoryOrder::Volatile => Ordering::Volatile,
+            MemoryOrder::Relaxed => Ordering::Relaxed,
+            MemoryOrder::Acquire => Ordering::Acquire,
+            MemoryOrder::Release => Ordering::Release,
+            MemoryOrder::AcquireRelease => Ordering::AcquireRelease,
+            MemoryOrder::SequentiallyConsistent => Ordering::SequentiallyConsistent,
         })
     }
 
     pub fn scope(&mut self) -> Option<Scope> {
-        self.choice(&[
-            ("cta", Scope::Block),
-            ("cluster", Scope::Cluster),
-            ("gpu", Scope::Device),
-            ("sys", Scope::System),
-        ])
+        Some(match self.take(MemoryScope::named)? {
+            MemoryScope::Block => Scope::Block,
+            MemoryScope::Cluster => Scope::Cluster,
+            MemoryScope::Device => Scope::Device,
+            MemoryScope::System => Scope::System,
+        })
     }
 
     /// Refuses the first modifier that is left.

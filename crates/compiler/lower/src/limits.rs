@@ -6,17 +6,8 @@ pub const MAX_VARIABLE_BYTES: u64 = 1 << 40;
 /// Bytes that the initializers of one program reach, all together.
 pub const MAX_INITIALIZED_BYTES: u64 = 1 << 30;
 
-/// Bytes of a kernel's parameters, as on the hardware. It holds for a function's as well.
-pub const MAX_PARAMETER_BYTES: u64 = 32764;
-
 /// Bytes of one function's local variables: all that the hardware gives a thread.
 pub const MAX_FRAME_BYTES: u64 = 512 << 10;
-
-/// Bytes of a kernel's statically sized shared variables, as on the hardware.
-pub const MAX_STATIC_SHARED_BYTES: u64 = 48 << 10;
-
-/// The same, for a target like `sm_90a`.
-pub const MAX_SPECIFIC_STATIC_SHARED_BYTES: u64 = 227 << 10;
 
 /// A call below this many inlined ones stays a call.
 pub const MAX_INLINING_DEPTH: usize = 64;

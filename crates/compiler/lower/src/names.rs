@@ -2,45 +2,12 @@
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::{Space, Var};
-use softwarp_ptx::Scalar;
 
 use crate::assembly::Assembly;
-use crate::program::{Definition, FunctionId, SharedVariable};
+use crate::program::{Definition, SharedVariable};
 use crate::routine::Routine;
+use crate::symbol::{IDS_PER_REGISTER, Lookup, Memory, Place, Register, Symbol};
 use crate::{Error, Result};
-
-/// The numbers that a register takes: one for each lane of the longest vector.
-pub(crate) const IDS_PER_REGISTER: u64 = 8;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Symbol {
-    Register(Register),
-    Memory(Memory),
-    Function(FunctionId),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Register {
-    /// Unique in the function being built. A vector or a `.b128` takes the following numbers too.
-    pub id: u64,
-    pub ty: Scalar,
-    pub lanes: u32,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Memory {
-    pub place: Place,
-    pub element_size: u32,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Place {
-    /// The `.param` variables of calls are local ones.
-    Variable(Var, Space),
-    KernelParameter {
-        offset: u32,
-    },
-}
 
 /// The names that one statement can see.
 pub(crate) struct Names<'a, 'p> {
@@ -57,21 +24,6 @@ struct Scope<'p> {
     symbols: FxHashMap<&'p str, Symbol>,
     /// The first register and the count of each declaration like `%r<10>`.
     series: FxHashMap<&'p str, (Register, u32)>,
-}
-
-/// What instructions may ask of [`Names`].
-pub(crate) trait Lookup {
-    /// `None` if the name is not declared.
-    fn lookup(&self, name: &str) -> Result<Option<Symbol>>;
-
-    /// Where `ld.param` looks when its address is in a register.
-    fn parameter_space(&self) -> Space;
-
-    /// Every constant variable of the program, with its size.
-    fn constant_variables(&self) -> Vec<(Var, u64)>;
-
-    /// A variable at the start of dynamic shared memory.
-    fn dynamic_shared(&self) -> Var;
 }
 
 impl<'a, 'p> Names<'a, 'p> {

@@ -3,8 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_ptx::Module;
 use softwarp_ptx::ast::{self, Operand, Statement};
+use softwarp_ptx::isa::Dialect;
 
-use crate::function::Frame;
+use crate::frame::Frame;
 use crate::program::{FunctionId, Program};
 use crate::{Error, Result};
 
@@ -12,6 +13,7 @@ pub(crate) struct Routine<'p> {
     pub id: FunctionId,
     pub module: &'p Module,
     pub module_index: usize,
+    pub dialect: Dialect,
     /// Without its body.
     pub syntax: ast::Function<'p>,
     pub body: Vec<Statement<'p>>,
@@ -34,7 +36,18 @@ impl<'p> Routine<'p> {
         let has_alloca = instructions(&body).any(|instruction| instruction.opcode == "alloca");
         let constants = constants(&body, &syntax.params);
         let frame = Frame::find(instructions(&body));
-        Ok(Self { id, module, module_index: entry.module, syntax, body, labels, constants, frame, has_alloca })
+        Ok(Self {
+            id,
+            module,
+            module_index: entry.module,
+            dialect: module.dialect(),
+            syntax,
+            body,
+            labels,
+            constants,
+            frame,
+            has_alloca,
+        })
     }
 }
 
@@ -87,12 +100,18 @@ fn constants<'p>(body: &[Statement<'p>], params: &[ast::Variable]) -> FxHashSet<
 }
 
 fn count_writes(destination: &Operand, writes: &mut FxHashMap<&str, u32>) {
-    match destination {
+    let parts = match destination {
         Operand::Name(name) | Operand::Component(name, _) => {
-            writes.get_mut(*name).into_iter().for_each(|count| *count += 1)
+            if let Some(count) = writes.get_mut(*name) {
+                *count += 1;
+            }
+            return;
         }
-        Operand::Vector(parts) | Operand::List(parts) => parts.iter().for_each(|part| count_writes(part, writes)),
-        Operand::Pair(parts) => parts.iter().for_each(|part| count_writes(part, writes)),
-        _ => {}
+        Operand::Vector(parts) | Operand::List(parts) => &parts[..],
+        Operand::Pair(parts) => &parts[..],
+        _ => return,
+    };
+    for part in parts {
+        count_writes(part, writes);
     }
 }

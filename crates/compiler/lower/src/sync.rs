@@ -117,9 +117,6 @@ fn match_values(cx: &Context, inst: &mut Instruction) -> Result<()> {
 
 fn reduce(cx: &Context, inst: &mut Instruction) -> Result<()> {
     use ReduceOp::{Add, And, MaxS, MaxU, MinS, MinU, Or, Xor};
-    if inst.flag("f32") {
-        return Err(Error::unsupported("a floating-point reduction needs a GPU after sm_90"));
-    }
     let ty = inst.ty_among(&[Scalar::U32, Scalar::S32, Scalar::B32])?;
     let (min, max) = if ty.is_signed() { (MinS, MaxS) } else { (MinU, MaxU) };
     let op = inst.require(&[("add", Add), ("min", min), ("max", max), ("and", And), ("or", Or), ("xor", Xor)])?;

@@ -1,71 +1,61 @@
-//! Which function lowers which opcode.
+//! Which instructions can be lowered, and by which function.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashMap;
+use softwarp_ptx::ast;
+use softwarp_ptx::isa::{self, Decoded, Dialect, NEWEST_VERSION};
 
-use crate::{Context, Error, Instruction, Result};
+use crate::family::{Lower, Opcodes};
+use crate::{Error, Result};
 
-pub(crate) type Lower = fn(&Context, &mut Instruction) -> Result<()>;
-
-/// A family's opcodes. One that goes on with modifiers, like `st.async`, takes the instructions that start with it
-/// from any shorter opcode, and its function does not see those modifiers.
-pub(crate) type Opcodes = &'static [(&'static str, Lower)];
-
-/// Every family, under the title that the compatibility page gives it.
-const FAMILIES: &[(&str, Opcodes)] = &[
-    ("Moves", crate::moves::OPCODES),
-    ("Memory", crate::memory::OPCODES),
-    ("Synchronization", crate::sync::OPCODES),
-    ("Arithmetic", crate::arith::integer::OPCODES),
-    ("Floating-point functions", crate::arith::float::OPCODES),
-    ("Logic and bits", crate::arith::bits::OPCODES),
-    ("Comparison and selection", crate::arith::compare::OPCODES),
-    ("Conversion", crate::arith::convert::OPCODES),
-    ("Video", crate::arith::video::OPCODES),
-    ("Tensor cores", crate::matrix::OPCODES),
-    ("Asynchronous copies", crate::transfer::OPCODES),
-    ("Textures and surfaces", crate::texture::OPCODES),
+const FAMILIES: &[Opcodes] = &[
+    crate::moves::OPCODES,
+    crate::memory::OPCODES,
+    crate::sync::OPCODES,
+    crate::arith::integer::OPCODES,
+    crate::arith::float::OPCODES,
+    crate::arith::bits::OPCODES,
+    crate::arith::compare::OPCODES,
+    crate::arith::convert::OPCODES,
+    crate::arith::video::OPCODES,
+    crate::matrix::OPCODES,
+    crate::transfer::OPCODES,
+    crate::texture::OPCODES,
 ];
 
-const NEEDS_NEWER_GPU: &str = "this instruction needs a GPU after sm_90; rebuild with `-arch=compute_90`";
+static BY_NAME: LazyLock<FxHashMap<&str, Lower>> = LazyLock::new(|| FAMILIES.concat().into_iter().collect());
 
-/// The instructions of PTX that a kernel is refused for, each with the reason.
-pub const REFUSED: &[(&str, &str)] = &[
-    ("tcgen05", NEEDS_NEWER_GPU),
-    ("clusterlaunchcontrol", NEEDS_NEWER_GPU),
-    ("multimem", "multicast memory across GPUs is not supported"),
-];
-
-/// The title and the opcodes of each family of supported instructions.
-pub fn families() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
-    let tabled = FAMILIES.iter().map(|(title, opcodes)| (*title, opcodes.iter().map(|(opcode, _)| *opcode).collect()));
-    std::iter::once(("Control flow", crate::function::CONTROL_OPCODES.to_vec())).chain(tabled)
+/// The row of an instruction, unless its module cannot have it or the engines cannot run it.
+///
+/// Where no row admits the modifiers, this is the nearest, and the instruction's function decides. It refuses any
+/// modifier that it does not understand.
+pub(crate) fn decode(instruction: &ast::Instruction, dialect: Dialect) -> Result<Arc<Decoded>> {
+    let Some(decoded) = isa::decode(instruction, dialect) else {
+        return Err(if dialect.version > NEWEST_VERSION {
+            Error::unsupported("this instruction is newer than the PTX that softwarp knows")
+        } else {
+            Error::malformed("there is no such instruction")
+        });
+    };
+    if decoded.mismatch.is_some() {
+        return Ok(decoded);
+    }
+    // A later version may allow a form on more targets than the table says.
+    if let Some(reason) = decoded.absence(dialect).filter(|_| dialect.version <= NEWEST_VERSION) {
+        return Err(Error::malformed(reason));
+    }
+    if decoded.is_supported() { Ok(decoded) } else { Err(unsupported(&decoded)) }
 }
 
-struct Entry {
-    modifiers: Vec<&'static str>,
-    lower: Lower,
+pub(crate) fn find(decoded: &Decoded) -> Result<Lower> {
+    BY_NAME.get(decoded.form.name).copied().ok_or_else(|| unsupported(decoded))
 }
 
-/// For each first word, its entries from the longest to the shortest.
-static ENTRIES: LazyLock<FxHashMap<&str, Vec<Entry>>> = LazyLock::new(|| {
-    let mut table = FxHashMap::<_, Vec<Entry>>::default();
-    for &(opcode, lower) in FAMILIES.iter().flat_map(|(_, opcodes)| *opcodes) {
-        let mut words = opcode.split('.');
-        let entries = table.entry(words.next().unwrap_or(opcode)).or_default();
-        entries.push(Entry { modifiers: words.collect(), lower });
-        entries.sort_by_key(|entry| std::cmp::Reverse(entry.modifiers.len()));
-    }
-    table
-});
-
-/// The function for an instruction, and how many of its modifiers belong to the opcode.
-pub(crate) fn find(opcode: &str, modifiers: &[&str]) -> Result<(Lower, usize)> {
-    let entry = ENTRIES.get(opcode).into_iter().flatten().find(|entry| modifiers.starts_with(&entry.modifiers));
-    match (entry, REFUSED.iter().find(|(refused, _)| *refused == opcode)) {
-        (Some(entry), _) => Ok((entry.lower, entry.modifiers.len())),
-        (None, Some((_, reason))) => Err(Error::unsupported(*reason)),
-        (None, None) => Err(Error::malformed("there is no such instruction in PTX for sm_90")),
-    }
+fn unsupported(decoded: &Decoded) -> Error {
+    Error::unsupported(if decoded.is_too_new() {
+        "this form is new in Blackwell, and softwarp cannot run it; build for an earlier architecture"
+    } else {
+        "softwarp cannot run this form of the instruction"
+    })
 }

@@ -41,16 +41,20 @@ fn rare_forms_lower() {
 fn what_cannot_run_is_refused_with_its_reason() {
     use ErrorKind::{Malformed, Unsupported};
     for (form, kind, reason) in [
-        ("mma.sync.aligned.m16n8k24.row.col.f32.f16.f16.f32 r, r, r, r", Malformed, "no such shape"),
-        ("mma.sync.aligned.m16n8k16.row.col.f32.f16.bf16.f32 r, r, r, r", Malformed, "do not go together"),
+        ("mma.sync.aligned.m16n8k24.row.col.f32.f16.f16.f32 r, r, r, r", Malformed, ".m16n8k24 is not legal"),
+        ("mma.sync.aligned.m16n8k16.row.col.f32.f16.bf16.f32 r, r, r, r", Malformed, "is not legal"),
         ("mma.sp.sync.aligned.m16n8k64.row.col.s32.s8.s8.s32 r, r, r, r, r, 1", Malformed, "selector cannot be 1"),
-        ("wgmma.mma_async.sync.aligned.m64n264k16.f32.f16.f16 r, d, d, p, 1, 1, 0, 0", Malformed, "no such shape"),
-        ("wmma.load.a.sync.aligned.col.m8n8k32.s4 {r}, [d]", Malformed, "must lie along K"),
+        (
+            "wgmma.mma_async.sync.aligned.m64n264k16.f32.f16.f16 r, d, d, p, 1, 1, 0, 0",
+            Malformed,
+            ".m64n264k16 is not legal",
+        ),
+        ("wmma.load.a.sync.aligned.col.m8n8k32.s4 {r}, [d]", Malformed, "is not legal"),
         ("cp.async.cg.shared.global [r], [d], 8", Malformed, "size cannot be 8"),
         ("cp.reduce.async.bulk.global.shared::cta.bulk_group.min.f32 [d], [r], 16", Malformed, "cannot be .f32"),
-        ("ldmatrix.sync.aligned.m16n16.x1.trans.b8 {r, s}, [r]", Unsupported, ".m8n8"),
+        ("ldmatrix.sync.aligned.m16n16.x1.trans.b8 {r, s}, [r]", Malformed, "needs .target sm_100f"),
         ("tex.2d.v4.f32.f32 {r, s, r, s}, [d, {r, r}], r", Unsupported, "depth comparison"),
-        ("tex.2dms.v4.f32.s32 {r, s, r, s}, [d, {r, r, r, r}]", Unsupported, "2dms"),
+        ("tex.2dms.v4.f32.s32 {r, s, r, s}, [d, {r, r, r, r}]", Unsupported, "tex.2dms"),
     ] {
         let error = lower(form).expect_err(form);
         assert!(error.kind == kind && error.message.contains(reason), "{form}: {error}");

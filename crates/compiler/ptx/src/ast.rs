@@ -154,13 +154,6 @@ pub struct Instruction<'a> {
     pub span: Span,
 }
 
-impl<'a> Instruction<'a> {
-    /// The last modifier that names a type, which for a memory access is that of an element, and its bytes.
-    pub fn element_type(&self) -> Option<(&'a str, u32)> {
-        self.modifiers.iter().rev().find_map(|&name| Some((name, Scalar::from_name(name)?.bytes())))
-    }
-}
-
 /// `@p` or `@!p`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Guard<'a> {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::ast::{Function, Linkage, Span, Variable};
+use softwarp_card::Architecture;
+
+use crate::ast::{Function, Instruction, Linkage, Span, Variable};
 use crate::error::{Error, Result};
+use crate::isa::Dialect;
 use crate::lexer::Kind;
 use crate::limits::MAX_MODULE_BYTES;
 use crate::parse::Parser;
-use crate::{text, widened};
+use crate::text;
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
@@ -61,10 +64,9 @@ impl Module {
         Ok(Self { text, ..module })
     }
 
-    /// The module as a checker should see it: a load that the compiler has widened reads only what the program asked for.
-    pub fn without_widened_loads(self) -> Result<Self> {
-        let Some(narrowed) = widened::narrow(&self) else { return Ok(self) };
-        Ok(Self { original: Some(self.text), ..Self::index(narrowed)? })
+    /// The module of another text, which stands in for this one.
+    pub(crate) fn rewritten(self, text: String) -> Result<Self> {
+        Ok(Self { original: Some(self.text), ..Self::index(text)? })
     }
 
     /// The text that a GPU would be given.
@@ -97,7 +99,29 @@ impl Module {
 
     /// The number in the target's name.
     pub fn architecture(&self) -> u32 {
-        architecture(self.target()).unwrap_or(0)
+        self.dialect().target.capability
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        Dialect {
+            target: Architecture::parse(self.target()).unwrap_or(Architecture::portable(0)),
+            version: self.version,
+        }
+    }
+
+    pub(crate) fn target_span(&self) -> Span {
+        self.target
+    }
+
+    /// Where a piece of this module's text lies in it.
+    pub(crate) fn span_of(&self, piece: &str) -> Span {
+        text::span_of(&self.text, piece)
+    }
+
+    /// The text of an instruction's opcode and modifiers.
+    pub(crate) fn mnemonic(&self, instruction: &Instruction) -> &str {
+        let last = instruction.modifiers.last().unwrap_or(&instruction.opcode);
+        self.slice(Span { start: self.span_of(instruction.opcode).start, end: self.span_of(last).end })
     }
 
     pub fn address_size(&self) -> Option<u32> {
@@ -117,6 +141,13 @@ impl Module {
     /// Parses an item of the kind [`ItemKind::Function`].
     pub fn function(&self, item: &Item) -> Result<Function<'_>> {
         self.parser(item).function()
+    }
+
+    /// The same, without the body.
+    pub(crate) fn function_header(&self, item: &Item) -> Result<Function<'_>> {
+        let mut parser = self.parser(item);
+        let linkage = parser.linkage();
+        parser.function_header(linkage)
     }
 
     /// Parses an item of the kind [`ItemKind::Variables`].
@@ -145,7 +176,7 @@ impl Module {
     fn scan_target(&mut self, parser: &mut Parser) -> Result<()> {
         loop {
             let word = parser.name()?;
-            if architecture(word).is_some() {
+            if Architecture::parse(word).is_some() {
                 self.target = parser.span_of(word);
             }
             if !parser.eat(b',') {
@@ -214,9 +245,4 @@ impl Module {
         self.files.insert(number, path);
         Ok(())
     }
-}
-
-fn architecture(target: &str) -> Option<u32> {
-    let number = target.strip_prefix("sm_").or_else(|| target.strip_prefix("compute_"))?;
-    number.trim_end_matches(['a', 'f']).parse().ok()
 }

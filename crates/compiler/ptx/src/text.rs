@@ -1,5 +1,7 @@
 //! Bytes to text, and places in it.
 
+use crate::ast::Span;
+
 /// Reads bytes as UTF-8, and as Latin-1 where they are not. The text ends at the first NUL.
 pub fn decode(bytes: &[u8]) -> String {
     let bytes = std::ffi::CStr::from_bytes_until_nul(bytes).map_or(bytes, |text| text.to_bytes());
@@ -17,6 +19,12 @@ pub fn decode(bytes: &[u8]) -> String {
 /// The line that holds the byte at `offset`, counted from 1.
 pub(crate) fn line_at(text: &str, offset: usize) -> u32 {
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() as u32 + 1
+}
+
+/// Where a slice of `text` lies in it.
+pub(crate) fn span_of(text: &str, piece: &str) -> Span {
+    let start = piece.as_ptr().addr() - text.as_ptr().addr();
+    Span { start: start as u32, end: (start + piece.len()) as u32 }
 }
 
 /// The contents of a string literal, which comes with its quotes.

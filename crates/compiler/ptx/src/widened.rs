@@ -10,14 +10,25 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use crate::ast::{Instruction, Operand, Statement, names};
+use crate::error::Result;
+use crate::isa::{self, Access, Effect, Extent, Proxy, Space, Type};
 use crate::{ItemKind, Module};
 
 const PRAGMA: &str = "\"used_bytes_mask ";
-const READ_ONLY: &str = "nc";
+
+impl Module {
+    /// The module as a checker should see it: a load that the compiler has widened reads only what the program asked for.
+    pub fn without_widened_loads(self) -> Result<Self> {
+        match narrow(&self) {
+            Some(narrowed) => self.rewritten(narrowed),
+            None => Ok(self),
+        }
+    }
+}
 
 /// The module's text with each such load replaced by loads of what is used, or `None` if it has none. Everything stays
 /// on its line.
-pub(crate) fn narrow(module: &Module) -> Option<String> {
+fn narrow(module: &Module) -> Option<String> {
     let text = module.text();
     let suspects = module.items().iter().filter(|item| {
         let source = module.slice(item.span);
@@ -49,8 +60,7 @@ fn edits(text: &str, body: &[Statement<'_>]) -> Vec<(Range<usize>, String)> {
                 let mask = pragma.map(|(_, mask)| mask | load.bytes_stored(&uses)).or_else(|| load.bytes_read(&uses));
                 let Some(replacement) = mask.and_then(|mask| load.narrowed(mask)) else { continue };
                 if let Some((pragma, _)) = pragma {
-                    let start = pragma.as_ptr().addr() - text.as_ptr().addr();
-                    edits.push((start..start + pragma.len(), String::new()));
+                    edits.push((crate::text::span_of(text, pragma).range(), String::new()));
                 }
                 edits.push((instruction.span.start as usize..instruction.span.end as usize, replacement));
             }
@@ -63,6 +73,15 @@ fn edits(text: &str, body: &[Statement<'_>]) -> Vec<(Range<usize>, String)> {
 fn used_bytes(pragma: &str) -> Option<u64> {
     let digits = pragma.split_once(PRAGMA)?.1.split_once('"')?.0.trim();
     digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16)).ok()
+}
+
+/// The access and the type of a load or a store of a thread's own elements.
+fn plain_access(instruction: &Instruction, effect: Effect) -> Option<(Access, Type)> {
+    let candidates = isa::candidates(instruction.opcode, &instruction.modifiers);
+    let decoded = candidates.first().filter(|decoded| decoded.mismatch.is_none())?;
+    let access = decoded.accesses().next()?;
+    let is_plain = access.effect == effect && matches!(access.extent, Extent::Elements { .. });
+    is_plain.then_some((access, decoded.element_type()?))
 }
 
 /// What a function does with its registers.
@@ -81,8 +100,10 @@ impl<'a> Uses<'a> {
             for name in instruction.operands.iter().flat_map(names) {
                 *uses.mentions.entry(name).or_default() += 1;
             }
-            if let ("st", [_, values, ..]) = (instruction.opcode, &instruction.operands[..]) {
-                let bytes = instruction.element_type().map_or(0, |(_, bytes)| bytes as usize);
+            if let [Operand::Address(_), values, ..] = &instruction.operands[..]
+                && let Some((_, ty)) = plain_access(instruction, Effect::Write)
+            {
+                let bytes = ty.bytes() as usize;
                 for name in values.elements().iter().filter_map(Operand::as_name) {
                     let most = uses.stored.entry(name).or_default();
                     *most = bytes.max(*most);
@@ -101,6 +122,7 @@ struct Load<'i, 'a> {
     offset: i64,
     ty: &'a str,
     element: usize,
+    is_read_only: bool,
 }
 
 impl<'i, 'a> Load<'i, 'a> {
@@ -111,12 +133,12 @@ impl<'i, 'a> Load<'i, 'a> {
             [Operand::Offset(base, offset)] => (base, offset),
             _ => return None,
         };
-        let (ty, bytes) = instruction.element_type()?;
-        let load = Self { instruction, targets: targets.elements(), base, offset, ty, element: bytes as usize };
-        let is_plain = instruction.opcode == "ld"
-            && instruction.guard.is_none()
-            && !instruction.modifiers.iter().any(|name| name.starts_with("param"))
-            && !load.targets.contains(&Operand::Name(base));
+        let (access, ty) = plain_access(instruction, Effect::Read)?;
+        let element = ty.bytes() as usize;
+        let is_read_only = access.proxy == Proxy::Texture;
+        let load = Self { instruction, targets: targets.elements(), base, offset, ty: ty.name, element, is_read_only };
+        let is_plain =
+            instruction.guard.is_none() && access.space != Space::Param && !load.targets.contains(&Operand::Name(base));
         (is_plain && (2..=32).contains(&load.size()) && offset.checked_add(32).is_some()).then_some(load)
     }
 
@@ -137,7 +159,7 @@ impl<'i, 'a> Load<'i, 'a> {
     /// For a load of read-only memory, the mask of the elements whose registers are read.
     fn bytes_read(&self, uses: &Uses<'_>) -> Option<u64> {
         let mask = self.mask(|name| if uses.mentions[name] > 1 { self.element } else { 0 });
-        (self.instruction.modifiers.contains(&READ_ONLY) && mask != 0).then_some(mask)
+        (self.is_read_only && mask != 0).then_some(mask)
     }
 
     /// `None` if all its bytes are used.

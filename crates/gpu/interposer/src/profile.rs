@@ -207,6 +207,10 @@ impl Profiler {
         let Subject { kernel, ptx, launch, arguments } = subject;
         let stream = launch.stream;
         let mut counting = self.twin(device, subject, true)?;
+        if !ptx.survey.uncounted.is_empty() {
+            let instructions = softwarp_rewrite::Survey::list(&ptx.survey.uncounted);
+            self.gap(&format!("the counts of `{}` leave out accesses to memory by {instructions}", kernel.name));
+        }
         let saved = self.save(device, subject);
         if saved.is_none() {
             counting = self.twin(device, subject, false)?;

@@ -2,6 +2,7 @@
 
 use softwarp_api_check::Mode;
 use softwarp_ptx::ast::{Instruction, Operand};
+use softwarp_ptx::isa::{self, Decoded, Effect, Extent, MemoryOrder, Synchronization};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
@@ -24,15 +25,15 @@ impl Space {
     }
 
     /// `None` for parameters and for the shared memory of other blocks.
-    fn of(instruction: &Instruction) -> Option<Self> {
-        let named = instruction.modifiers.iter().find_map(|&modifier| match modifier {
-            "global" => Some(Some(Self::Global)),
-            "shared" | "shared::cta" => Some(Some(Self::Shared)),
-            "local" => Some(Some(Self::Local)),
-            "const" => Some(Some(Self::Const)),
-            _ => (modifier == "shared::cluster" || modifier.starts_with("param")).then_some(None),
-        });
-        named.unwrap_or(Some(Self::Generic))
+    fn of(space: isa::Space) -> Option<Self> {
+        match space {
+            isa::Space::Generic => Some(Self::Generic),
+            isa::Space::Global => Some(Self::Global),
+            isa::Space::Shared => Some(Self::Shared),
+            isa::Space::Local => Some(Self::Local),
+            isa::Space::Const => Some(Self::Const),
+            isa::Space::Cluster | isa::Space::Param => None,
+        }
     }
 }
 
@@ -60,40 +61,32 @@ pub struct Access<'a> {
 }
 
 impl<'a> Access<'a> {
-    pub fn all_of(instruction: &Instruction<'a>) -> Vec<Self> {
-        let has = |modifier| instruction.modifiers.contains(&modifier);
-        let action = match instruction.opcode {
-            "cp" if has("ca") || has("cg") => return Self::of_copy(instruction).unwrap_or_default(),
-            _ if has("async") || has("bulk") => return Vec::new(),
-            "ld" | "ldu" => Action::Load,
-            "st" => Action::Store,
-            "atom" | "red" => Action::Atomic,
-            _ => return Vec::new(),
+    /// `None` for an effect that twins cannot follow. Of a tile's rows, this is the one whose address the thread gives.
+    fn new(instruction: &Instruction<'a>, decoded: &Decoded, effect: isa::Access) -> Option<Self> {
+        let (base, offset) = address(&instruction.operands[effect.operand])?;
+        let is_plain = !decoded.form.is_asynchronous && decoded.form.synchronization == Synchronization::None;
+        let (element, size) = match effect.extent {
+            Extent::Elements { bytes, lanes } if is_plain => (bytes, bytes * lanes),
+            Extent::Rows { bytes, .. } => (bytes, bytes),
+            Extent::Operand(index) => {
+                let size = instruction.operands[index].as_int().filter(|size| [4, 8, 16].contains(size))?;
+                if effect.effect == Effect::Read && !reads_all(instruction, decoded, index) {
+                    return None;
+                }
+                (size as u32, size as u32)
+            }
+            Extent::Elements { .. } | Extent::Irregular => return None,
         };
-        let access = || {
-            let (base, offset) = instruction.operands.iter().find_map(address)?;
-            let element = element_size(instruction)?;
-            let lanes = instruction.modifiers.iter().find_map(|modifier| modifier.strip_prefix('v')?.parse().ok());
-            let size = element.checked_mul(lanes.unwrap_or(1)).filter(|size| size.is_power_of_two() && *size <= 32)?;
-            let is_ordered = has("relaxed") || has("acquire") || has("release");
-            let space = Space::of(instruction)?;
-            Some(Self { space, action, base, offset, size, element, is_volatile: has("volatile"), is_ordered })
+        let action = match (effect.effect, decoded.form.is_asynchronous) {
+            (Effect::Read, false) => Action::Load,
+            (Effect::Read, true) => Action::CopyFrom,
+            (Effect::Write, false) => Action::Store,
+            (Effect::Write, true) => Action::CopyTo,
+            _ => Action::Atomic,
         };
-        access().into_iter().collect()
-    }
-
-    /// A copy that may read less than it writes has no source here.
-    fn of_copy(instruction: &Instruction<'a>) -> Option<Vec<Self>> {
-        let [target, source, size, rest @ ..] = &instruction.operands[..] else { return None };
-        let size = size.as_int().filter(|size| [4, 8, 16].contains(size))?;
-        let reads_all = rest.first().is_none_or(|length| length.as_int() == Some(size));
-        let end = |operand, space, action| {
-            let (base, offset) = address(operand)?;
-            let size = size as u32;
-            Some(Self { space, action, base, offset, size, element: size, is_volatile: false, is_ordered: false })
-        };
-        let source = end(source, Space::Global, Action::CopyFrom).filter(|_| reads_all);
-        Some(source.into_iter().chain(end(target, Space::Shared, Action::CopyTo)).collect())
+        let is_volatile = decoded.modifiers.order == Some(MemoryOrder::Volatile);
+        let is_ordered = !matches!(decoded.modifiers.order, None | Some(MemoryOrder::Weak | MemoryOrder::Volatile));
+        Some(Self { space: Space::of(effect.space)?, action, base, offset, size, element, is_volatile, is_ordered })
     }
 
     pub fn writes(&self) -> bool {
@@ -111,6 +104,43 @@ impl<'a> Access<'a> {
     }
 }
 
+/// Whether a copy reads as much as it writes. The operand after its size may ask for less.
+fn reads_all(copy: &Instruction, decoded: &Decoded, size: usize) -> bool {
+    let policies = usize::from(decoded.modifiers.has("L2::cache_hint"));
+    copy.operands[size..copy.operands.len() - policies].iter().all(|length| *length == copy.operands[size])
+}
+
+/// An instruction's effects on data in memory, sorted by what twins make of them.
+#[derive(Default)]
+pub struct Effects<'a> {
+    /// Those that are checked and counted. A copy's source comes before its target.
+    pub accesses: Vec<Access<'a>>,
+    /// The rows of a tile, and how many lanes give one. They are counted, but not checked.
+    pub rows: Option<(Access<'a>, u32)>,
+    /// The rest.
+    pub unmodelled: Vec<isa::Access>,
+}
+
+impl<'a> Effects<'a> {
+    /// The row must admit the instruction's modifiers and the number of its operands.
+    pub fn of(instruction: &Instruction<'a>, decoded: &Decoded) -> Self {
+        let mut effects = Self::default();
+        let is_on_data = |effect: &isa::Access| {
+            matches!(effect.effect, Effect::Read | Effect::Write | Effect::Update | Effect::TensorMemory)
+                && effect.space != isa::Space::Param
+        };
+        for effect in decoded.accesses().filter(is_on_data) {
+            let access = Access::new(instruction, decoded, effect).filter(|_| effect.effect != Effect::TensorMemory);
+            match (access, effect.extent) {
+                (Some(access), Extent::Rows { lanes, .. }) => effects.rows = Some((access, lanes)),
+                (Some(access), _) => effects.accesses.insert(0, access),
+                (None, _) => effects.unmodelled.push(effect),
+            }
+        }
+        effects
+    }
+}
+
 /// The base and the offset of `[base+offset]`.
 pub fn address<'a>(operand: &Operand<'a>) -> Option<(&'a str, i64)> {
     let Operand::Address(parts) = operand else { return None };
@@ -119,8 +149,4 @@ pub fn address<'a>(operand: &Operand<'a>) -> Option<(&'a str, i64)> {
         [Operand::Offset(base, offset)] => Some((base, offset)),
         _ => None,
     }
-}
-
-pub fn element_size(instruction: &Instruction) -> Option<u32> {
-    instruction.element_type().map(|(_, bytes)| bytes)
 }

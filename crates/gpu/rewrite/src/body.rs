@@ -1,13 +1,15 @@
 //! A function's statements, with the registers, accesses and source lines of each instruction worked out.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use softwarp_findings::{Frame, Trace};
-use softwarp_ptx::ast::{Function, Instruction, Location, Operand, Position, StateSpace, Statement, Variable, names};
+use softwarp_ptx::ast::{Function, Instruction, Operand, Position, StateSpace, Statement, Variable, names};
+use softwarp_ptx::isa::{self, Decoded, Effect, Flow, MemoryOrder, Synchronization};
 use softwarp_ptx::{Inlining, Module};
 
-use crate::access::Access;
+use crate::access::{Access, Effects, Space};
 use crate::text::{Text, emit};
 
 pub struct Body<'a> {
@@ -26,7 +28,12 @@ pub enum Step<'a> {
 
 pub struct Op<'a> {
     pub instruction: Instruction<'a>,
+    /// Its row of the table, or the nearest. `None` if PTX had no instruction of this name.
+    decoded: Option<Arc<Decoded>>,
+    /// See [`Effects`] for these three.
     pub accesses: Vec<Access<'a>>,
+    pub rows: Option<(Access<'a>, u32)>,
+    pub unmodelled: Vec<isa::Access>,
     frames: Rc<[Frame]>,
     /// The width of each register that it names.
     widths: Vec<(&'a str, u32)>,
@@ -40,16 +47,23 @@ impl<'a> Body<'a> {
         for variable in header.params.iter().chain(&header.results) {
             scopes.declare(variable);
         }
-        let mut lines = Lines::default();
+        let mut inlining = Inlining::default();
+        let mut frames = Rc::default();
+        let dialect = module.dialect();
         for statement in header.body.take().unwrap_or_default() {
             match statement {
-                Statement::Location(location) => lines.enter(module, location),
+                Statement::Location(location) => {
+                    frames = inlining.enter(&location, |at, callers| with_frame(module, at, callers))
+                }
                 Statement::Instruction(instruction) => {
                     let named = instruction.operands.iter().flat_map(names);
                     let widths = named.filter_map(|name| Some((name, scopes.width(name)?))).collect();
-                    let accesses = Access::all_of(&instruction);
-                    let frames = lines.current.clone();
-                    steps.push(Step::Op(Op { instruction, accesses, frames, widths }));
+                    let decoded = isa::decode(&instruction, dialect);
+                    let described = decoded.as_deref().filter(|decoded| describes(decoded, &instruction));
+                    let Effects { accesses, rows, unmodelled } =
+                        described.map(|decoded| Effects::of(&instruction, decoded)).unwrap_or_default();
+                    let frames = Rc::clone(&frames);
+                    steps.push(Step::Op(Op { instruction, decoded, accesses, rows, unmodelled, frames, widths }));
                 }
                 other => {
                     match &other {
@@ -123,54 +137,111 @@ impl<'a> Op<'a> {
         self.widths.iter().find(|(register, _)| *register == name).map(|&(_, width)| width)
     }
 
-    fn has_result(&self) -> bool {
-        match (self.instruction.opcode, self.operand(0)) {
-            (_, None | Some(Operand::Address(_))) => false,
-            ("bra" | "brx" | "nanosleep" | "stackrestore", _) => false,
-            ("bar" | "barrier", _) => self.has("red"),
-            ("call", first) => matches!(first, Some(Operand::List(_))),
-            _ => true,
+    /// Its row, unless it is of a form that the table lacks, as one from a later version of PTX may be.
+    pub fn described(&self) -> Option<&Decoded> {
+        self.decoded.as_deref().filter(|decoded| describes(decoded, &self.instruction))
+    }
+
+    pub fn synchronization(&self) -> Synchronization {
+        match &self.decoded {
+            Some(decoded) => decoded.form.synchronization,
+            None if self.has("sync") || self.has("aligned") => Synchronization::Converged,
+            None => Synchronization::None,
+        }
+    }
+
+    /// Whether it has this effect through any operand.
+    pub fn has_effect(&self, effect: Effect) -> bool {
+        self.decoded.iter().any(|decoded| decoded.accesses().any(|access| access.effect == effect))
+    }
+
+    /// Whether it has an address, and the table does not say what it does there.
+    pub fn has_unknown_effects(&self) -> bool {
+        self.described().is_none()
+            && self.instruction.operands.iter().any(|operand| matches!(operand, Operand::Address(_)))
+    }
+
+    /// What a summary calls it.
+    pub fn name(&self) -> String {
+        match self.described() {
+            Some(decoded) if decoded.modifiers.spaces == [isa::Space::Cluster] => {
+                format!("{}.shared::cluster", decoded.form.name)
+            }
+            Some(decoded) => decoded.form.name.to_owned(),
+            None => self.instruction.spelling(),
+        }
+    }
+
+    /// How many of its first operands it writes.
+    fn result_count(&self) -> usize {
+        match (self.described(), self.operand(0)) {
+            (Some(decoded), _) => decoded.result_count(),
+            (None, None | Some(Operand::Address(_))) => 0,
+            (None, Some(_)) => self.decoded.as_ref().map_or(1, |nearest| nearest.result_count().min(1)),
         }
     }
 
     /// The registers that it writes.
     pub fn results(&self) -> Vec<&'a str> {
-        let mut results = self.operand(0).filter(|_| self.has_result()).map(names).unwrap_or_default();
-        results.retain(|name| self.width(name).is_some());
-        results
+        let named = self.instruction.operands[..self.result_count()].iter().flat_map(names);
+        named.filter(|name| self.width(name).is_some()).collect()
     }
 
     pub fn sources(&self) -> &[Operand<'a>] {
-        &self.instruction.operands[usize::from(self.has_result())..]
+        &self.instruction.operands[self.result_count()..]
+    }
+
+    fn flow(&self) -> Flow {
+        self.decoded.as_ref().map_or(Flow::Next, |decoded| decoded.form.flow)
     }
 
     /// The function that it calls.
     pub fn callee(&self) -> Option<&'a str> {
-        self.sources().first().filter(|_| self.is("call"))?.as_name()
+        self.sources().first().filter(|_| self.flow() == Flow::Call)?.as_name()
     }
 
     pub fn ends_flow(&self) -> bool {
-        matches!(self.instruction.opcode, "bra" | "brx" | "ret" | "exit" | "trap" | "call")
+        self.flow() != Flow::Next
     }
 
     /// Whether the threads of a warp meet in it.
     pub fn is_collective(&self) -> bool {
-        self.has("sync") || self.has("aligned") || matches!(self.instruction.opcode, "bar" | "barrier" | "activemask")
+        use Synchronization::{Converged, Masked, WarpBarrier};
+        self.is_barrier() || matches!(self.synchronization(), WarpBarrier | Masked | Converged)
     }
 
-    /// Whether it is a barrier for every thread of the block.
+    /// Whether it is a barrier for every thread of the block, and so has no number of threads.
     pub fn is_block_barrier(&self) -> bool {
-        let operands = if self.has("red") { 2 } else { 1 };
-        self.is_barrier() && !self.has("arrive") && !self.has("cluster") && self.sources().len() == operands
+        // A barrier with a result also takes a predicate.
+        self.synchronization() == Synchronization::Barrier && self.sources().len() == 1 + self.result_count()
     }
 
     pub fn is_barrier(&self) -> bool {
-        (self.is("bar") || self.is("barrier")) && !self.has("warp")
+        use Synchronization::{Arrival, Barrier, ClusterBarrier};
+        matches!(self.synchronization(), Barrier | Arrival | ClusterBarrier)
+    }
+
+    /// Whether it orders the accesses of several threads.
+    pub fn orders_threads(&self) -> bool {
+        self.is_barrier() || self.synchronization() == Synchronization::WarpBarrier || self.is_fence()
     }
 
     /// Whether it may be one end of a release and an acquire.
     pub fn is_fence(&self) -> bool {
-        self.is("membar") || self.is("fence") || ["acquire", "release", "acq_rel"].iter().any(|order| self.has(order))
+        use MemoryOrder::{Acquire, AcquireRelease, Release};
+        let mut orders = self.instruction.modifiers.iter().filter_map(|modifier| MemoryOrder::named(modifier));
+        self.synchronization() == Synchronization::Fence
+            || orders.any(|order| matches!(order, Acquire | Release | AcquireRelease))
+    }
+
+    /// Puts the address of an access to shared memory in `%sw_near`.
+    pub fn emit_shared_address(&self, text: &mut Text, access: &Access) {
+        if access.space == Space::Generic {
+            self.emit_address(text, access, "%sw_address", 64);
+            emit!(text, "cvta.to.shared.u64 %sw_x, %sw_address; cvt.u32.u64 %sw_near, %sw_x;");
+        } else {
+            self.emit_address(text, access, "%sw_near", 32);
+        }
     }
 
     /// Puts the address of an access in a register of 64 bits, or of 32 for shared memory.
@@ -213,27 +284,14 @@ impl<'a> Scopes<'a> {
     }
 }
 
-/// Follows `.loc` directives. An inlined one names the position of its call, whose own directive came earlier.
-#[derive(Default)]
-struct Lines {
-    current: Rc<[Frame]>,
-    latest: FxHashMap<Position, Rc<[Frame]>>,
-    inlining: Inlining,
+fn describes(decoded: &Decoded, instruction: &Instruction) -> bool {
+    decoded.mismatch.is_none() && decoded.operands.len() == instruction.operands.len()
 }
 
-impl Lines {
-    fn enter(&mut self, module: &Module, location: Location) {
-        let frame = |at: Position| Some(Frame::new(module.file(at.file).filter(|_| at.line != 0)?, at.line));
-        let mut frames = Vec::from_iter(frame(location.position));
-        if let Some(call) = self.inlining.enter(&location) {
-            match self.latest.get(&call) {
-                Some(callers) => frames.extend(callers.iter().cloned()),
-                None => frames.extend(frame(call)),
-            }
-        }
-        self.current = frames.into();
-        self.latest.insert(location.position, self.current.clone());
-    }
+/// The frame of a position, if it has a line, before those of its callers.
+fn with_frame(module: &Module, at: Position, callers: Option<Rc<[Frame]>>) -> Rc<[Frame]> {
+    let own = module.file(at.file).filter(|_| at.line != 0).map(|file| Frame::new(file, at.line));
+    own.into_iter().chain(callers.iter().flat_map(|frames| frames.iter().cloned())).collect()
 }
 
 #[cfg(test)]

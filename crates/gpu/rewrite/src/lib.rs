@@ -7,6 +7,8 @@
 //! A [`Survey`] says what a kernel does, so that the caller can plan a twin for [`check`] or [`count`]. Nothing here
 //! talks to a driver.
 
+#![forbid(unsafe_code)]
+
 mod aborts;
 mod access;
 mod body;

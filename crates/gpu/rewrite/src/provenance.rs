@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use softwarp_ptx::ast::{Operand, StateSpace, Variable};
 
-use crate::access::{Access, Space, address, element_size};
+use crate::access::{Access, Space, address};
 use crate::body::{Body, Op};
 use crate::unit::Unit;
 
@@ -179,7 +179,8 @@ impl<'a> Provenance<'a> {
     }
 
     fn loaded(&self, op: &Op<'a>, index: u32) -> Origin<'a> {
-        let place = op.operand(1).and_then(address).filter(|_| element_size(&op.instruction) == Some(8));
+        let is_wide = op.described().and_then(|decoded| decoded.element_type()).is_some_and(|ty| ty.bits == 64);
+        let place = op.operand(1).and_then(address).filter(|_| is_wide);
         let Some((&Origin::Parameters(start), offset)) =
             place.and_then(|(base, at)| Some((self.origins.get(base)?, at)))
         else {

@@ -1,10 +1,13 @@
 //! What a kernel does, as far as it decides which twin suits a launch.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 use softwarp_api_check::Mode;
 use softwarp_findings::Trace;
 use softwarp_ptx::Module;
 use softwarp_ptx::ast::{Operand, StateSpace, Statement, names};
+use softwarp_ptx::isa::{self, Effect, Synchronization};
 
 use crate::Result;
 use crate::access::{Access, Action, Space};
@@ -24,6 +27,10 @@ pub struct Survey {
     pub pointers: Vec<Pointer>,
     pub shared: SharedUse,
     pub features: Features,
+    /// The instructions with accesses to memory that a checking twin does not check.
+    pub unchecked: BTreeSet<String>,
+    /// Those with accesses that a counting twin does not count.
+    pub uncounted: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +101,11 @@ impl Pointer {
 }
 
 impl Survey {
+    /// Names instructions in a sentence: "`a`, `b`".
+    pub fn list(names: &BTreeSet<String>) -> String {
+        names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+    }
+
     pub fn of(module: &Module, kernel: &str) -> Result<Self> {
         Ok(Self::of_unit(&Unit::gather(Source { module, kernel, addresses: &[] })?))
     }
@@ -142,29 +154,40 @@ impl Survey {
 
     fn note_op(&mut self, op: &Op, in_kernel: bool) {
         let features = &mut self.features;
-        let is_remote = op.is("mapa") || op.has("shared::cluster");
-        let orders = op.is("bar") || op.is("barrier") || op.is_fence() || op.has("async");
+        let form = op.described().map(|decoded| decoded.form);
+        let mut spaces = op.instruction.modifiers.iter().filter_map(|modifier| isa::Space::named(modifier));
+        let is_remote =
+            form.is_some_and(|form| form.maps_remote_address) || spaces.any(|space| space == isa::Space::Cluster);
+        let orders = op.orders_threads() || form.is_some_and(|form| form.is_asynchronous);
         features.has_unseen_order |= (op.is_barrier() && !op.is_block_barrier())
             || (orders && !in_kernel)
-            || op.is("mbarrier")
-            || op.has("mbarrier")
-            || op.has("bulk")
+            || op.has_effect(Effect::Mbarrier)
+            || form.is_some_and(|form| form.is_bulk)
             || is_remote;
         features.has_fences |= op.is_fence();
-        features.waits_for_earlier_kernel |= op.is("griddepcontrol") && op.has("wait");
-        features.lets_later_kernel_start |= op.is("griddepcontrol") && op.has("launch_dependents");
-        features.is_irreversible |= op.is("sust") || op.is("sured") || matches!(op.callee(), Some("malloc" | "free"));
+        features.waits_for_earlier_kernel |= op.synchronization() == Synchronization::AwaitsPrerequisites;
+        features.lets_later_kernel_start |= op.synchronization() == Synchronization::LaunchesDependents;
+        features.is_irreversible |= op.has_effect(Effect::Surface) || matches!(op.callee(), Some("malloc" | "free"));
 
-        let has_address = op.instruction.operands.iter().any(|operand| matches!(operand, Operand::Address(_)));
-        let only_reads = op.has("load")
-            || op.has("prefetch")
-            || op.instruction.modifiers.iter().any(|modifier| modifier.starts_with("param"))
-            || ["ld", "ldu", "ldmatrix", "tex", "tld4", "txq", "suld", "suq", "prefetch", "prefetchu", "fence"]
-                .contains(&op.instruction.opcode);
-        if is_remote || (has_address && op.accesses.is_empty() && !only_reads) {
-            self.shared.has_unseen_writes = true;
-            let in_shared = op.instruction.modifiers.iter().any(|modifier| modifier.starts_with("shared"));
-            features.has_unseen_writes |= op.has("global") || !(in_shared || is_remote);
+        // Whether it writes memory in one of these spaces behind a twin's back.
+        let writes = |spaces: [isa::Space; 2]| {
+            let mut writes =
+                op.unmodelled.iter().filter(|access| matches!(access.effect, Effect::Write | Effect::Update));
+            op.has_unknown_effects() || writes.any(|access| spaces.contains(&access.space))
+        };
+        features.has_unseen_writes |=
+            writes([isa::Space::Global, isa::Space::Generic]) || op.has_effect(Effect::Surface);
+        self.shared.has_unseen_writes |= writes([isa::Space::Shared, isa::Space::Generic])
+            || op.rows.is_some_and(|(rows, _)| rows.writes())
+            || op.has_effect(Effect::Mbarrier)
+            || is_remote;
+
+        let is_uncounted = op.has_unknown_effects() || !op.unmodelled.is_empty();
+        if is_uncounted {
+            self.uncounted.insert(op.name());
+        }
+        if is_uncounted || op.rows.is_some() {
+            self.unchecked.insert(op.name());
         }
     }
 
@@ -272,6 +295,26 @@ mod tests {
         assert!(polls("again: ld.volatile.global.u32 %r0, [%rd3]; setp.eq.u32 %p, %r0, 0; @%p bra again;"));
         assert!(!polls("again: atom.global.add.u32 %r0, [%rd3], 1; @%p bra again;"));
         assert!(!polls("atom.global.add.u32 %r0, [%rd3], 1; setp.eq.u32 %p, %r0, 0; @%p bra end; end: ret;"));
+    }
+
+    #[test]
+    fn effects_that_twins_do_not_follow_are_named() {
+        let survey = survey(
+            "ld.global.u32 %r0, [%rd3]; prefetch.global.L2 [%rd3]; cp.async.ca.shared.global [%r0], [%rd3], 4;
+            ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r1}, [%r0]; ld.shared::cluster.u32 %r0, [%r1];
+            wmma.load.c.sync.aligned.row.m8n8k32.global.s32 {%r0, %r1}, [%rd3];",
+        );
+        let survey = survey.unwrap();
+        assert_eq!(Survey::list(&survey.unchecked), "`ld.shared::cluster`, `ldmatrix`, `wmma.load`");
+        assert_eq!(Survey::list(&survey.uncounted), "`ld.shared::cluster`, `wmma.load`");
+        assert!(!survey.features.has_unseen_writes);
+    }
+
+    #[test]
+    fn an_instruction_that_the_table_lacks_may_write_anything() {
+        let survey = survey("st.global.tomorrow.u32 [%rd3], %r0;").unwrap();
+        assert_eq!(Survey::list(&survey.unchecked), "`st.global.tomorrow.u32`");
+        assert!(survey.features.has_unseen_writes && survey.shared.has_unseen_writes);
     }
 
     #[test]

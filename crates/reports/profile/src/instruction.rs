@@ -1,5 +1,7 @@
 //! What a PTX instruction adds to the counters, apart from the requests that depend on its addresses.
 
+use softwarp_ptx::isa::{self, Cost, Decoded, Flow, Space, Synchronization, Type};
+
 use crate::{Counter, Counters};
 
 /// The kind of an instruction and its size, in 32 bits so that it can ride through a compiler's passes.
@@ -8,8 +10,8 @@ pub struct Class {
     kind: Kind,
     /// The machine instructions that it is likely to become.
     slots: u8,
-    /// Operations for each lane.
-    operations: u16,
+    /// Operations for each lane. They fit 20 bits.
+    operations: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,54 +62,19 @@ impl Kind {
 impl Class {
     /// Classifies an instruction by its opcode and its modifiers, both without dots.
     pub fn of(opcode: &str, modifiers: &[&str], guarded: bool) -> Self {
-        let has = |modifier: &str| modifiers.contains(&modifier);
-        let float = modifiers.iter().rev().find_map(|&modifier| float_type(modifier));
-        let wide = has("s64") || has("u64") || has("b64");
-        let (kind, slots, operations) = match (opcode, float) {
-            ("mov" | "cvta" | "ret" | "exit" | "call", _) | ("neg" | "abs", Some(_)) => (Kind::Free, 0, 0),
-            ("ld" | "st", _) if modifiers.iter().any(|modifier| modifier.starts_with("param")) => (Kind::Free, 0, 0),
-            ("add" | "sub" | "mul", Some((kind, parts))) => (kind, 1, parts),
-            ("fma" | "mad", Some((kind, parts))) => (kind, 1, 2 * parts),
-            ("div" | "rcp" | "sqrt" | "rsqrt", Some((Kind::Fp64, _))) => (Kind::SpecialFp64, 14, 1),
-            ("div" | "rcp" | "sqrt", Some(_)) if !has("approx") && !has("full") => (Kind::Special, 10, 1),
-            ("div" | "rcp" | "sqrt" | "rsqrt" | "ex2" | "lg2" | "sin" | "cos" | "tanh", Some((_, parts))) => {
-                // Without `ftz`, subnormal operands are scaled before and after.
-                (Kind::Special, if has("ftz") { 1 } else { 4 }, parts)
-            }
-            ("div" | "rem", None) => (Kind::Integer, if wide { 40 } else { 16 }, 1),
-            ("cvt", _) => conversion(modifiers),
-            ("bra" | "brx", _) if guarded => (Kind::Branch, 1, 0),
-            ("bar" | "barrier", _) if !has("warp") => (Kind::Barrier, 1, 0),
-            ("shfl" | "redux" | "match", _) => (Kind::Shuffle, 1, 0),
-            ("tex" | "tld4" | "suld" | "sust" | "sured", _) => (Kind::Texture, 1, 0),
-            ("mma", _) => (Kind::Tensor, 1, tensor_flops(modifiers, 32)),
-            ("wmma", _) if has("mma") => (Kind::Tensor, 2, tensor_flops(modifiers, 32)),
-            ("wgmma", _) if has("mma_async") => (Kind::Tensor, 1, tensor_flops(modifiers, 128)),
-            // A widening product fuses with the sum that makes an address of it.
-            ("mul", None) if has("wide") => (Kind::Integer, 0, 1),
-            ("and" | "or" | "xor" | "not", None) if has("pred") => (Kind::Free, 0, 0),
-            ("mul" | "mad", None) if wide => (Kind::Integer, 3, 1),
-            (
-                "add" | "sub" | "mul" | "mad" | "addc" | "subc" | "madc" | "mul24" | "mad24" | "sad" | "dp2a" | "dp4a"
-                | "min" | "max" | "abs" | "neg" | "and" | "or" | "xor" | "not" | "shl" | "shr" | "shf" | "lop3"
-                | "prmt" | "bfe" | "bfi" | "bfind" | "popc" | "clz" | "brev",
-                None,
-            ) => (Kind::Integer, 1, 1),
-            _ => (Kind::Other, 1, 0),
+        let (kind, slots, operations) = match isa::candidates(opcode, modifiers).first() {
+            Some(decoded) => price(decoded, guarded),
+            None => (Kind::Other, 1, 0),
         };
         Self { kind, slots, operations }
     }
 
     pub fn to_bits(self) -> u32 {
-        u32::from(self.operations) << 16 | u32::from(self.slots) << 8 | self.kind as u32
+        self.operations << 12 | u32::from(self.slots) << 4 | self.kind as u32
     }
 
     pub fn from_bits(bits: u32) -> Self {
-        Self {
-            kind: Kind::ALL[bits as usize % Kind::ALL.len()],
-            slots: (bits >> 8) as u8,
-            operations: (bits >> 16) as u16,
-        }
+        Self { kind: Kind::ALL[bits as usize % Kind::ALL.len()], slots: (bits >> 4) as u8, operations: bits >> 12 }
     }
 
     pub fn is_conditional_branch(self) -> bool {
@@ -144,38 +111,60 @@ impl Class {
     }
 }
 
+/// The kind, the slots and the operations that the table's class of cost comes to for an instruction's types.
+fn price(decoded: &Decoded, guarded: bool) -> (Kind, u8, u32) {
+    use Synchronization::{Arrival, Barrier, ClusterBarrier};
+    let Decoded { form, modifiers, .. } = decoded;
+    let is_wide = modifiers.types.iter().any(|ty| ty.bits == 64);
+    let (float, parts) = modifiers.types.iter().find_map(|&ty| arithmetic(ty)).unwrap_or((Kind::Fp32, 1));
+    let products = decoded.matrix_operations().unwrap_or(0);
+    match form.cost {
+        Cost::Free => (Kind::Free, 0, 0),
+        Cost::Integer => (Kind::Integer, 1, 1),
+        Cost::IntegerProduct => (Kind::Integer, if is_wide { 3 } else { 1 }, 1),
+        // It fuses with the sum that makes an address of it.
+        Cost::WideningProduct => (Kind::Integer, 0, 1),
+        Cost::IntegerQuotient => (Kind::Integer, if is_wide { 40 } else { 16 }, 1),
+        Cost::Float => (float, 1, parts),
+        Cost::Fused => (float, 1, 2 * parts),
+        Cost::Approximate | Cost::Rounded if float == Kind::Fp64 => (Kind::SpecialFp64, 14, 1),
+        Cost::Rounded => (Kind::Special, 10, 1),
+        // Without `ftz`, subnormal operands are scaled before and after.
+        Cost::Approximate => (Kind::Special, if modifiers.has("ftz") { 1 } else { 4 }, parts),
+        Cost::Conversion => conversion(decoded),
+        Cost::Shuffle => (Kind::Shuffle, 1, 0),
+        Cost::Texture => (Kind::Texture, 1, 0),
+        Cost::Tensor => (Kind::Tensor, 1, products),
+        Cost::TensorPair => (Kind::Tensor, 2, products),
+        Cost::Other if form.flow == Flow::Branch && guarded => (Kind::Branch, 1, 0),
+        Cost::Other if matches!(form.synchronization, Barrier | Arrival | ClusterBarrier) => (Kind::Barrier, 1, 0),
+        // Parameters are operands of the instructions that use them.
+        Cost::Other if decoded.accesses().any(|access| access.space == Space::Param) => (Kind::Free, 0, 0),
+        Cost::Other => (Kind::Other, 1, 0),
+    }
+}
+
 /// The arithmetic of a floating-point type, and the numbers that it packs.
-fn float_type(modifier: &str) -> Option<(Kind, u16)> {
-    match modifier {
+fn arithmetic(ty: Type) -> Option<(Kind, u32)> {
+    match ty.name {
         "f16" | "bf16" => Some((Kind::Fp16, 1)),
         "f16x2" | "bf16x2" => Some((Kind::Fp16, 2)),
         "f32" => Some((Kind::Fp32, 1)),
+        "f32x2" => Some((Kind::Fp32, 2)),
         "f64" => Some((Kind::Fp64, 1)),
         _ => None,
     }
 }
 
-fn conversion(modifiers: &[&str]) -> (Kind, u8, u16) {
-    if modifiers.ends_with(&["f64", "f32"]) {
-        (Kind::FloatToDouble, 1, 1)
-    } else if modifiers.ends_with(&["f32", "f64"]) {
-        (Kind::DoubleToFloat, 1, 1)
-    } else if modifiers.ends_with(&["sat", "f32", "f32"]) {
-        (Kind::Free, 0, 0)
-    } else if modifiers.iter().any(|modifier| float_type(modifier).is_some()) {
-        (Kind::Conversion, 1, 1)
-    } else {
-        (Kind::Integer, 1, 1)
+fn conversion(decoded: &Decoded) -> (Kind, u8, u32) {
+    let modifiers = &decoded.modifiers;
+    match modifiers.types.iter().map(|ty| ty.name).collect::<Vec<_>>()[..] {
+        ["f64", "f32"] => (Kind::FloatToDouble, 1, 1),
+        ["f32", "f64"] => (Kind::DoubleToFloat, 1, 1),
+        ["f32", "f32"] if modifiers.has("sat") => (Kind::Free, 0, 0),
+        _ if modifiers.types.iter().any(|&ty| arithmetic(ty).is_some()) => (Kind::Conversion, 1, 1),
+        _ => (Kind::Integer, 1, 1),
     }
-}
-
-/// Each of `threads` threads' share of the product whose shape a modifier such as `m16n8k16` gives.
-fn tensor_flops(modifiers: &[&str], threads: u32) -> u16 {
-    let volume = modifiers.iter().find_map(|modifier| {
-        let sides = modifier.strip_prefix('m')?.split(['n', 'k']).map(|side| side.parse::<u8>().ok().map(u32::from));
-        sides.take(3).product::<Option<u32>>()
-    });
-    u16::try_from(2 * volume.unwrap_or(0) / threads).unwrap_or(u16::MAX)
 }
 
 #[cfg(test)]
@@ -204,6 +193,11 @@ mod tests {
             ("cvt.rn.f32.f64", Counter::DoubleToFloat, 32),
             ("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", Counter::TensorFlops, 4096),
             ("wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32", Counter::TensorFlops, 8192),
+            ("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32", Counter::TensorFlops, 4 * 512),
+            ("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc", Counter::TensorFlops, 65536),
+            // One warp of the four.
+            ("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16", Counter::TensorFlops, 524_288 / 4),
+            ("wgmma.mma_async.sync.aligned.m64n256k256.s32.b1.b1.and.popc", Counter::TensorFlops, 8_388_608 / 4),
             ("ld.param.u64", Counter::WarpInstructions, 0),
             ("tex.2d.v4.f32.f32", Counter::TextureRequests, 1),
         ] {

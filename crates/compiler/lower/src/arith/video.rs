@@ -119,7 +119,8 @@ fn scalar(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let mut result =
         modifiers.apply_scalar(read_part(cx, a, modifiers.a_signed)?, read_part(cx, b, modifiers.b_signed)?, length);
     if second.is_none() && selector.is_none() {
-        return inst.operands::<3>().and_then(|_| cx.assign(&d, B32, result.to(Type::B32)));
+        // With nothing to merge or combine, a fourth operand has no effect.
+        return cx.assign(&d, B32, result.to(Type::B32));
     }
     let [.., c] = inst.operands::<4>()?;
     let c = cx.term(c, B32)?;

@@ -6,7 +6,7 @@ use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{Number, Operand};
 
 use super::Context;
-use crate::names::{Place, Symbol};
+use crate::symbol::{Place, Symbol};
 use crate::{Error, Result};
 
 impl Context<'_> {

@@ -13,7 +13,7 @@ use softwarp_ptx::Scalar;
 
 pub(crate) use self::facts::Fact;
 use crate::builder::Builder;
-use crate::names::Lookup;
+use crate::symbol::Lookup;
 
 /// Every method takes `&self`, so that calls nest as the expressions they build do. The instruction's guard is none
 /// of a family's business, and writes take effect when the instruction ends.

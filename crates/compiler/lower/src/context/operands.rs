@@ -6,7 +6,7 @@ use softwarp_ptx::ast::Operand;
 
 use super::{Context, width};
 use crate::builder::Builder;
-use crate::names::{Register, Symbol};
+use crate::symbol::{Register, Symbol};
 use crate::{Error, Result};
 
 impl Context<'_> {
@@ -153,7 +153,7 @@ impl Context<'_> {
     }
 
     fn halves(&self, operand: &Operand) -> Result<[u64; 2]> {
-        match self.register(operand)? {
+        match self.register(&elements(operand, 1)?[0])? {
             Register { id, ty: Scalar::B128, lanes: 1 } => Ok([id, id + 1]),
             Register { ty, .. } => Err(Error::malformed(format!("a {ty} register is used as .b128"))),
         }

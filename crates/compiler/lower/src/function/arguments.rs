@@ -6,10 +6,10 @@
 use softwarp_ir::{Access, Condition, Op, Space, Type, Value};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{Operand, Variable};
+use softwarp_ptx::limits::MAX_PARAMETER_BYTES;
 
 use super::Body;
-use crate::limits::MAX_PARAMETER_BYTES;
-use crate::names::{Lookup, Memory, Place, Symbol};
+use crate::symbol::{Lookup, Memory, Place, Symbol};
 use crate::{Error, Result, width};
 
 /// That of the widest piece.

@@ -8,8 +8,8 @@ use softwarp_ptx::ast::{Operand, StateSpace, Variable};
 use super::Body;
 use super::arguments::{formal_types, mismatch, parameter_size};
 use crate::limits::{MAX_INLINED_STATEMENTS, MAX_INLINING_DEPTH};
-use crate::names::{Lookup, Memory, Symbol};
 use crate::routine::Routine;
+use crate::symbol::{Lookup, Memory, Symbol};
 use crate::{Error, Result};
 
 struct Call<'a> {

@@ -9,11 +9,11 @@ use super::Body;
 use crate::builder::Guard;
 use crate::{Error, Instruction, Result};
 
-pub(crate) const OPCODES: &[&str] = &["bra", "brx", "call", "ret", "exit", "trap", "brkpt"];
+pub(super) const NAMES: &[&str] = &["bra", "brx.idx", "call", "ret", "exit", "trap", "brkpt"];
 
 impl Body<'_, '_> {
     pub(super) fn control(&mut self, inst: &mut Instruction, guard: Option<Guard>) -> Result<()> {
-        inst.ignore(if inst.opcode == "brx" { &["idx", "uni"] } else { &["uni"] });
+        inst.ignore(&["uni"]);
         inst.finish()?;
         let target = match inst.opcode {
             "bra" => Some(self.label(name(&inst.operands::<1>()?[0])?)?),

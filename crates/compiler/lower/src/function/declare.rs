@@ -6,8 +6,8 @@ use softwarp_ptx::ast::{StateSpace, Variable, VariableType};
 
 use super::Body;
 use super::arguments::{PARAMETER_ALIGNMENT, parameter_size};
-use crate::names::{Memory, Place, Register, Symbol};
 use crate::program::SharedVariable;
+use crate::symbol::{Memory, Place, Register, Symbol};
 use crate::{Error, Result};
 
 impl<'p> Body<'_, 'p> {

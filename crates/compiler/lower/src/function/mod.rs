@@ -4,25 +4,23 @@ mod arguments;
 mod call;
 mod control;
 mod declare;
-mod frame;
+mod objects;
 
 use std::cell::{RefCell, RefMut};
 
 use rustc_hash::FxHashMap;
 use softwarp_ir::{Block, Function, Loc, Op, Terminator, Value, Var};
-use softwarp_ptx::ast::{self, Operand, Position, Statement};
+use softwarp_ptx::ast::{self, Operand, Statement};
 use softwarp_ptx::{Inlining, Scalar};
-
-pub(crate) use control::OPCODES as CONTROL_OPCODES;
-pub(crate) use frame::Frame;
 
 use crate::assembly::Assembly;
 use crate::builder::{Builder, Guard};
 use crate::limits::MAX_INSTRUCTIONS;
 use crate::locations::Locations;
-use crate::names::{Memory, Names, Place, Symbol};
+use crate::names::Names;
 use crate::program::FunctionId;
 use crate::routine::Routine;
+use crate::symbol::{Memory, Place, Symbol};
 use crate::{Context, Error, Instruction, Result, table};
 
 /// One IR function: the kernel's entry, or a function that is not inlined.
@@ -46,9 +44,7 @@ struct Body<'a, 'p> {
     blocks: FxHashMap<usize, Block>,
     /// The call that this copy is inlined at.
     call_site: Option<Loc>,
-    /// `inlined_at` gives a position, and means the latest `.loc` that had it.
-    latest: FxHashMap<Position, Loc>,
-    inlining: Inlining,
+    inlining: Inlining<Loc>,
 }
 
 /// The function in SSA form, and what [`Facts::fusable`](softwarp_ir::passes::Facts::fusable) needs.
@@ -73,7 +69,6 @@ impl<'a, 'p> Body<'a, 'p> {
             end: builder.new_block(),
             blocks: FxHashMap::default(),
             call_site: Some(builder.loc).filter(|&loc| loc != Locations::UNKNOWN),
-            latest: FxHashMap::default(),
             inlining: Inlining::default(),
         }
     }
@@ -160,12 +155,13 @@ impl<'a, 'p> Body<'a, 'p> {
         let guard = guard.transpose()?;
         self.builder().commit();
 
-        if CONTROL_OPCODES.contains(&syntax.opcode) {
-            return self.control(&mut Instruction::new(syntax, 0), guard);
+        let decoded = table::decode(syntax, self.routine.dialect)?;
+        let mut instruction = Instruction::new(syntax, &decoded);
+        if control::NAMES.contains(&decoded.form.name) {
+            return self.control(&mut instruction, guard);
         }
         if !self.take_object_address(syntax)? {
-            let (lower, skipped) = table::find(syntax.opcode, &syntax.modifiers)?;
-            let mut instruction = Instruction::new(syntax, skipped);
+            let lower = table::find(&decoded)?;
             lower(&self.context(), &mut instruction)?;
             instruction.finish()?;
         }
@@ -205,12 +201,8 @@ impl<'a, 'p> Body<'a, 'p> {
             return;
         }
         let mut locations = self.output.assembly.locations.borrow_mut();
-        let caller = self.inlining.enter(location).map(|call| match self.latest.get(&call) {
-            Some(&loc) => loc,
-            None => locations.add(self.routine, call, self.call_site),
-        });
-        let loc = locations.add(self.routine, location.position, caller.or(self.call_site));
-        self.latest.insert(location.position, loc);
+        let link = |position, caller: Option<Loc>| locations.add(self.routine, position, caller.or(self.call_site));
+        let loc = self.inlining.enter(location, link);
         self.builder().loc = loc;
     }
 }

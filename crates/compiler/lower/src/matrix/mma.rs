@@ -4,9 +4,7 @@ use softwarp_ir::intrinsic::MatrixOp;
 use softwarp_ir::intrinsic::matrix::{Element, Product};
 use softwarp_ptx::Scalar;
 
-use super::{
-    ELEMENTS, by_rows, is_sparse, no_such_shape, product, read_registers, register_type, selector, shape, together,
-};
+use super::{ELEMENTS, by_rows, is_sparse, product, read_registers, register_type, selector, shape, together};
 use crate::{Context, Error, Instruction, Result};
 
 pub(super) fn mma(cx: &Context, inst: &mut Instruction) -> Result<()> {
@@ -15,15 +13,9 @@ pub(super) fn mma(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let a_by_rows = by_rows(inst)?;
     let b_by_rows = by_rows(inst)?;
     let types = [inst.require(ELEMENTS)?, inst.require(ELEMENTS)?, inst.require(ELEMENTS)?, inst.require(ELEMENTS)?];
-    let mut product = product(inst, shape, types)?;
+    let mut product = product(inst, shape, types);
     if shape == [8, 8, 4] && product.a == Element::F16 && !sparse {
         return in_quads(cx, inst, &product, !a_by_rows, b_by_rows);
-    }
-    if !a_by_rows || b_by_rows {
-        return Err(Error::malformed("the layouts must be .row.col"));
-    }
-    if !has_valid_shape(&product, sparse) {
-        return Err(no_such_shape());
     }
 
     let ([d, a, b, c], rest) = inst.leading_operands()?;
@@ -41,18 +33,6 @@ pub(super) fn mma(cx: &Context, inst: &mut Instruction) -> Result<()> {
     args.extend(metadata);
     let sums = together(cx, inst, MatrixOp::Multiply(product), &args, (product.d.register(), product.d_registers()));
     cx.write_vector(d, register_type(product.d), &sums)
-}
-
-fn has_valid_shape(product: &Product, sparse: bool) -> bool {
-    let tiles: &[usize] = match (product.m, product.a, sparse) {
-        (16, Element::B1 | Element::F64, true) => &[],
-        (16, _, true) => &[2, 4],
-        (16, Element::F64, false) => &[1, 2, 4],
-        (16, _, false) => &[1, 2],
-        (8, _, false) if matches!(product.c, Element::S32 | Element::F64) => &[1],
-        _ => &[],
-    };
-    product.n == 8 && tiles.iter().any(|tiles| tiles * product.a.tile_depth() == usize::from(product.k))
 }
 
 fn in_quads(

@@ -10,6 +10,7 @@ use softwarp_ir::intrinsic::{MatrixOp, WarpOp};
 use softwarp_ir::{Function, Intrinsic, Op, Type, Value, Values};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::Operand;
+use softwarp_ptx::isa;
 
 use crate::{Context, Error, Instruction, Opcodes, Result};
 
@@ -64,14 +65,11 @@ fn together(cx: &Context, inst: &mut Instruction, op: MatrixOp, args: &[Value], 
     cx.intrinsic(Intrinsic::Matrix(op), args, &vec![results.0; results.1])
 }
 
-/// Takes `.m<M>n<N>k<K>`.
+/// Takes `.m<M>n<N>k<K>`. Which shapes, layouts and types go together is left to the table.
 fn shape(inst: &mut Instruction) -> Result<[u16; 3]> {
-    let shape = inst.take(|modifier| {
-        let (m, rest) = modifier.strip_prefix('m')?.split_once('n')?;
-        let (n, k) = rest.split_once('k')?;
-        Some([m.parse().ok()?, n.parse().ok()?, k.parse().ok()?])
-    });
-    shape.ok_or_else(|| Error::malformed("the shape is missing"))
+    inst.ensure_described()?;
+    let shape = inst.take(isa::shape).ok_or_else(|| Error::malformed("the shape is missing"))?;
+    Ok(shape.map(|side| side as u16))
 }
 
 /// Takes the next layout, and tells whether it is `.row`.
@@ -84,29 +82,16 @@ fn is_sparse(inst: &mut Instruction) -> bool {
 }
 
 /// Makes a dense product of the types D, A, B and C, and takes the modifiers that choose its arithmetic.
-fn product(inst: &mut Instruction, [m, n, k]: [u16; 3], [d, a, b, c]: [Element; 4]) -> Result<Product> {
-    use Element::*;
-    let sums_among = |allowed: &[Element]| allowed.contains(&c) && allowed.contains(&d);
-    let (compatible, choices): (bool, &[(&str, Arithmetic)]) = match (a, b) {
-        (F16, F16) | (E4m3 | E5m2, E4m3 | E5m2) => (sums_among(&[F16, F32]), &[]),
-        (Bf16, Bf16) | (Tf32, Tf32) => (sums_among(&[F32]), &[]),
-        (S8 | U8, S8 | U8) | (S4 | U4, S4 | U4) => (sums_among(&[S32]), &[("satfinite", Arithmetic::Saturating)]),
-        (B1, B1) => (sums_among(&[S32]) && inst.flag("popc"), &[("and", Arithmetic::Plain), ("xor", Arithmetic::Xor)]),
-        (F64, F64) => (
-            sums_among(&[F64]),
-            &[
-                ("rn", Arithmetic::Plain),
-                ("rz", Arithmetic::TowardZero),
-                ("rm", Arithmetic::Down),
-                ("rp", Arithmetic::Up),
-            ],
-        ),
-        _ => (false, &[]),
-    };
-    if !compatible {
-        return Err(Error::malformed("the types do not go together"));
-    }
-    Ok(Product { m, n, k, a, b, c, d, arithmetic: inst.choice(choices).unwrap_or(Arithmetic::Plain), sparse: None })
+fn product(inst: &mut Instruction, [m, n, k]: [u16; 3], [d, a, b, c]: [Element; 4]) -> Product {
+    inst.ignore(&["popc", "and", "rn"]);
+    let arithmetic = inst.choice(&[
+        ("satfinite", Arithmetic::Saturating),
+        ("xor", Arithmetic::Xor),
+        ("rz", Arithmetic::TowardZero),
+        ("rm", Arithmetic::Down),
+        ("rp", Arithmetic::Up),
+    ]);
+    Product { m, n, k, a, b, c, d, arithmetic: arithmetic.unwrap_or(Arithmetic::Plain), sparse: None }
 }
 
 /// Reads which lanes hold a sparse product's metadata. The more of it there is, the fewer choices there are.
@@ -116,10 +101,6 @@ fn selector(cx: &Context, product: &Product, operand: &Operand) -> Result<u8> {
         return Err(Error::malformed(format!("the sparsity selector cannot be {selector}")));
     }
     Ok(selector as u8)
-}
-
-fn no_such_shape() -> Error {
-    Error::malformed("there is no such shape for these types")
 }
 
 fn register_type(element: Element) -> Scalar {

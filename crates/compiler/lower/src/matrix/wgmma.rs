@@ -11,21 +11,16 @@ use softwarp_ir::{BinaryOp, Intrinsic, Special, Type, Values};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::Operand;
 
-use super::{ELEMENTS, is_sparse, no_such_shape, product, read_registers, selector, shape, together};
+use super::{ELEMENTS, is_sparse, product, read_registers, selector, shape, together};
 use crate::{Context, Error, Instruction, Result};
 
 pub(super) fn mma(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let sparse = is_sparse(inst);
-    let [m, n, k] = shape(inst)?;
+    let [_, n, k] = shape(inst)?;
     let sums = inst.require(ELEMENTS)?;
     let a = inst.require(ELEMENTS)?;
     let b = inst.require(ELEMENTS)?;
-    let mut product = product(inst, [16, n, k], [sums, a, b, sums])?;
-    let depth = a.tile_depth() * if sparse { 4 } else { 2 };
-    let lacks_type = matches!((a, sparse), (Element::S4 | Element::U4 | Element::F64, _) | (Element::B1, true));
-    if lacks_type || m != 64 || !(8..=256).contains(&n) || n % 8 != 0 || usize::from(k) != depth {
-        return Err(no_such_shape());
-    }
+    let mut product = product(inst, [16, n, k], [sums, a, b, sums]);
 
     let ([d, a, b], rest) = inst.leading_operands()?;
     let (metadata, keep_c, immediates) = match rest {

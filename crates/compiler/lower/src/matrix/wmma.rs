@@ -6,7 +6,7 @@ use softwarp_ir::{Type, Value, Values};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::Operand;
 
-use super::{ELEMENTS, by_rows, no_such_shape, product, read_registers, register_type, shape, together};
+use super::{ELEMENTS, by_rows, product, read_registers, register_type, shape, together};
 use crate::{Context, Error, Instruction, Result};
 
 /// An f16 fragment of A or B has this many registers whatever its shape, and repeats itself to fill them.
@@ -47,10 +47,7 @@ pub(super) fn mma(cx: &Context, inst: &mut Instruction) -> Result<()> {
         [d, a, b, c] => [d, a, b, c],
         _ => return Err(Error::malformed("expected two or four types")),
     };
-    let mut product = product(inst, shape, types)?;
-    if !has_valid_shape(shape, product.a) {
-        return Err(no_such_shape());
-    }
+    let mut product = product(inst, shape, types);
     let [d, mut a, mut b, c] = inst.operands()?.each_ref();
     if shape == WIDE {
         (a, b) = (b, a);
@@ -86,31 +83,7 @@ fn fragment(inst: &mut Instruction, role: Role) -> Result<Fragment> {
         Role::B => (n, k, by_rows),
         Role::Sums => (m, n, !by_rows),
     };
-    let factors: &[Element] = match (role, element) {
-        (Role::Sums, Element::F16 | Element::F64) | (Role::A | Role::B, _) => &[element],
-        (Role::Sums, Element::F32) => &[Element::F16, Element::Tf32],
-        (Role::Sums, Element::S32) => &[Element::S8, Element::S4, Element::B1],
-        (Role::Sums, _) => &[],
-    };
-    if !factors.iter().any(|&factor| has_valid_shape(shape, factor)) {
-        return Err(no_such_shape());
-    }
-    if transposed && element.bits() < 8 {
-        return Err(Error::malformed("elements narrower than a byte must lie along K"));
-    }
     Ok(Fragment { space, role, element, lines, length, transposed })
-}
-
-fn has_valid_shape(shape: [u16; 3], factor: Element) -> bool {
-    use Element::*;
-    matches!(
-        (shape, factor),
-        ([16, 16, 16] | [32, 8, 16] | [8, 32, 16], F16 | Bf16 | S8 | U8)
-            | ([16, 16, 8], Tf32)
-            | ([8, 8, 4], F64)
-            | ([8, 8, 32], S4 | U4)
-            | ([8, 8, 128], B1)
-    )
 }
 
 fn read_stride(cx: &Context, fragment: &Fragment, operands: &[Operand]) -> Result<Value> {

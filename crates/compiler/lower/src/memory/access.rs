@@ -8,7 +8,7 @@ use softwarp_ptx::ast::Operand;
 use super::{CACHE_HINTS, operands_before_policy};
 use crate::{Context, Error, Instruction, Result, width};
 
-/// The widest access of the architectures that we imitate.
+/// The widest access that the engines make.
 const MAX_ACCESS_BITS: usize = 128;
 
 pub(super) fn load(cx: &Context, inst: &mut Instruction) -> Result<()> {
@@ -45,7 +45,7 @@ fn shape(inst: &mut Instruction) -> Result<(Scalar, usize)> {
     match (inst.ty()?, inst.vector()) {
         (Scalar::Pred, _) => Err(Error::malformed("a predicate cannot be in memory")),
         (ty, count) if ty.bits() as usize * count > MAX_ACCESS_BITS => {
-            Err(Error::unsupported(format!("an access of more than {MAX_ACCESS_BITS} bits needs a GPU after sm_90")))
+            Err(Error::unsupported(format!("an access of more than {MAX_ACCESS_BITS} bits cannot be run")))
         }
         shape => Ok(shape),
     }

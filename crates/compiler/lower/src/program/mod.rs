@@ -6,13 +6,11 @@ use std::collections::hash_map::Entry;
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
-use softwarp_ir::Kernel;
 use softwarp_ptx::ast::{self, Linkage, Operand, Span, StateSpace, Statement, VariableType};
 use softwarp_ptx::{Item, ItemKind, Module};
 
 pub use globals::{Global, Relocation};
 
-use crate::assembly::{self, Marker};
 use crate::{Error, Result};
 
 /// What a pointer to the first function holds. No data lies near it.
@@ -115,17 +113,7 @@ impl Program {
         self.kernels.get(kernel).map(|&id| &self.modules[self.function(id).module])
     }
 
-    /// The kernel with all that it calls, optimized.
-    pub fn lower(&self, name: &str) -> Result<Kernel> {
-        assembly::lower(self, self.kernel(name)?, None)
-    }
-
-    /// Like [`Self::lower`], with `Op::Count(mark(instruction))` before each PTX instruction, outside its guard.
-    pub fn lower_marked(&self, name: &str, mark: impl Fn(&ast::Instruction) -> u32) -> Result<Kernel> {
-        assembly::lower(self, self.kernel(name)?, Some(&mark as Marker))
-    }
-
-    fn kernel(&self, name: &str) -> Result<FunctionId> {
+    pub(crate) fn kernel(&self, name: &str) -> Result<FunctionId> {
         self.kernels.get(name).copied().ok_or_else(|| Error::undefined(format!("there is no kernel `{name}`")))
     }
 

@@ -6,8 +6,7 @@ use softwarp_ir::{Space, Value};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::Operand;
 
-use super::mbarrier::COUNTS_BYTES;
-use super::transfer;
+use super::{COUNTS_BYTES, transfer};
 use crate::{Context, Error, Instruction, Result, width};
 
 const RANKS: &[(&str, u8)] = &[("1d", 1), ("2d", 2), ("3d", 3), ("4d", 4), ("5d", 5)];
@@ -44,7 +43,7 @@ pub(super) fn reduce_tensor(cx: &Context, inst: &mut Instruction) -> Result<()> 
 /// A prefetch changes nothing that a program can see.
 pub(super) fn prefetch(_: &Context, inst: &mut Instruction) -> Result<()> {
     inst.choice(RANKS);
-    inst.ignore(&["tensor", "L2", "global", "tile", "im2col", "L2::cache_hint"]);
+    inst.ignore(&["L2", "global", "tile", "im2col", "L2::cache_hint"]);
     Ok(())
 }
 

@@ -6,11 +6,8 @@ use softwarp_ir::{Access, BinaryOp, Intrinsic, Op, Ordering, Scope, Space, Type,
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::Operand;
 
-use super::{bulk, transfer};
+use super::{COUNTS_BYTES, bulk, transfer};
 use crate::{Context, Error, Instruction, Result};
-
-/// The modifier of an instruction that tells a barrier how many bytes it wrote.
-pub(super) const COUNTS_BYTES: &str = "mbarrier::complete_tx::bytes";
 
 pub(super) fn init(cx: &Context, inst: &mut Instruction) -> Result<()> {
     with_count(cx, inst, MbarrierOp::Init, Ordering::Weak)

@@ -20,6 +20,7 @@ pub(crate) const OPCODES: Opcodes = &[
     ("cp.async.bulk", bulk::copy),
     ("cp.async.bulk.tensor", bulk::copy_tensor),
     ("cp.async.bulk.prefetch", bulk::prefetch),
+    ("cp.async.bulk.prefetch.tensor", bulk::prefetch),
     ("cp.async.bulk.commit_group", |cx, inst| commit(cx, inst, Group::Bulk)),
     ("cp.async.bulk.wait_group", |cx, inst| wait(cx, inst, Group::Bulk)),
     ("cp.reduce.async.bulk", bulk::reduce),
@@ -38,6 +39,9 @@ pub(crate) const OPCODES: Opcodes = &[
     ("tensormap.replace", tensor_map::replace),
     ("tensormap.cp_fenceproxy", tensor_map::publish),
 ];
+
+/// The modifier of an instruction that tells a barrier how many bytes it wrote.
+const COUNTS_BYTES: &str = "mbarrier::complete_tx::bytes";
 
 /// Emits an operation without results.
 fn transfer(cx: &Context, op: TransferOp, args: &[Value]) -> Result<()> {

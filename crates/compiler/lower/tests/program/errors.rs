@@ -9,7 +9,7 @@ fn message(declarations: &str) -> String {
 #[test]
 fn a_bad_statement_is_named_with_its_line() {
     let cases = [
-        ("frobnicate.u32 r;", "malformed", "`frobnicate.u32`: there is no such instruction in PTX for sm_90"),
+        ("frobnicate.u32 r;", "malformed", "`frobnicate.u32`: there is no such instruction"),
         ("mov.u32 r, %r9;", "malformed", "`mov.u32`: `%r9` is not declared"),
         ("mov.u64 r, d;", "malformed", "`mov.u64`: a .b32 register is used as .u64"),
         ("mov.u32 r;", "malformed", "`mov.u32`: expected 2 operands, found 1"),
@@ -23,8 +23,9 @@ fn a_bad_statement_is_named_with_its_line() {
         ("bar.sync 16;", "malformed", "`bar.sync`: a block has only 16 barriers"),
         ("call malloc, (r, r);", "malformed", "`call`: the arguments or results do not match"),
         ("ld.global.fast.u32 r, [d];", "unsupported", "`ld.global.fast.u32`: the modifier .fast is not known here"),
-        ("ld.v4.u64 {d, d, d, d}, [d];", "unsupported", "more than 128 bits needs a GPU after sm_90"),
-        ("tcgen05.fence::after_thread_sync;", "unsupported", "this instruction needs a GPU after sm_90"),
+        ("ld.v4.u64 {d, d, d, d}, [d];", "malformed", "it needs .target sm_100 or later, and the module has sm_90"),
+        ("wgmma.fence.sync.aligned;", "malformed", "it needs .target sm_90a, and the module has sm_90"),
+        ("istypep.texref r, d;", "unsupported", "`istypep.texref`: softwarp cannot run this form"),
         ("call __cudaCDP2LaunchDeviceV2, (d);", "unsupported", "dynamic parallelism is not supported"),
         ("call missing;", "undefined", "`call`: no module defines the function `missing`"),
     ];

@@ -6,3 +6,4 @@ mod linking;
 mod mutation;
 mod scale;
 mod snapshots;
+mod table;

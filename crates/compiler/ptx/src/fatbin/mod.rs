@@ -14,6 +14,11 @@ pub use options::{options_comment, ptxas_options};
 
 use crate::limits::MAX_MODULE_BYTES;
 
+/// Whether an image is a fat binary or a cubin, and not text.
+pub fn is_binary(image: &[u8]) -> bool {
+    image.starts_with(container::MAGIC) || image.starts_with(elf::MAGIC)
+}
+
 /// What a fat binary or a cubin was built for; nothing for text. None of the code is unpacked.
 pub fn built_for(image: &[u8]) -> Result<Vec<Code>> {
     if image.starts_with(container::MAGIC) {

@@ -92,8 +92,7 @@ impl<'a> Parser<'a> {
 
     /// Where a piece of this parser's text lies in it.
     pub fn span_of(&self, piece: &str) -> Span {
-        let start = piece.as_ptr().addr() - self.text.as_ptr().addr();
-        Span { start: start as u32, end: (start + piece.len()) as u32 }
+        crate::text::span_of(self.text, piece)
     }
 
     pub fn error(&self, message: impl Into<String>) -> Error {

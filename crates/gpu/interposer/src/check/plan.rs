@@ -66,6 +66,9 @@ impl<'a> Planner<'a> {
             planner.choose_shadows(host, subject, target);
         }
         planner.drop_unsound();
+        if !survey.unchecked.is_empty() {
+            planner.dropped.push(("some accesses to memory", format!("those of {}", Survey::list(&survey.unchecked))));
+        }
         if libraries::is_single_pass_scan(&subject.kernel.symbol, survey.features.can_poll) && wants(Kind::GlobalRace) {
             planner.drop_global_races();
             host.findings.gap(libraries::SCAN_GAP);

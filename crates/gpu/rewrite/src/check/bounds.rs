@@ -59,7 +59,12 @@ impl<'a> Writer<'_, 'a> {
     pub(super) fn straight_line(&mut self, ops: &[&Op<'a>]) {
         let limit = if self.plan.shared_races { MAX_FAST_SHADOWED_ACCESSES } else { MAX_FAST_ACCESSES };
         let groups = self.groups(ops).filter(|_| self.survey.features.accesses <= limit);
-        let Some(groups) = groups else { return ops.iter().for_each(|op| self.careful(op)) };
+        let Some(groups) = groups else {
+            for op in ops {
+                self.careful(op);
+            }
+            return;
+        };
         let mut entries = vec![None; ops.len()];
         for (position, op) in ops.iter().enumerate() {
             let mut due = groups.iter().filter(|group| group.position == position).peekable();

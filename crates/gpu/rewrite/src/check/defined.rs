@@ -28,10 +28,6 @@ pub(super) fn moved_from(site: u32) -> u32 {
     (site + 1) << 1 | MOVED
 }
 
-pub(super) fn origin(tag: u32) -> u32 {
-    (tag >> 1).saturating_sub(1)
-}
-
 impl<'a> Writer<'_, 'a> {
     /// Gives a tag to each register that an undefined value can reach.
     pub(super) fn start_tags(&mut self) {

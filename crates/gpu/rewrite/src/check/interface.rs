@@ -236,14 +236,31 @@ impl Record {
         let thread = (place >> 32) as u32;
         let mistake = match slot % Mistake::CLASSES as u32 {
             Mistake::ACCESS => Mistake::Access { address: first, start: second, length: third },
-            Mistake::RACE => Mistake::Race { address: first, other: super::races::decode(second, third != 0) },
+            Mistake::RACE => Mistake::Race { address: first, other: Stamp::decode(second, third != 0) },
             Mistake::UNDEFINED => {
                 let usage = [Usage::Branch, Usage::Address, Usage::Atomic, Usage::Store][second as usize % 4];
-                Mistake::Undefined { origin: super::defined::origin(first as u32), usage }
+                Mistake::Undefined { origin: origin_of_tag(first as u32), usage }
             }
             Mistake::MASK => Mistake::MissingLane { mask: first as u32 },
             _ => Mistake::Divergence { other: (first >> 10) as u32, thread: first as u32 % 1024 },
         };
         Self { launch, slot, block: [xy as u32, (xy >> 32) as u32, z as u32], thread, mistake }
     }
+}
+
+/// The most accesses in a kernel whose races are checked.
+pub const MAX_RACE_SITES: usize = 1 << 10;
+
+impl Stamp {
+    /// `races.rs` gives the layout.
+    fn decode(stamp: u64, in_flight: bool) -> Self {
+        let who = stamp as u32;
+        let what = (stamp >> 32) as u32;
+        Self { site: what % MAX_RACE_SITES as u32, block: who >> 10, thread: who % 1024, in_flight }
+    }
+}
+
+/// The site that an undefined value came from. `defined.rs` gives the layout of a tag.
+fn origin_of_tag(tag: u32) -> u32 {
+    (tag >> 1).saturating_sub(1)
 }

@@ -15,10 +15,10 @@ use softwarp_findings::Trace;
 use softwarp_ptx::ast::Operand;
 
 pub use interface::{
-    Arguments, Binding, COUNTS, Entry, MAX_RECORDS, Mistake, Plan, PointerArguments, Record, Shadows, SharedLayout,
-    Stamp, table_words,
+    Arguments, Binding, COUNTS, Entry, MAX_RACE_SITES, MAX_RECORDS, Mistake, Plan, PointerArguments, Record, Shadows,
+    SharedLayout, Stamp, table_words,
 };
-pub use races::{CELL_BYTES, FENCE_TABLE_BYTES, MAX_RACE_SITES};
+pub use races::{CELL_BYTES, FENCE_TABLE_BYTES};
 
 use crate::access::{Access, Space};
 use crate::body::{Body, Op, Step};
@@ -181,7 +181,7 @@ impl<'a> Writer<'_, 'a> {
 
     fn shadow(&mut self, op: &Op<'a>, site: u32, access: &Access<'a>) {
         if self.is_shadowed_shared(access) {
-            self.near_address(op, access);
+            op.emit_shared_address(self.text, access);
             let end = self.text.new_label();
             emit!(self.text, "sub.u32 %sw_index, %sw_near, %sw_window;");
             if self.provenance.root(access).is_none() {
@@ -221,16 +221,6 @@ impl<'a> Writer<'_, 'a> {
         match self.binding(access)? {
             (pointer, Binding::Buffer(shadows)) if shadows != Shadows::default() => Some((pointer, shadows)),
             _ => None,
-        }
-    }
-
-    /// Puts the address of an access to shared memory in `%sw_near`.
-    fn near_address(&mut self, op: &Op, access: &Access) {
-        if access.space == Space::Generic {
-            op.emit_address(self.text, access, "%sw_address", 64);
-            emit!(self.text, "cvta.to.shared.u64 %sw_x, %sw_address; cvt.u32.u64 %sw_near, %sw_x;");
-        } else {
-            op.emit_address(self.text, access, "%sw_near", 32);
         }
     }
 

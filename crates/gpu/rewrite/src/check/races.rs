@@ -1,8 +1,11 @@
-//! Races within a launch.
+//! Finds races within one launch, on the GPU itself.
 //!
-//! Each granule of memory keeps two 64-bit stamps: of its last plain write, and of its last access of any other mode.
-//! An access leaves its own stamp and looks at the ones that were there. Code in line dismisses the usual cases, and
-//! `softwarp_race` decides the rest.
+//! # Terms
+//!
+//! - A *granule* is the unit of memory that has a shadow: as many bytes as the smallest access to it.
+//! - A *stamp* is 64 bits that say who made an access, how, and when.
+//! - A thread's *time* is two counts: the block's barriers so far (its *epoch*), and the times that its warp has
+//!   synchronised since the last of them.
 //!
 //! | Bits of a stamp | |
 //! | --- | --- |
@@ -12,21 +15,39 @@
 //! | 44-48 | a hash of the value that a plain store writes; all ones for an asynchronous copy |
 //! | 49-53, 54-63 | how often the warp has synchronised since the last barrier, and the block's barriers, from 1 |
 //!
-//! Both counts stop at their largest value, from where on they order everything. Fences are followed by block, not by
-//! thread or flag, so a race can be missed but none is made up.
+//! # Steps
+//!
+//! 1. Each granule keeps two stamps: of its last plain write, and of its last access of any other mode.
+//! 2. An access leaves its stamp in its own place, and reads the stamps that it could conflict with.
+//! 3. Code in line dismisses the usual cases: no earlier access, the same thread, an earlier epoch of the same block.
+//! 4. `softwarp_race` in `support.ptx` decides the rest. Two accesses race unless both read, both are atomic, both
+//!    store one value, a barrier or the warp's synchronisation lies between them, or both blocks have had a fence.
+//!
+//! # Source
+//!
+//! One last access of each mode, with a scalar time in place of a vector clock, is the epoch of FastTrack (Flanagan and
+//! Freund, 2009). Unlike FastTrack, concurrent reads are never widened to a vector clock: a card has no room for that.
+//!
+//! # Limits
+//!
+//! Each can hide a race, and none makes one up.
+//!
+//! - Only the last read of a granule is remembered.
+//! - Both counts stop at their largest value, from where on they order everything.
+//! - Two values may have one hash, and then their stores do not race.
+//! - Fences are followed by block, not by thread or flag, and the scopes of fences and atomics are not looked at.
+//! - Named barriers, mbarriers and clusters are not followed, so a kernel that has them gets no race check.
 
-use softwarp_ptx::ast::Operand;
+use softwarp_ptx::ast::{Number, Operand};
+use softwarp_ptx::isa::Synchronization;
 
 use super::interface::{Field, Word};
-use super::{Binding, Mistake, Stamp, Writer};
+use super::{Binding, Mistake, Writer};
 use crate::access::{Access, Action, Space};
 use crate::body::Op;
 use crate::provenance::Root;
 use crate::text::emit;
 use crate::unit::CONTEXT;
-
-/// The most accesses in a kernel whose races are checked.
-pub const MAX_RACE_SITES: usize = 1 << 10;
 
 /// The shadow of one granule of global memory.
 pub const CELL_BYTES: u64 = 16;
@@ -42,12 +63,6 @@ const COPY: u32 = 31 << HASH_SHIFT;
 const WARP_STEP: u32 = 1 << 17;
 const BARRIER_STEP: u32 = 1 << 22;
 const LAST_BARRIER: u32 = 1023 * BARRIER_STEP;
-
-pub(super) fn decode(stamp: u64, in_flight: bool) -> Stamp {
-    let who = stamp as u32;
-    let what = (stamp >> 32) as u32;
-    Stamp { site: what % MAX_RACE_SITES as u32, block: who >> 10, thread: who % 1024, in_flight }
-}
 
 /// Where the stamps of one granule are.
 struct Cell {
@@ -74,11 +89,11 @@ impl<'a> Writer<'_, 'a> {
     }
 
     pub(super) fn changes_order(&self, op: &Op) -> bool {
-        self.checks_races() && (op.is("bar") || op.is("barrier") || op.is_fence() || self.waits_for_copies(op))
+        self.checks_races() && (op.orders_threads() || self.waits_for_copies(op))
     }
 
     fn waits_for_copies(&self, op: &Op) -> bool {
-        self.follows_copies() && op.is("cp") && (op.has("wait_group") || op.has("wait_all"))
+        self.follows_copies() && op.synchronization() == Synchronization::AwaitsCopies
     }
 
     fn follows_copies(&self) -> bool {
@@ -100,7 +115,7 @@ impl<'a> Writer<'_, 'a> {
                 "bfe.u32 %sw_a, %sw_who, 10, 16; mad.wide.u32 %sw_x, %sw_a, 4, %sw_x;
                 shr.u32 %sw_a, %sw_epoch, 22; red.global.max.u32 [%sw_x], %sw_a;"
             );
-        } else if op.is("cp") {
+        } else if self.waits_for_copies(op) {
             emit!(self.text, "mad.lo.u32 %sw_a, %sw_thread, 4, %sw_own; shr.u32 %sw_b, %sw_time, 17;");
             emit!(self.text, "st.volatile.shared.u32 [%sw_a+{}], %sw_b;", self.layout.waits);
         } else if let Some(mask) = op.operand(0) {
@@ -159,14 +174,14 @@ impl<'a> Writer<'_, 'a> {
         }
         emit!(self.text, "mov.b64 %sw_new, {{%sw_who, %sw_high}};");
 
-        let (own, rival) = if is_plain_write { (write, other) } else { (other, write) };
+        let (own, opposite) = if is_plain_write { (write, other) } else { (other, write) };
         if is_plain_write || self.mixes_modes(cell.space) {
             emit!(self.text, "atom.{space}.exch.b64 %sw_old, {own}, %sw_new;");
-            emit!(self.text, "ld.volatile.{space}.b64 %sw_y, {rival};");
+            emit!(self.text, "ld.volatile.{space}.b64 %sw_y, {opposite};");
             self.compare(site, flags, cell.space);
             emit!(self.text, "mov.b64 %sw_old, %sw_y;");
         } else {
-            emit!(self.text, "st.volatile.{space}.b64 {own}, %sw_new; ld.volatile.{space}.b64 %sw_old, {rival};");
+            emit!(self.text, "st.volatile.{space}.b64 {own}, %sw_new; ld.volatile.{space}.b64 %sw_old, {opposite};");
         }
         self.compare(site, flags, cell.space);
     }
@@ -190,8 +205,8 @@ impl<'a> Writer<'_, 'a> {
             Some((value, Some(64))) => emit!(self.text, "mov.b64 {{%sw_a, %sw_b}}, {value};"),
             Some((Operand::Number(number), _)) => {
                 let bits = match *number {
-                    softwarp_ptx::ast::Number::F32(bits) => bits.into(),
-                    softwarp_ptx::ast::Number::Int(bits) | softwarp_ptx::ast::Number::F64(bits) => bits,
+                    Number::F32(bits) => bits.into(),
+                    Number::Int(bits) | Number::F64(bits) => bits,
                 };
                 emit!(self.text, "mov.b32 %sw_a, {}; mov.b32 %sw_b, {};", bits as u32, bits >> 32);
             }

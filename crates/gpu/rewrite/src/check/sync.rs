@@ -1,6 +1,7 @@
 //! Barriers that the threads of a block reach in different places, and the masks of warp operations.
 
 use softwarp_ptx::ast::{Instruction, Operand};
+use softwarp_ptx::isa::Synchronization;
 
 use super::defined::moved_from;
 use super::{Mistake, Writer};
@@ -23,8 +24,8 @@ impl<'a> Writer<'_, 'a> {
 
     /// The mask of a warp operation, unless it is known to be full.
     fn doubtful_mask<'o>(&self, op: &'o Op<'a>) -> Option<&'o Operand<'a>> {
-        let has_mask = ["shfl", "vote", "match", "redux"].contains(&op.instruction.opcode) || op.has("warp");
-        let mask = op.sources().last().filter(|_| self.plan.masks && has_mask && op.has("sync"))?;
+        let has_mask = matches!(op.synchronization(), Synchronization::Masked | Synchronization::WarpBarrier);
+        let mask = op.sources().last().filter(|_| self.plan.masks && has_mask)?;
         let value = mask.as_int().or_else(|| self.constants.get(mask.as_name()?).copied());
         (value.map(|value| value as u32) != Some(u32::MAX)).then_some(mask)
     }

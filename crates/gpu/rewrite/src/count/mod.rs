@@ -142,6 +142,9 @@ impl<'a> Writer<'_, 'a> {
         for access in op.accesses.iter() {
             self.access(op, access, line, counter);
         }
+        if let Some((rows, lanes)) = &op.rows {
+            self.rows(op, rows, *lanes, line);
+        }
         let results = op.results();
         self.priced.retain(|(base, ..), _| !results.contains(base));
         if self.rehearsal && op.callee() == Some("vprintf") {
@@ -198,6 +201,24 @@ impl<'a> Writer<'_, 'a> {
             self.priced.insert(likeness, meter);
         }
         self.layout.terms.push((line, counter, Term::Request(meter)));
+    }
+
+    /// The first `lanes` lanes each give the address of one row of a tile in shared memory.
+    fn rows(&mut self, op: &Op<'a>, rows: &Access<'a>, lanes: u32, line: usize) {
+        let guard = op.instruction.guard;
+        op.emit_shared_address(&mut self.text, rows);
+        emit!(self.text, "mov.u32 %sw_a, %laneid;");
+        match guard {
+            Some(guard) => emit!(self.text, "setp.lt.and.u32 %sw_q, %sw_a, {lanes}, {};", condition(guard)),
+            None => emit!(self.text, "setp.lt.u32 %sw_q, %sw_a, {lanes};"),
+        }
+        let chosen = Some(Guard { predicate: "%sw_q", negated: false });
+        let counter = self.count_lanes(chosen);
+        let action = if rows.writes() { rules::Action::Store } else { rules::Action::Load };
+        let meter = self.price(chosen, Memory::Shared, action, rows.size);
+        self.layout.terms.push((line, counter, Term::Request(meter)));
+        // The instruction needs the whole warp together again.
+        emit!(self.text, "{}bar.warp.sync -1;", prefix(guard));
     }
 
     /// The lanes of one instruction may reach different memories.

@@ -5,17 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use softwarp_ir::{Space, Type};
-use softwarp_ptx::Scalar;
+use softwarp_ir::Space;
 use softwarp_ptx::ast::{Instruction, Operand};
 
-use super::Body;
-use crate::Result;
-use crate::names::{Lookup, Memory, Place, Symbol};
-
 pub(crate) struct Frame<'p> {
-    variable: &'p str,
-    starts: BTreeSet<u64>,
+    pub variable: &'p str,
+    pub starts: BTreeSet<u64>,
 }
 
 impl<'p> Frame<'p> {
@@ -42,34 +37,10 @@ impl<'p> Frame<'p> {
 }
 
 /// The space of the address that an instruction takes of an object, and where the object starts.
-fn object_address(instruction: &Instruction) -> Option<(Space, u64)> {
+pub(crate) fn object_address(instruction: &Instruction) -> Option<(Space, u64)> {
     match (instruction.opcode, &instruction.modifiers[..], &instruction.operands[..]) {
         ("add", ["u64"], [_, Operand::Name("%SPL"), start]) => Some((Space::Local, start.as_int()?)),
         ("add", ["u64"], [_, Operand::Name("%SP"), start]) => Some((Space::Generic, start.as_int()?)),
         _ => None,
-    }
-}
-
-impl Body<'_, '_> {
-    /// Lowers an instruction that takes the address of an object, and says whether this is one.
-    pub(super) fn take_object_address(&self, instruction: &Instruction) -> Result<bool> {
-        let part = |whole, start, end| self.output.assembly.variables.borrow_mut().part(whole, start, end);
-        if let Some(frame) = &self.routine.frame
-            && let Some((space, start)) = object_address(instruction)
-            && let Some(Symbol::Memory(Memory { place: Place::Variable(whole, Space::Local), .. })) =
-                self.names.lookup(frame.variable)?
-            && let end = frame.starts.range(start..).nth(1).copied()
-            && let Some(object) = part(whole, start, end)
-        {
-            let cx = self.context();
-            let (address, _) = cx.place_address(Place::Variable(object, Space::Local));
-            let address = match space {
-                Space::Generic => cx.to_generic(address, Space::Local),
-                _ => cx.resize(address, Type::B64, false),
-            };
-            cx.write(&instruction.operands[0], Scalar::U64, address)?;
-            return Ok(true);
-        }
-        Ok(false)
     }
 }
