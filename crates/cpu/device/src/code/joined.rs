@@ -13,6 +13,10 @@ pub(super) fn join(modules: &[String]) -> String {
     image
 }
 
+pub(super) fn is_joined(text: &str) -> bool {
+    text.starts_with(HEADER)
+}
+
 /// The modules in a text, which is most often just one.
 pub(super) fn split(text: String) -> Vec<String> {
     match text.strip_prefix(HEADER) {

@@ -8,11 +8,9 @@ use rustc_hash::FxHashMap;
 use softwarp_lower::{self as lower, ErrorKind, Program};
 use softwarp_ptx::{self as ptx, fatbin};
 
+use super::validation::{self, Packaging};
 use super::{image, joined};
 use crate::{Allocation, Error, Result, card, fresh_id, origin, report};
-
-/// The newest PTX that is accepted. Minor versions add little, so this is a few ahead of CUDA 13.0's.
-const NEWEST_VERSION: (u32, u32) = (9, 5);
 
 /// Whether the tool wants loads that the compiler widened to be narrowed again. Set when the platform starts.
 pub(crate) static LOADS_AS_WRITTEN: AtomicBool = AtomicBool::new(false);
@@ -91,7 +89,7 @@ fn link(images: &[&[u8]]) -> Result<Linked, LoadError> {
     let mut omission = None;
     for image in images {
         match image::extract(image) {
-            Ok(text) => modules.extend(joined::split(text).into_iter().map(index).collect::<Result<Vec<_>, _>>()?),
+            Ok(text) => modules.extend(self::modules(image, text)?),
             Err(error @ fatbin::Error::NoPtx { device }) => {
                 let option = format!("-gencode=arch=compute_{device},code=compute_{device}");
                 let way_out = origin::way_out(&origin::file_at(image.as_ptr().addr()), &option);
@@ -107,24 +105,22 @@ fn link(images: &[&[u8]]) -> Result<Linked, LoadError> {
     }
 }
 
-pub(super) fn index(text: String) -> Result<ptx::Module, LoadError> {
+/// The modules in the text that was extracted from an image, unless the card would refuse one.
+pub(super) fn modules(image: &[u8], text: String) -> Result<Vec<ptx::Module>, LoadError> {
+    let packaging =
+        if fatbin::is_binary(image) || joined::is_joined(&text) { Packaging::Binary } else { Packaging::Text };
+    joined::split(text).into_iter().map(|text| index(text, packaging)).collect()
+}
+
+fn index(text: String, packaging: Packaging) -> Result<ptx::Module, LoadError> {
     if !text.contains(".version") {
         return Err(LoadError::new(Error::InvalidImage, "the image is not a fat binary, a cubin or PTX"));
     }
-    let mut module = ptx::Module::index(text);
-    if LOADS_AS_WRITTEN.load(Ordering::Relaxed) {
-        module = module.and_then(ptx::Module::without_widened_loads);
-    }
-    let module = module.map_err(|error| LoadError::new(Error::InvalidPtx, error))?;
-    let (major, minor) = module.version();
-    let (newest_major, newest_minor) = NEWEST_VERSION;
-    if module.version() > NEWEST_VERSION {
-        let message =
-            format!("the PTX has version {major}.{minor}, and the newest known is {newest_major}.{newest_minor}");
-        return Err(LoadError::new(Error::UnsupportedPtxVersion, message));
-    }
+    let invalid = |error| LoadError::new(Error::InvalidPtx, error);
+    let module = ptx::Module::index(text).map_err(invalid)?;
+    validation::check(&module, packaging).map_err(|(status, message)| LoadError::new(status, message))?;
     image::check_target(&module).map_err(|reason| LoadError::new(Error::InvalidPtx, reason))?;
-    Ok(module)
+    if LOADS_AS_WRITTEN.load(Ordering::Relaxed) { module.without_widened_loads().map_err(invalid) } else { Ok(module) }
 }
 
 impl LoadError {

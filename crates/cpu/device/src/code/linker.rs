@@ -1,6 +1,6 @@
 //! Gathers PTX modules into an image, to be linked when it is loaded.
 
-use super::joined::{join, split};
+use super::joined::join;
 use super::{Library, LoadError};
 
 #[derive(Default)]
@@ -11,9 +11,8 @@ pub struct Linker {
 impl Linker {
     /// Adds the PTX of a fat binary, a cubin or a text.
     pub fn add(&mut self, image: &[u8]) -> Result<(), LoadError> {
-        for text in split(super::image::extract(image)?) {
-            let module = super::library::index(text)?;
-            self.modules.push(module.text().to_owned());
+        for module in super::library::modules(image, super::image::extract(image)?)? {
+            self.modules.push(module.original_text().to_owned());
         }
         Ok(())
     }

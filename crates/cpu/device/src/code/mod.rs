@@ -3,6 +3,7 @@
 //! A [`Library`] and its [`Kernel`]s belong to the process, and are unpacked, parsed and lowered only when used. Loaded
 //! into a context, with variables and attributes of their own, they are a [`Module`] and its [`Function`]s.
 
+mod assembler;
 mod function;
 mod image;
 mod joined;
@@ -12,6 +13,7 @@ mod linker;
 mod loaded;
 mod module;
 mod resources;
+mod validation;
 
 pub use function::{Function, FunctionAttribute};
 pub use kernel::Kernel;

@@ -1,15 +1,14 @@
 //! The registers and stack of a kernel on the card, from the report of NVIDIA's assembler.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::process::{Command, Stdio};
+use std::io;
 use std::sync::Once;
 
 use parking_lot::Mutex;
 use softwarp_cache::Key;
-use softwarp_card::Architecture;
 use softwarp_ptx as ptx;
 
+use super::assembler;
 use crate::settings::cache;
 use crate::{Result, card, report, settings};
 
@@ -78,28 +77,18 @@ fn is_time_for_all(module: &ptx::Module) -> bool {
 
 /// The report on one kernel, or on all.
 fn assemble(module: &ptx::Module, name: Option<&str>) -> io::Result<String> {
-    let ptxas = settings().ptxas.as_ref().ok_or_else(|| io::Error::other("there is no ptxas; run `softwarp setup`"))?;
-    let mut source = tempfile::Builder::new().suffix(".ptx").tempfile()?;
-    source.write_all(module.original_text().as_bytes())?;
-    // PTX for one architecture or one family assembles only for that.
-    let is_portable = Architecture::parse(module.target()).is_none_or(Architecture::is_portable);
-    let architecture = if is_portable { &format!("sm_{}", card().capability()) } else { module.target() };
-    let run = |extra: &[&str]| {
-        let mut command = Command::new(ptxas);
-        command.args(["--verbose", "--gpu-name", architecture, "--output-file", "/dev/null"]);
-        command.args(name.into_iter().flat_map(|name| ["--entry", name]));
-        command.args(extra).arg(source.path()).env_remove("LD_PRELOAD").stdin(Stdio::null()).output()
-    };
-    let mut output = run(&[])?;
-    if !output.status.success() {
+    let mut options = vec!["--verbose"];
+    options.extend(name.into_iter().flat_map(|name| ["--entry", name]));
+    let mut outcome = assembler::run(module, &options)?;
+    if !outcome.succeeded {
         // Code that calls into other modules can only be assembled as an object.
-        output = run(&["--compile-only"])?;
+        options.push("--compile-only");
+        outcome = assembler::run(module, &options)?;
     }
-    let report = String::from_utf8_lossy(&output.stderr).into_owned();
-    if !output.status.success() {
-        return Err(io::Error::other(report.lines().next().unwrap_or("ptxas failed").to_owned()));
+    if !outcome.succeeded {
+        return Err(io::Error::other(outcome.log.lines().next().unwrap_or("ptxas failed").to_owned()));
     }
-    Ok(report)
+    Ok(outcome.log)
 }
 
 fn parse(report: &str, name: &str) -> Option<Resources> {
