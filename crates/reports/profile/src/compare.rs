@@ -27,7 +27,7 @@ const COSTS: [Counter; 10] = [
     Counter::Fp64Flops,
 ];
 
-/// Shown, but judged only through the estimated time: a faster kernel often spends more of these.
+/// Shown, but compared only through the estimated time: a faster kernel often spends more of these.
 const TRADED: [Counter; 6] = [
     Counter::SharedLoadWavefronts,
     Counter::SharedStoreWavefronts,
@@ -166,12 +166,12 @@ struct Change {
     old: f64,
     new: f64,
     format: fn(f64) -> String,
-    judged: bool,
+    can_fail: bool,
 }
 
 impl Change {
     fn exceeds(&self, threshold: f64) -> bool {
-        self.judged && self.new > self.old * (1.0 + threshold)
+        self.can_fail && self.new > self.old * (1.0 + threshold)
     }
 }
 
@@ -187,9 +187,9 @@ impl Comparison {
         } else {
             None
         };
-        let estimated = |old_ms, new_ms, judged| {
+        let estimated = |old_ms, new_ms, can_fail| {
             let name = format!("estimated {} time", printable(new.card()));
-            untimed.is_none().then_some(Change { name, old: old_ms, new: new_ms, format: time, judged })
+            untimed.is_none().then_some(Change { name, old: old_ms, new: new_ms, format: time, can_fail })
         };
         let mut sections: Vec<(String, Vec<Change>)> = Vec::new();
         for (&name, total) in &after {
@@ -210,8 +210,13 @@ impl Comparison {
         }
         let kernel_ms = |totals: &BTreeMap<&str, Total>| totals.values().fold(0.0, |sum, total| sum + total.ms());
         let copied = |profile: &Profile| profile.copies.iter().fold(0.0, |sum, copies| sum + copies.bytes as f64);
-        let copies =
-            Change { name: "bytes copied".to_owned(), old: copied(old), new: copied(new), format: bytes, judged: true };
+        let copies = Change {
+            name: "bytes copied".to_owned(),
+            old: copied(old),
+            new: copied(new),
+            format: bytes,
+            can_fail: true,
+        };
         let instructions = |totals: &BTreeMap<&str, Total>| {
             totals.values().fold(0, |sum: u64, total| sum.saturating_add(total.counters[STAND_IN]))
         };
@@ -241,8 +246,8 @@ impl Comparison {
     }
 }
 
-fn counted(name: &str, old: u64, new: u64, judged: bool) -> Change {
-    Change { name: name.to_owned(), old: old as f64, new: new as f64, format: |value| count(value as u64), judged }
+fn counted(name: &str, old: u64, new: u64, can_fail: bool) -> Change {
+    Change { name: name.to_owned(), old: old as f64, new: new as f64, format: |value| count(value as u64), can_fail }
 }
 
 fn launches(old: &Total, new: &Total) -> Change {
@@ -252,8 +257,8 @@ fn launches(old: &Total, new: &Total) -> Change {
 fn counts(old: &Total, new: &Total, is_timed: bool) -> Vec<Change> {
     let mut changes = vec![launches(old, new)];
     for counter in COSTS.into_iter().chain(TRADED) {
-        let judged = COSTS.contains(&counter) || (counter == STAND_IN && !is_timed);
-        changes.push(counted(counter.name(), old.counters[counter], new.counters[counter], judged));
+        let can_fail = COSTS.contains(&counter) || (counter == STAND_IN && !is_timed);
+        changes.push(counted(counter.name(), old.counters[counter], new.counters[counter], can_fail));
     }
     changes
 }
