@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use softwarp_ir::BinaryOp::{Add, And, DivU, MaxS, MinU, Mul, Or, RemU, Shl, ShrS, ShrU, Sub, Xor};
-use softwarp_ir::passes::{Facts, optimize};
+use softwarp_ir::passes::{LoweringFacts, optimize};
 use softwarp_ir::{
     Access, Block, Condition, Conversion, Edge, EntityVec, Function, Kernel, Loc, Location, Op, Space, Terminator,
     Type, UnaryOp, Value, Var, Variable, eval, verify,
@@ -211,7 +211,10 @@ fn the_passes_keep_every_value() {
     for seed in 0..cases {
         let original = kernel(generate(seed));
         let mut function = original.entry().clone();
-        optimize(&mut function, &Facts { promotable: vec![(Var(0), SCRATCH_SIZE)], ..Facts::default() });
+        optimize(
+            &mut function,
+            &LoweringFacts { promotable: vec![(Var(0), SCRATCH_SIZE)], ..LoweringFacts::default() },
+        );
         let optimized = kernel(function);
         assert_eq!(verify(&optimized), Ok(()), "seed {seed}");
         assert!(optimized.entry().instructions().all(|inst| inst.op.access().is_none()), "seed {seed}");

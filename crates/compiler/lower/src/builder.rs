@@ -173,7 +173,8 @@ impl Builder {
 
     fn end_block(&mut self, terminator: Terminator, next: Block) {
         let block = &mut self.function.blocks[self.block];
-        (block.terminator, block.loc) = (terminator, self.loc);
+        block.terminator = terminator;
+        block.loc = self.loc;
         self.block = next;
         self.basic_block += 1;
     }

@@ -37,7 +37,7 @@ fn lower(program: &Program, entry: FunctionId, marker: Option<Marker>) -> Result
         let (mut function, fusable) = function::lower(&assembly, &*assembly.routine(id)?)?;
         let promotable = assembly.variables.borrow_mut().take_promotable();
         let globals = assembly.variables.borrow().in_global_memory();
-        let facts = passes::Facts { parameter_size: kernel.parameter_size(), promotable, fusable, globals };
+        let facts = passes::LoweringFacts { parameter_size: kernel.parameter_size(), promotable, fusable, globals };
         passes::optimize(&mut function, &facts);
         kernel.functions.push(function);
     }

@@ -21,10 +21,10 @@ const MAX_PROBE_OPERANDS: usize = 8;
 pub fn instrument(kernel: &mut Kernel) -> Plan {
     let mut plan = lines(kernel);
     for function in kernel.functions.values_mut() {
-        let facts = Facts::of(function);
+        let def_use = DefUse::of(function);
         for block in function.blocks.keys() {
             let mut rewriter =
-                Rewriter { function, plan: &mut plan, facts: &facts, pending: Vec::new(), output: Vec::new() };
+                Rewriter { function, plan: &mut plan, def_use: &def_use, pending: Vec::new(), output: Vec::new() };
             rewriter.rewrite(block);
         }
     }
@@ -51,12 +51,12 @@ fn lines(kernel: &Kernel) -> Plan {
     Plan { places, line_of: line_of.into(), start, ..Plan::default() }
 }
 
-struct Facts {
+struct DefUse {
     definitions: FxHashMap<Value, Inst>,
     used: FxHashSet<Value>,
 }
 
-impl Facts {
+impl DefUse {
     fn of(function: &Function) -> Self {
         let listed = function.blocks.values().flat_map(|block| &block.insts);
         let definitions = listed.flat_map(|&inst| function.insts[inst].results.iter().map(move |&value| (value, inst)));
@@ -69,7 +69,7 @@ impl Facts {
 struct Rewriter<'a> {
     function: &'a mut Function,
     plan: &'a mut Plan,
-    facts: &'a Facts,
+    def_use: &'a DefUse,
     /// The addresses that have yet to be probed.
     pending: Vec<(Value, Space, Vec<Access>)>,
     output: Vec<Inst>,
@@ -90,7 +90,7 @@ impl Rewriter<'_> {
                 last_mark = Some((line, Class::from_bits(bits)));
                 continue;
             }
-            let is_awaited = data.results.iter().any(|result| self.facts.used.contains(result));
+            let is_awaited = data.results.iter().any(|result| self.def_use.used.contains(result));
             for chain in &mut chains {
                 if chain.lengthens(&data, is_awaited) {
                     sums.add(line, chain.counter, 1, 0);
@@ -189,7 +189,7 @@ impl Rewriter<'_> {
     }
 
     fn definition(&self, value: Value) -> Option<&InstData> {
-        self.facts.definitions.get(&value).map(|&inst| &self.function.insts[inst])
+        self.def_use.definitions.get(&value).map(|&inst| &self.function.insts[inst])
     }
 
     fn base_and_offset(&self, address: Value) -> (Value, u64) {
@@ -198,7 +198,8 @@ impl Rewriter<'_> {
         while let Some(InstData { op: Op::Binary(BinaryOp::Add), args, .. }) = self.definition(base)
             && let Some(&InstData { op: Op::Const(constant), .. }) = self.definition(args[1])
         {
-            (base, offset) = (args[0], offset.wrapping_add(constant));
+            base = args[0];
+            offset = offset.wrapping_add(constant);
         }
         (base, offset)
     }

@@ -5,6 +5,8 @@
 //! basic block. Addresses go to an `observer`, which has usually seen their `pattern` before. The [`Profiler`] hands
 //! the result to `softwarp-profile`, which knows nothing of engines.
 
+#![forbid(unsafe_code)]
+
 mod instrument;
 mod locality;
 mod observer;

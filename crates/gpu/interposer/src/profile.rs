@@ -71,7 +71,7 @@ struct Counts {
 
 /// A launch and its kernel.
 #[derive(Clone, Copy)]
-struct Subject<'a> {
+struct ProfiledLaunch<'a> {
     kernel: &'a Kernel,
     ptx: &'a Ptx,
     launch: &'a Launch<'a>,
@@ -122,7 +122,7 @@ impl Tool for Profiler {
         let reach = self.buffers.among_arguments(arguments).iter().map(|buffer| buffer.size()).sum();
         let mut counts = Counts { work, memory: None, reach };
 
-        let subject = kernel.ptx.as_ref().map(|ptx| Subject { kernel, ptx, launch, arguments });
+        let subject = kernel.ptx.as_ref().map(|ptx| ProfiledLaunch { kernel, ptx, launch, arguments });
         match subject.map_err(Reason::clone).and_then(|subject| self.count(device, subject, &mut counts)) {
             Ok(Ran::Rehearsal) => {}
             Ok(Ran::ForGood) => {
@@ -201,10 +201,10 @@ impl Profiler {
     fn count(
         &mut self,
         device: &mut Device,
-        subject: Subject,
+        subject: ProfiledLaunch,
         counts: &mut Counts,
     ) -> std::result::Result<Ran, Reason> {
-        let Subject { kernel, ptx, launch, arguments } = subject;
+        let ProfiledLaunch { kernel, ptx, launch, arguments } = subject;
         let stream = launch.stream;
         let mut counting = self.twin(device, subject, true)?;
         if !ptx.survey.uncounted.is_empty() {
@@ -241,10 +241,10 @@ impl Profiler {
     fn twin(
         &mut self,
         device: &Device,
-        subject: Subject,
+        subject: ProfiledLaunch,
         rehearsal: bool,
     ) -> std::result::Result<Arc<Counting>, Reason> {
-        let Subject { kernel, ptx, .. } = subject;
+        let ProfiledLaunch { kernel, ptx, .. } = subject;
         let threads = subject.launch.threads();
         let build = || {
             let counted =
@@ -255,7 +255,7 @@ impl Profiler {
     }
 
     /// Copies all that a launch may write, unless it is not safe to run it twice or there is no room.
-    fn save(&self, device: &mut Device, subject: Subject) -> Option<Vec<(Block, Range<u64>)>> {
+    fn save(&self, device: &mut Device, subject: ProfiledLaunch) -> Option<Vec<(Block, Range<u64>)>> {
         let features = subject.ptx.survey.features;
         let among_arguments = self.buffers.among_arguments(subject.arguments);
         let sees_host = among_arguments.iter().any(|buffer| buffer.allocation.kind.is_host_visible());
@@ -283,7 +283,7 @@ impl Profiler {
     }
 
     /// `None` if it writes memory that we do not know.
-    fn written(&self, Subject { ptx, arguments, .. }: Subject) -> Option<Vec<Range<u64>>> {
+    fn written(&self, ProfiledLaunch { ptx, arguments, .. }: ProfiledLaunch) -> Option<Vec<Range<u64>>> {
         let mut ranges = Vec::new();
         let mut anywhere = ptx.survey.features.has_unseen_writes;
         for pointer in ptx.survey.pointers.iter().filter(|pointer| pointer.writes()) {

@@ -27,7 +27,7 @@ use crate::{Function, Kernel, Value, Var};
 
 /// What lowering knows about a function and the IR does not say.
 #[derive(Default)]
-pub struct Facts {
+pub struct LoweringFacts {
     /// Bytes of the kernel's parameters.
     pub parameter_size: u32,
     /// The local variables that need not stay in memory, with their sizes.
@@ -40,7 +40,7 @@ pub struct Facts {
 }
 
 /// Afterwards every block is reachable, and the function has no instruction or value that it does not list.
-pub fn optimize(function: &mut Function, facts: &Facts) {
+pub fn optimize(function: &mut Function, facts: &LoweringFacts) {
     let mut passes = Pipeline::new(function);
     // Lowering leaves unreachable blocks, which no other pass expects, and a parameter wherever two writes merge.
     passes.run(simplify_control_flow);

@@ -8,7 +8,7 @@ use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{Operand, Variable};
 use softwarp_ptx::limits::MAX_PARAMETER_BYTES;
 
-use super::Body;
+use super::BodyLowering;
 use crate::symbol::{Lookup, Memory, Place, Symbol};
 use crate::{Error, Result, width};
 
@@ -32,7 +32,7 @@ pub(super) fn formal_types(formal: &Variable) -> Result<Vec<Type>> {
     parameter_size(formal).map(pieces)
 }
 
-impl Body<'_, '_> {
+impl BodyLowering<'_, '_> {
     /// The pieces of an argument or a result, for a call that has no declaration to go by.
     pub(super) fn passed_types(&self, operand: &Operand) -> Result<Vec<Type>> {
         if let Some((_, size)) = self.parameter_variable(operand)? {

@@ -5,7 +5,7 @@ use softwarp_ir::{Intrinsic, Op, Terminator, Type, Value};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{Operand, StateSpace, Variable};
 
-use super::Body;
+use super::BodyLowering;
 use super::arguments::{formal_types, mismatch, parameter_size};
 use crate::limits::{MAX_INLINED_STATEMENTS, MAX_INLINING_DEPTH};
 use crate::routine::Routine;
@@ -37,7 +37,7 @@ impl Signature {
     }
 }
 
-impl<'p> Body<'_, 'p> {
+impl<'p> BodyLowering<'_, 'p> {
     pub(super) fn call(&self, operands: &[Operand]) -> Result<()> {
         let (results, rest) = match operands {
             [Operand::List(results), rest @ ..] => (&results[..], rest),
@@ -81,7 +81,7 @@ impl<'p> Body<'_, 'p> {
             return Err(mismatch());
         }
         let loc = self.builder().loc;
-        let mut body = Body::new(self.output, callee);
+        let mut body = BodyLowering::new(self.output, callee);
         for (actual, formal) in call.arguments.iter().zip(&syntax.params) {
             if !self.share(actual, formal, &mut body)? {
                 body.unpass(&Operand::Name(formal.name), &self.pass(actual, &formal_types(formal)?)?)?;
@@ -103,7 +103,7 @@ impl<'p> Body<'_, 'p> {
     }
 
     /// Declares a parameter of an inlined body. Says whether it could be made another name for the caller's variable.
-    fn share(&self, actual: &Operand, formal: &Variable<'p>, callee: &mut Body<'_, 'p>) -> Result<bool> {
+    fn share(&self, actual: &Operand, formal: &Variable<'p>, callee: &mut BodyLowering<'_, 'p>) -> Result<bool> {
         match self.parameter_variable(actual)? {
             Some((place, size)) if formal.space == StateSpace::Param && parameter_size(formal)? == size => {
                 let memory = Memory { place, element_size: formal.element_size() };

@@ -5,13 +5,13 @@ use softwarp_ir::{Block, Condition, Edge, Intrinsic, Terminator};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{Operand, Statement};
 
-use super::Body;
+use super::BodyLowering;
 use crate::builder::Guard;
 use crate::{Error, Instruction, Result};
 
 pub(super) const NAMES: &[&str] = &["bra", "brx.idx", "call", "ret", "exit", "trap", "brkpt"];
 
-impl Body<'_, '_> {
+impl BodyLowering<'_, '_> {
     pub(super) fn control(&mut self, inst: &mut Instruction, guard: Option<Guard>) -> Result<()> {
         inst.ignore(&["uni"]);
         inst.finish()?;

@@ -4,13 +4,13 @@ use softwarp_ir::Space;
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::{StateSpace, Variable, VariableType};
 
-use super::Body;
+use super::BodyLowering;
 use super::arguments::{PARAMETER_ALIGNMENT, parameter_size};
 use crate::program::SharedVariable;
 use crate::symbol::{Memory, Place, Register, Symbol};
 use crate::{Error, Result};
 
-impl<'p> Body<'_, 'p> {
+impl<'p> BodyLowering<'_, 'p> {
     pub(super) fn declare(&mut self, variable: &Variable<'p>) -> Result<()> {
         let symbol = match variable.space {
             StateSpace::Reg => Symbol::Register(self.new_register(variable)?),

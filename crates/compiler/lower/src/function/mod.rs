@@ -34,7 +34,7 @@ struct Output<'a, 'p> {
 }
 
 /// One copy of a PTX function's body.
-struct Body<'a, 'p> {
+struct BodyLowering<'a, 'p> {
     output: &'a Output<'a, 'p>,
     routine: &'a Routine<'p>,
     names: Names<'a, 'p>,
@@ -47,11 +47,11 @@ struct Body<'a, 'p> {
     inlining: Inlining<Loc>,
 }
 
-/// The function in SSA form, and what [`Facts::fusable`](softwarp_ir::passes::Facts::fusable) needs.
+/// The function in SSA form, and what [`LoweringFacts::fusable`](softwarp_ir::passes::LoweringFacts::fusable) needs.
 pub(crate) fn lower<'p>(assembly: &Assembly<'p>, routine: &Routine<'p>) -> Result<(Function, Vec<(Value, u32)>)> {
     let builder = RefCell::new(Builder::new(routine.syntax.name));
     let output = Output { assembly, builder, active: RefCell::default(), locals: RefCell::default() };
-    let mut body = Body::new(&output, routine);
+    let mut body = BodyLowering::new(&output, routine);
     let lowered = if routine.syntax.is_kernel { body.lower_as_kernel() } else { body.lower_as_function() };
     lowered.map_err(|error| error.at(routine.module, assembly.program.function(routine.id).item.span))?;
     let (mut function, fusable) = output.builder.into_inner().finish();
@@ -59,7 +59,7 @@ pub(crate) fn lower<'p>(assembly: &Assembly<'p>, routine: &Routine<'p>) -> Resul
     Ok((function, fusable))
 }
 
-impl<'a, 'p> Body<'a, 'p> {
+impl<'a, 'p> BodyLowering<'a, 'p> {
     fn new(output: &'a Output<'a, 'p>, routine: &'a Routine<'p>) -> Self {
         let mut builder = output.builder.borrow_mut();
         Self {

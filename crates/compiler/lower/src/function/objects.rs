@@ -4,12 +4,12 @@ use softwarp_ir::{Space, Type};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::Instruction;
 
-use super::Body;
+use super::BodyLowering;
 use crate::Result;
 use crate::frame::object_address;
 use crate::symbol::{Lookup, Memory, Place, Symbol};
 
-impl Body<'_, '_> {
+impl BodyLowering<'_, '_> {
     /// Lowers an instruction that takes the address of an object, and says whether this is one.
     pub(super) fn take_object_address(&self, instruction: &Instruction) -> Result<bool> {
         let part = |whole, start, end| self.output.assembly.variables.borrow_mut().part(whole, start, end);

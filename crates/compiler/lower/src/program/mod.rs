@@ -209,7 +209,8 @@ impl Program {
                     Contest::Lost => {}
                     Contest::Replaced(Definition::Global(index)) => {
                         self.exported.insert(name.into(), (Definition::Global(index), linkage));
-                        (self.globals[index], declarations[index]) = (global, variable);
+                        self.globals[index] = global;
+                        declarations[index] = variable;
                     }
                     Contest::First | Contest::Replaced(_) => {
                         self.globals.push(global);

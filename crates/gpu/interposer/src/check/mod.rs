@@ -76,7 +76,7 @@ struct Tally {
 
 /// A launch and its kernel.
 #[derive(Clone, Copy)]
-struct Subject<'a> {
+struct CheckedLaunch<'a> {
     kernel: &'a Kernel,
     ptx: &'a Ptx,
     launch: &'a Launch<'a>,
@@ -108,8 +108,8 @@ impl Checker {
     }
 
     /// Runs a twin. If this fails, the launch has had no effect.
-    fn check(&mut self, device: &mut Device, subject: Subject) -> std::result::Result<(), Reason> {
-        let Subject { kernel, ptx, launch, arguments, work } = subject;
+    fn check(&mut self, device: &mut Device, subject: CheckedLaunch) -> std::result::Result<(), Reason> {
+        let CheckedLaunch { kernel, ptx, launch, arguments, work } = subject;
         let mut planner = Planner::new(&self.host, subject);
         let mut shadow = Shadow::prepare(device, &mut planner, launch.stream);
         let outcome = self.fitting_twin(device, &mut planner, subject).and_then(|(code, shared)| {
@@ -155,7 +155,7 @@ impl Checker {
         &mut self,
         device: &Device,
         planner: &mut Planner,
-        Subject { kernel, ptx, launch, .. }: Subject,
+        CheckedLaunch { kernel, ptx, launch, .. }: CheckedLaunch,
     ) -> std::result::Result<(Arc<Checking>, u32), Reason> {
         loop {
             let plan = planner.plan();
@@ -270,7 +270,7 @@ impl Tool for Checker {
             self.unseen(Some("the kernels that `--kernel` leaves out"));
             return launch.run();
         };
-        let subject = kernel.ptx.as_ref().map(|ptx| Subject { kernel, ptx, launch, arguments, work: &work });
+        let subject = kernel.ptx.as_ref().map(|ptx| CheckedLaunch { kernel, ptx, launch, arguments, work: &work });
         subject.map_err(Reason::clone).and_then(|subject| self.check(device, subject)).or_else(|reason| {
             launch.run()?;
             self.host.findings.skipped_launch();

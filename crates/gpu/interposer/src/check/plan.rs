@@ -7,7 +7,7 @@ use softwarp_findings::Kind;
 use softwarp_rewrite::check::{Binding, MAX_RACE_SITES, Plan, Shadows};
 use softwarp_rewrite::{Pointer, PointerSource, Survey};
 
-use super::Subject;
+use super::CheckedLaunch;
 use crate::driver;
 use crate::launch::word_at;
 
@@ -43,7 +43,7 @@ pub fn is_device_memory(address: u64) -> bool {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(host: &HostChecker, subject: Subject<'a>) -> Self {
+    pub fn new(host: &HostChecker, subject: CheckedLaunch<'a>) -> Self {
         let survey = &subject.ptx.survey;
         let wants = |kind| host.findings.wants(kind);
         let has_shared = survey.shared.granule.is_some();
@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
         planner
     }
 
-    fn bind(&mut self, host: &HostChecker, subject: Subject, pointer: &Pointer) -> Result<usize, Binding> {
+    fn bind(&mut self, host: &HostChecker, subject: CheckedLaunch, pointer: &Pointer) -> Result<usize, Binding> {
         let (address, certain) = match &pointer.source {
             PointerSource::Parameter { offset, certain } => (word_at(subject.arguments, *offset), *certain),
             PointerSource::Variable(name) => (subject.ptx.address_of(name), false),
@@ -106,7 +106,7 @@ impl<'a> Planner<'a> {
         bound.filter(move |(_, binding)| **binding == Ok(target)).map(|(pointer, _)| pointer)
     }
 
-    fn choose_shadows(&mut self, host: &HostChecker, subject: Subject, position: usize) {
+    fn choose_shadows(&mut self, host: &HostChecker, subject: CheckedLaunch, position: usize) {
         let Target { ref buffer, length, modes, .. } = self.targets[position];
         if length == 0 {
             return;

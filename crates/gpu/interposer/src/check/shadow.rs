@@ -7,7 +7,7 @@ use softwarp_api_check::{Footprint, HostChecker, Mode, Sites};
 use softwarp_findings::Trace;
 use softwarp_rewrite::check::{CELL_BYTES, FENCE_TABLE_BYTES, PointerArguments, Shadows};
 
-use super::Subject;
+use super::CheckedLaunch;
 use super::plan::{Planner, Target};
 use crate::device::{Block, Device};
 use crate::driver::{self, Handle, Result};
@@ -95,7 +95,13 @@ impl Shadow {
     }
 
     /// Tells the host's checks what the launch, which has ended, wrote and touched.
-    pub fn read(&mut self, device: &mut Device, host: &HostChecker, planner: &Planner, subject: Subject) -> Result<()> {
+    pub fn read(
+        &mut self,
+        device: &mut Device,
+        host: &HostChecker,
+        planner: &Planner,
+        subject: CheckedLaunch,
+    ) -> Result<()> {
         let features = planner.survey.features;
         let stream = subject.launch.stream;
         let is_early = subject.work.starts_early && !features.waits_for_earlier_kernel;
