@@ -9,8 +9,7 @@ use core::arch::nvptx::{_block_dim_x, _block_idx_x, _thread_idx_x};
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn reverse(input: *const u32, output: *mut u32) {
     unsafe {
-        let thread = _thread_idx_x() as usize;
-        let threads = _block_dim_x() as usize;
+        let (thread, threads) = (_thread_idx_x() as usize, _block_dim_x() as usize);
         let start = _block_idx_x() as usize * threads;
         let number = input.add(start + threads - thread).read(); // finding: out-of-bounds
         output.add(start + thread).write(number);
