@@ -8,10 +8,10 @@ use softwarp_abi::attribute::device::{CAPABILITY_MAJOR, CAPABILITY_MINOR, MAX_SH
 use crate::driver::{self, Handle, Result};
 
 /// How long we wait for work that may itself be waiting for the program to go on.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How long we wait for work that should end by itself.
-pub const LONG_PATIENCE: Duration = Duration::from_secs(60);
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The most blocks of our own memory that are kept for the next launch.
 const MAX_SPARE: usize = 32;
@@ -117,13 +117,13 @@ impl Device {
 }
 
 /// Returns whether the streams ran dry, or failed, within that time.
-pub fn wait_for(streams: &[Handle], patience: Duration) -> bool {
+pub fn wait_for(streams: &[Handle], timeout: Duration) -> bool {
     const SPIN: Duration = Duration::from_millis(20);
     let start = Instant::now();
     for &stream in streams {
         while driver::query_stream(stream) == Err(driver::NOT_READY) {
             match start.elapsed() {
-                waited if waited > patience => return false,
+                waited if waited > timeout => return false,
                 waited if waited > SPIN => std::thread::sleep(Duration::from_micros(200)),
                 _ => std::thread::yield_now(),
             }

@@ -21,7 +21,7 @@ use softwarp_rewrite::PointerSource;
 use softwarp_rewrite::count::{self, Layout};
 
 use crate::code::{Kernel, Ptx, Reason, Twin};
-use crate::device::{self, Block, Device, LONG_PATIENCE, PATIENCE};
+use crate::device::{self, Block, Device, LONG_TIMEOUT, SHORT_TIMEOUT};
 use crate::driver::{self, Handle, Result, function};
 use crate::launch::{Launch, word_at};
 use crate::settings::settings;
@@ -228,8 +228,8 @@ impl Profiler {
             // This fails only if the twin has, and then so does the program's next call.
             _ = driver::copy(range.start, copy.address, range.end - range.start, stream);
         }
-        let patience = if ptx.survey.features.can_poll { PATIENCE } else { LONG_PATIENCE };
-        let ended = saved.is_some() || device::wait_for(&[stream], patience);
+        let timeout = if ptx.survey.features.can_poll { SHORT_TIMEOUT } else { LONG_TIMEOUT };
+        let ended = saved.is_some() || device::wait_for(&[stream], timeout);
         let words = ended.then(|| driver::download(memory.address, counting.layout.size(), stream).ok()).flatten();
         counts.work.incomplete = words.is_none();
         counts.memory = words.map(|words| (counting, words));
@@ -260,7 +260,7 @@ impl Profiler {
         let among_arguments = self.buffers.among_arguments(subject.arguments);
         let sees_host = among_arguments.iter().any(|buffer| buffer.allocation.kind.is_host_visible());
         let may_be_signalled = features.can_poll && (sees_host || device.streams.len() > 1);
-        if features.is_irreversible || may_be_signalled || !device::wait_for(&device.streams, PATIENCE) {
+        if features.is_irreversible || may_be_signalled || !device::wait_for(&device.streams, SHORT_TIMEOUT) {
             return None;
         }
         let mut ranges = self.written(subject)?;

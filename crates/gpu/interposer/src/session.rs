@@ -14,7 +14,7 @@ use softwarp_protocol::settings::Verb;
 use crate::allocations::Allocations;
 use crate::check::Checker;
 use crate::code::Code;
-use crate::device::{Device, PATIENCE};
+use crate::device::{Device, SHORT_TIMEOUT};
 use crate::driver::{self, Handle, Result, Status};
 use crate::graph::Graphs;
 use crate::launch::Launch;
@@ -95,7 +95,7 @@ impl Session {
 
     /// The session of a process that is ending, unless it is a forked copy or some thread is stuck in a call.
     fn at_exit() -> Option<MutexGuard<'static, SessionState>> {
-        SESSION.get().filter(|session| session.process == std::process::id())?.state.try_lock_for(PATIENCE)
+        SESSION.get().filter(|session| session.process == std::process::id())?.state.try_lock_for(SHORT_TIMEOUT)
     }
 }
 

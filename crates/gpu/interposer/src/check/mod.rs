@@ -22,7 +22,7 @@ use softwarp_rewrite::check::{self, Arguments, COUNTS, Plan, SharedLayout, Site}
 pub use plan::is_device_memory;
 
 use crate::code::{Kernel, Ptx, Reason, Twin, c_string};
-use crate::device::{self, Device, LONG_PATIENCE, PATIENCE};
+use crate::device::{self, Device, LONG_TIMEOUT, SHORT_TIMEOUT};
 use crate::driver::{self, Result};
 use crate::launch::Launch;
 use crate::tool::Tool;
@@ -139,8 +139,8 @@ impl Checker {
             self.unseen(None);
         }
         if !shadow.is_empty() {
-            let patience = if ptx.survey.features.can_poll { PATIENCE } else { LONG_PATIENCE };
-            if !(device::wait_for(&[launch.stream], patience)
+            let timeout = if ptx.survey.features.can_poll { SHORT_TIMEOUT } else { LONG_TIMEOUT };
+            if !(device::wait_for(&[launch.stream], timeout)
                 && shadow.read(device, &self.host, &planner, subject).is_ok())
             {
                 shadow.abandon(device);
