@@ -8,6 +8,7 @@
 //! allocation they land in. A pointer that passes through memory or a call starts a new base.
 
 use softwarp_ir::cfg::Cfg;
+use softwarp_ir::dataflow::{self, Facts};
 use softwarp_ir::intrinsic::SystemOp;
 use softwarp_ir::{BinaryOp, Conversion, EntityVec, Function, InstData, Intrinsic, Op, Space, Type, Value};
 
@@ -16,7 +17,7 @@ use crate::roots::{Reach, Root, RootSet, Roots};
 /// Masks and flags that leave a pointer in its allocation touch no higher bits than these.
 const LOW_BITS: u64 = 0xfff;
 
-/// A value that has changed this often is given up on, which bounds the number of passes.
+/// A block parameter that has changed this often is given up on, which bounds the number of passes.
 const MAX_CHANGES: u8 = 12;
 
 /// What holds the bounds of a pointer.
@@ -115,7 +116,15 @@ impl Provenances {
     pub fn constant(&self, value: Value) -> Option<u64> {
         self.constants[value]
     }
+}
 
+/// What is known of each value so far.
+struct Operands<'a> {
+    values: &'a Facts<Provenance>,
+    constants: &'a EntityVec<Value, Option<u64>>,
+}
+
+impl Operands<'_> {
     fn of_result(&self, function: &Function, roots: &Roots, inst: &InstData, result: Value) -> Provenance {
         let ty = function.types[result];
         let arg = |index: usize| self.values[inst.args[index]];
@@ -156,7 +165,7 @@ impl Provenances {
     fn of_bitwise(&self, op: BinaryOp, inst: &InstData, ty: Type) -> Provenance {
         let a = inst.args[0];
         let b = inst.args[1];
-        let with_constant = self.constant(b).map(|bits| (a, bits)).or(self.constant(a).map(|bits| (b, bits)));
+        let with_constant = self.constants[b].map(|bits| (a, bits)).or(self.constants[a].map(|bits| (b, bits)));
         match (op, with_constant) {
             (BinaryOp::And, Some((value, bits))) if !bits & ty.mask() <= LOW_BITS => self.values[value],
             (BinaryOp::And, Some((_, bits))) if bits <= LOW_BITS => Provenance::INTEGER,
@@ -178,42 +187,25 @@ impl Provenances {
 
 pub fn analyse(function: &Function, cfg: &Cfg, roots: &Roots) -> Provenances {
     let count = function.types.len();
-    let mut all =
-        Provenances { values: EntityVec::filled(Provenance::UNSET, count), constants: EntityVec::filled(None, count) };
+    let mut constants = EntityVec::filled(None, count);
     for inst in function.instructions() {
         if let Op::Const(bits) = inst.op {
-            all.constants[inst.results[0]] = Some(bits);
+            constants[inst.results[0]] = Some(bits);
         }
     }
+    let mut values = Facts::filled(Provenance::UNSET, count);
     for &param in &function.blocks[Function::ENTRY].params {
-        all.values[param] = Provenance::loaded(param, function.types[param]);
+        values[param] = Provenance::loaded(param, function.types[param]);
     }
     let mut changes: EntityVec<Value, u8> = EntityVec::filled(0, count);
-    let mut update = |all: &mut Provenances, value: Value, new: Provenance| {
-        let changed = all.values[value] != new && changes[value] <= MAX_CHANGES;
-        if changed {
-            changes[value] += 1;
-            all.values[value] = if changes[value] > MAX_CHANGES { Provenance::MIXED } else { new };
-        }
-        changed
+    let transfer = |values: &Facts<Provenance>, inst, result| {
+        Operands { values, constants: &constants }.of_result(function, roots, &function.insts[inst], result)
     };
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for &block in &cfg.order {
-            for &inst in &function.blocks[block].insts {
-                let inst = &function.insts[inst];
-                for &result in &inst.results {
-                    let new = all.of_result(function, roots, inst, result);
-                    changed |= update(&mut all, result, new);
-                }
-            }
-            for edge in function.blocks[block].terminator.edges() {
-                for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {
-                    let new = all.values[param].or(all.values[arg], param);
-                    changed |= update(&mut all, param, new);
-                }
-            }
-        }
-    }
-    all
+    let join = |values: &Facts<Provenance>, param: Value, arg: Value| {
+        let joined = values[param].or(values[arg], param);
+        changes[param] = changes[param].saturating_add((joined != values[param]).into());
+        if changes[param] > MAX_CHANGES { Provenance::MIXED } else { joined }
+    };
+    dataflow::solve(function, cfg, &mut values, transfer, join);
+    Provenances { values, constants }
 }

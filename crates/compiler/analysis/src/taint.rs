@@ -1,6 +1,7 @@
 //! Finds the values that may be undefined, which are the only ones that need a shadow.
 
 use softwarp_ir::cfg::Cfg;
+use softwarp_ir::dataflow;
 use softwarp_ir::intrinsic::{TextureOp, VoteMode, WarpOp};
 use softwarp_ir::{BinaryOp, Conversion, EntityVec, Function, Inst, InstData, Intrinsic, Op, UnaryOp, Value};
 
@@ -53,39 +54,19 @@ pub fn flow(inst: &InstData, taints: &Taints) -> Flow {
 /// `is_source` says which instructions may read undefined bits from memory. With `absent_lanes`, every shuffle may
 /// give an undefined value.
 pub fn analyse(function: &Function, cfg: &Cfg, absent_lanes: bool, is_source: impl Fn(Inst) -> bool) -> Taints {
-    let mut taints = Taints::filled(Taint::Clean, function.types.len());
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        let mut raise = |taints: &mut Taints, value: Value, taint: Taint| {
-            changed |= taint > taints[value];
-            taints[value] = taints[value].max(taint);
-        };
-        for &block in &cfg.order {
-            for &inst in &function.blocks[block].insts {
-                let data = &function.insts[inst];
-                let any = data.args.iter().any(|&arg| taints[arg] != Taint::Clean);
-                let (taint, results) = match flow(data, &taints) {
-                    Flow::Stops if is_source(inst) => (Taint::Bits, &data.results[..]),
-                    Flow::Moves | Flow::Bitwise(_) if any => (Taint::Bits, &data.results[..]),
-                    Flow::Selects if any => {
-                        (taints[data.args[1]].max(taints[data.args[2]]).max(Taint::Whole), &data.results[..])
-                    }
-                    Flow::Shuffles if absent_lanes => (taints[data.args[1]].max(Taint::Whole), &data.results[..1]),
-                    Flow::Shuffles => (taints[data.args[1]], &data.results[..1]),
-                    Flow::Computes if any => (Taint::Whole, &data.results[..]),
-                    _ => continue,
-                };
-                for &result in results.iter() {
-                    raise(&mut taints, result, taint);
-                }
-            }
-            for edge in function.blocks[block].terminator.edges() {
-                for (&param, &arg) in function.blocks[edge.target].params.iter().zip(&edge.args) {
-                    let taint = taints[arg];
-                    raise(&mut taints, param, taint);
-                }
-            }
+    dataflow::solve_ordered(function, cfg, Taint::Clean, |taints, inst, result| {
+        let data = &function.insts[inst];
+        let has_tainted_operand = data.args.iter().any(|&arg| taints[arg] != Taint::Clean);
+        match flow(data, taints) {
+            Flow::Stops if is_source(inst) => Taint::Bits,
+            Flow::Shuffles if result != data.results[0] => Taint::Clean,
+            Flow::Shuffles if absent_lanes => taints[data.args[1]].max(Taint::Whole),
+            Flow::Shuffles => taints[data.args[1]],
+            _ if !has_tainted_operand => Taint::Clean,
+            Flow::Moves | Flow::Bitwise(_) => Taint::Bits,
+            Flow::Selects => taints[data.args[1]].max(taints[data.args[2]]).max(Taint::Whole),
+            Flow::Computes => Taint::Whole,
+            Flow::Stops => Taint::Clean,
         }
-    }
-    taints
+    })
 }

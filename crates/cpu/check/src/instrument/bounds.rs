@@ -6,7 +6,7 @@ use softwarp_analysis::provenance::Base;
 use softwarp_analysis::roots::{Root, RootSet};
 use softwarp_findings::Kind;
 use softwarp_ir::layout::{LOCAL_WINDOW, SHARED_WINDOW};
-use softwarp_ir::{BinaryOp, Block, Condition, Edge, InstData, Op, Space, Special, Type, Value, Var};
+use softwarp_ir::{BinaryOp, Block, Condition, Edge, Emit, InstData, Op, Space, Special, Type, Value, Var};
 
 use super::rewriter::{Bounds, Rewriter};
 use crate::site::SiteKind;
@@ -24,7 +24,7 @@ impl Rewriter<'_> {
             None => self.bounds_of(None),
         };
         let ty = space.address_type();
-        Bounds { start: self.resize(bounds.start, ty), length: self.resize(bounds.length, ty) }
+        Bounds { start: self.resize(bounds.start, ty, false), length: self.resize(bounds.length, ty, false) }
     }
 
     fn checks_bounds(&self) -> bool {
@@ -70,14 +70,14 @@ impl Rewriter<'_> {
             (None, _) => return None,
         };
         let address = self.leaf(Op::Address(var), variable.space.address_type());
-        let address = self.resize(address, Type::B64);
+        let address = self.zero_extend(address);
         let start = match variable.space {
-            Space::Shared => self.with_constant(BinaryOp::Add, address, SHARED_WINDOW),
-            Space::Local => self.with_constant(BinaryOp::Add, address, LOCAL_WINDOW),
+            Space::Shared => self.binary_imm(BinaryOp::Add, address, SHARED_WINDOW),
+            Space::Local => self.binary_imm(BinaryOp::Add, address, LOCAL_WINDOW),
             Space::Global | Space::Const => address,
             Space::Generic | Space::Param => return None,
         };
-        Some(Bounds { start, length: self.resize(length, Type::B64) })
+        Some(Bounds { start, length: self.zero_extend(length) })
     }
 
     fn look_up(&mut self, pointer: Value, strict: bool) -> Bounds {
@@ -161,13 +161,13 @@ impl Rewriter<'_> {
             let Bounds { start, length } = self.bounds_for(extent.space, extent.address);
             let bytes = self.extent_bytes(&extent.length);
             let [address, bytes, start, length] =
-                [extent.address, bytes, start, length].map(|value| self.resize(value, Type::B64));
+                [extent.address, bytes, start, length].map(|value| self.zero_extend(value));
             let offset = self.binary(BinaryOp::Sub, address, start);
             let end = self.binary(BinaryOp::Add, offset, bytes);
             let furthest = self.binary(BinaryOp::MaxU, offset, end);
-            let leaves = self.value(Op::Compare(Condition::LtU), &[length, furthest], Type::Pred);
+            let leaves = self.compare(Condition::LtU, length, furthest);
             let lane = self.lane();
-            let conditions = [self.is_nonzero(bytes), self.compare(Condition::LtU, lane, extent.lanes.into())];
+            let conditions = [self.is_nonzero(bytes), self.compare_imm(Condition::LtU, lane, extent.lanes.into())];
             let is_bad = conditions.into_iter().fold(leaves, |all, next| self.binary(BinaryOp::And, all, next));
             let kind = SiteKind::Extent { space: extent.space, writes: extent.writes };
             self.probe_if(is_bad, kind, &[address, bytes, start, length]);
@@ -179,11 +179,11 @@ impl Rewriter<'_> {
             Length::Bytes(bytes) => self.constant(Type::B32, bytes.into()),
             Length::Operand(bytes) => bytes,
             Length::Rows { rows, width, bits, stride } => {
-                let stride = self.resize(stride, Type::B64);
-                let last_row = self.with_constant(BinaryOp::Mul, stride, (rows - 1).into());
-                let elements = self.with_constant(BinaryOp::Add, last_row, width.into());
-                let bits = self.with_constant(BinaryOp::Mul, elements, bits.into());
-                self.with_constant(BinaryOp::ShrU, bits, 3)
+                let stride = self.zero_extend(stride);
+                let last_row = self.binary_imm(BinaryOp::Mul, stride, (rows - 1).into());
+                let elements = self.binary_imm(BinaryOp::Add, last_row, width.into());
+                let bits = self.binary_imm(BinaryOp::Mul, elements, bits.into());
+                self.binary_imm(BinaryOp::ShrU, bits, 3)
             }
         }
     }

@@ -3,7 +3,7 @@
 use softwarp_analysis::memory_op::{Action, MemoryOp};
 use softwarp_analysis::roots::Reach;
 use softwarp_findings::Kind;
-use softwarp_ir::{AtomicOp, Inst, InstData, Kernel, Op, Space, Type};
+use softwarp_ir::{AtomicOp, Emit, Inst, InstData, Kernel, Op, Space, Type};
 
 use super::rewriter::{Bounds, Rewriter};
 use crate::site::{AccessSite, SiteKind, Usage};

@@ -18,7 +18,7 @@ use softwarp_analysis::memory_op::MemoryOp;
 use softwarp_analysis::taint::Taint;
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::intrinsic::{SystemOp, WarpOp};
-use softwarp_ir::{Block, Function, Inst, Intrinsic, Kernel, Op, Parameter, Terminator, Type};
+use softwarp_ir::{Block, Emit, Function, Inst, Intrinsic, Kernel, Op, Parameter, Terminator, Type};
 
 use crate::libraries;
 use crate::site::{Instrumented, Site, SiteKind, Usage};

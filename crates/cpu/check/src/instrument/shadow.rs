@@ -10,7 +10,7 @@
 
 use softwarp_analysis::taint::{Flow, Taint, flow};
 use softwarp_findings::Kind;
-use softwarp_ir::{BinaryOp, Block, Condition, Edge, InstData, Intrinsic, Op, Type, Value};
+use softwarp_ir::{BinaryOp, Block, Condition, Edge, Emit, InstData, Intrinsic, Op, Type, Value};
 
 use super::rewriter::{Rewriter, Shadow};
 use crate::site::{SiteKind, Tag, Usage};
@@ -47,7 +47,7 @@ impl Rewriter<'_> {
     fn computed_tag(&mut self, values: &[Value]) -> Value {
         let tag = self.any_tag(values);
         let may_be_moved = values.iter().any(|&value| self.taints[value] == Taint::Bits);
-        if may_be_moved { self.with_constant(BinaryOp::And, tag, (!Tag::MOVED_BIT).into()) } else { tag }
+        if may_be_moved { self.binary_imm(BinaryOp::And, tag, (!Tag::MOVED_BIT).into()) } else { tag }
     }
 
     /// Gives a value these undefined bits, and the tag if there are any.
@@ -96,7 +96,7 @@ impl Rewriter<'_> {
         }
         [(a, bits_a), (b, bits_b)].into_iter().fold(either, |undefined, (value, bits)| {
             let lets_through =
-                if op == BinaryOp::And { value } else { self.with_constant(BinaryOp::Xor, value, u64::MAX) };
+                if op == BinaryOp::And { value } else { self.binary_imm(BinaryOp::Xor, value, u64::MAX) };
             let undecided = self.binary(BinaryOp::Or, lets_through, bits);
             self.binary(BinaryOp::And, undefined, undecided)
         })
@@ -137,8 +137,8 @@ impl Rewriter<'_> {
 
     fn is_missing(&mut self, mask: Value, lane: Value) -> Value {
         let shifted = self.binary(BinaryOp::ShrU, mask, lane);
-        let bit = self.with_constant(BinaryOp::And, shifted, 1);
-        self.compare(Condition::Eq, bit, 0)
+        let bit = self.binary_imm(BinaryOp::And, shifted, 1);
+        self.compare_imm(Condition::Eq, bit, 0)
     }
 
     /// Shuffles the shadow the same way. A tag travels above its sender's lane and a set bit, since a lane that
@@ -154,20 +154,20 @@ impl Rewriter<'_> {
         };
         let tag = self.tag(value);
         let lane = self.lane();
-        let tag = self.with_constant(BinaryOp::Shl, tag, 6);
-        let sender = self.with_constant(BinaryOp::Or, lane, 32);
+        let tag = self.binary_imm(BinaryOp::Shl, tag, 6);
+        let sender = self.binary_imm(BinaryOp::Or, lane, 32);
         let sent = self.binary(BinaryOp::Or, tag, sender);
         let received = shuffle(self, sent);
-        let mut is_absent = self.compare(Condition::Eq, received, 0);
+        let mut is_absent = self.compare_imm(Condition::Eq, received, 0);
         if !self.is_full(inst.args[0]) {
-            let sender = self.with_constant(BinaryOp::And, received, 31);
+            let sender = self.binary_imm(BinaryOp::And, received, 31);
             let is_unnamed = self.is_missing(inst.args[0], sender);
             is_absent = self.binary(BinaryOp::Or, is_absent, is_unnamed);
         }
         let is_checked = self.context.plan.kinds.contains(Kind::WarpMask);
         let absent_tag = if is_checked { Tag::computed(self.add_site(SiteKind::Shuffle)) } else { Tag::DEFINED };
         let absent_tag = self.constant(Type::B32, absent_tag.0.into());
-        let tag = self.with_constant(BinaryOp::ShrU, received, 6);
+        let tag = self.binary_imm(BinaryOp::ShrU, received, 6);
         let tag = self.select(is_absent, absent_tag, tag);
         let bits = (self.context.shuffled == Taint::Bits).then(|| {
             let sent = self.undefined_bits(value);
