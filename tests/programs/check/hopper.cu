@@ -44,6 +44,7 @@ __global__ void stream_tiles(const int *in, int *out, int bytes, bool waits_full
     if (!waits_full) wait_for_phase(&full, step);
     if (!waits_empty) __barrier_sync(1);
     if (!waits_empty) sum += static_cast<volatile int *>(tile)[threadIdx.x];  // BUG(tile_reused): shared-race
+    ptx::fence_proxy_async();
     ptx::mbarrier_arrive(&empty);
   }
   out[threadIdx.x] = sum;

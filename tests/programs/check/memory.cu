@@ -1,4 +1,6 @@
 // Bounds and undefined values.
+#include <mma.h>
+
 #include "scenario.h"
 
 __constant__ int weights[8];
@@ -135,3 +137,128 @@ __global__ void half_warps(int *out, int distance) {
   out[threadIdx.x] = __shfl_xor_sync(mask, threadIdx.x, distance);  // BUG(other_half): warp-mask
 }
 SCENARIO(other_half) { half_warps<<<1, 32>>>(blank(32), broken ? 16 : 8); }
+
+__global__ void swap_halves(int *out) {
+  out[threadIdx.x] = __shfl_xor_sync(0xffffffff, threadIdx.x, 16);  // BUG(short_last_warp): warp-mask BUG(short_only_warp): warp-mask
+}
+SCENARIO(short_last_warp) { swap_halves<<<1, broken ? 48 : 64>>>(blank(64)); }
+SCENARIO(short_only_warp) { swap_halves<<<1, broken ? 16 : 32>>>(blank(32)); }
+
+template <typename T>
+static void download(const T *device, size_t count) {
+  std::vector<T> host(count);
+  cudaMemcpy(host.data(), device, count * sizeof(T), cudaMemcpyDeviceToHost);
+}
+
+// A buffer of which only the first `written` elements have a value.
+template <typename T = int>
+static T *partly_written(size_t count, size_t written) {
+  T *device = blank<T>(count);
+  cudaMemset(device, 0, written * sizeof(T));
+  return device;
+}
+
+// As when the compiler loads eight shorts for seven: half of the last word is used.
+__global__ void sum_seven(const short *__restrict__ in, int *out) {
+  int4 words = __ldg(reinterpret_cast<const int4 *>(in));  // BUG(widened_inside_word): out-of-bounds
+  *out = words.x + words.y + words.z + short(words.w);
+}
+SCENARIO(widened_inside_word) { sum_seven<<<1, 1>>>(zeros<short>(7 - broken), blank(1)); }
+
+// Results that come from padding are no finding until they are downloaded, or decide something.
+__global__ void scale(const float *in, float *out) {
+  out[threadIdx.x] = 2.f * in[threadIdx.x] + 1.f;  // BUG(padding_downloaded): uninitialized-read BUG(padding_tested_later): uninitialized-read
+}
+__global__ void count_positive(const float *in, int *count) {
+  if (in[threadIdx.x] > 0) atomicAdd(count + threadIdx.x, 1);
+}
+SCENARIO(padding_downloaded) {
+  float *scaled = blank<float>(32), *copied = blank<float>(32);
+  scale<<<1, 32>>>(partly_written<float>(32, 30), scaled);
+  cudaMemcpy(copied, scaled, 32 * sizeof(float), cudaMemcpyDeviceToDevice);
+  download(copied, 30 + broken);
+}
+SCENARIO(padding_tested_later) {
+  float *scaled = zeros<float>(32);
+  scale<<<1, 32>>>(partly_written<float>(32, 30), scaled);
+  count_positive<<<1, 30 + broken>>>(scaled, zeros(32));
+}
+
+struct Flags {
+  unsigned low : 3, high : 29;
+};
+__global__ void take_low_byte(const int *in, int *out, Flags *flags) {
+  out[threadIdx.x] = in[threadIdx.x] & 0xff;  // BUG(masked_garbage): uninitialized-read
+  flags[threadIdx.x].low = threadIdx.x;
+}
+__global__ void read_flags(const Flags *flags, int *out) { out[threadIdx.x] += flags[threadIdx.x].low; }
+SCENARIO(masked_garbage) {
+  int *out = blank(8);
+  Flags *flags = blank<Flags>(8);
+  take_low_byte<<<1, 8>>>(partly_written(8, broken ? 0 : 8), out, flags);
+  read_flags<<<1, 8>>>(flags, out);
+  download(out, 8);
+}
+
+// Ten of the sixteen rows of A are written, and the other rows of the product are dropped by a second kernel.
+__global__ void multiply_tile(const half *a, const half *b, float *scratch) {
+  using namespace nvcuda::wmma;
+  fragment<matrix_a, 16, 16, 16, half, row_major> left;
+  fragment<matrix_b, 16, 16, 16, half, row_major> right;
+  fragment<accumulator, 16, 16, 16, float> sums;
+  fill_fragment(sums, 0);
+  load_matrix_sync(left, a, 16);  // BUG(spare_row_kept): uninitialized-read
+  load_matrix_sync(right, b, 16);
+  mma_sync(sums, left, right, sums);
+  store_matrix_sync(scratch, sums, 16, mem_row_major);
+}
+SCENARIO(spare_row_kept) {
+  float *scratch = blank<float>(256), *out = blank<float>(256);
+  multiply_tile<<<1, 32>>>(partly_written<half>(256, 160), zeros<half>(256), scratch);
+  scale<<<1, 160 + broken>>>(scratch, out);
+  download(out, 160 + broken);
+}
+
+// Five of the eight keys are written. The sums are halves, so the fifth column shares a register with the sixth.
+__global__ void score_keys(unsigned short *scores, int kept) {
+  __shared__ alignas(16) int keys[8][4];
+  if (threadIdx.x / 4 < 5) keys[threadIdx.x / 4][threadIdx.x % 4] = 0;
+  __syncwarp();
+  unsigned key, sums[2];
+  unsigned row = __cvta_generic_to_shared(keys[threadIdx.x % 8]);
+  asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(key) : "r"(row) : "memory");  // BUG(spare_column_kept): uninitialized-read
+  asm("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %2}, {%3}, {%2, %2};"
+      : "=r"(sums[0]), "=r"(sums[1]) : "r"(0), "r"(key));
+  for (int odd = 0; odd < 2; ++odd) {
+    scores[2 * threadIdx.x + odd] = threadIdx.x % 4 * 2 + odd < kept ? sums[0] >> 16 * odd : 0;
+  }
+}
+SCENARIO(spare_column_kept) {
+  unsigned short *scores = blank<unsigned short>(64);
+  score_keys<<<1, 32>>>(scores, 5 + broken);
+  download(scores, 64);
+}
+
+__global__ void add_to(float *total) { atomicAdd(total, 1.f); }  // BUG(managed_total): uninitialized-read
+SCENARIO(managed_total) {
+  float *total;
+  cudaMallocManaged(&total, sizeof(float));
+  owned.push_back(total);
+  if (!broken) *total = 0;
+  add_to<<<1, 32>>>(total);
+}
+
+__global__ void divide(int *out, int first_kept) {
+  int quotient;
+  asm("div.s32 %0, 100, %1;" : "=r"(quotient) : "r"(threadIdx.x));  // BUG(quotient_kept): division-by-zero
+  out[threadIdx.x] = int(threadIdx.x) >= first_kept ? quotient : 0;
+}
+SCENARIO(quotient_kept) { divide<<<1, 32>>>(blank(32), !broken); }
+
+__global__ void print_nothing(const char *format) { printf(format, 0, ""); }  // BUG(star_precision): printf-format
+SCENARIO(star_precision) {
+  const char *format = broken ? "%.*s" : "%.0d%s";
+  char *device = blank<char>(8);
+  cudaMemcpy(device, format, std::strlen(format) + 1, cudaMemcpyHostToDevice);
+  print_nothing<<<1, 1>>>(device);
+}

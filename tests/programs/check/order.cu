@@ -1,5 +1,7 @@
 // Barriers, fences and scopes within one launch.
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
 
 #include <cuda/atomic>
 
@@ -132,3 +134,101 @@ SCENARIO(flag_never_set) {
   if (!broken) cudaMemset(flag, 1, 1);
   wait_for_flag<<<2, 32>>>(flag);
 }
+
+// Every thread loads an element that one of them updates in place, as Triton's kernels do.
+__global__ void update_in_place(int *values, int *copies, int copiers) {
+  int value;
+  asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(values + threadIdx.x % 32));  // BUG(copy_is_used): global-race
+  if (threadIdx.x < 32) values[threadIdx.x] = value + 1;
+  if (threadIdx.x < copiers) copies[threadIdx.x] = value;
+}
+SCENARIO(copy_is_used) { update_in_place<<<1, 128>>>(zeros(32), blank(128), broken ? 64 : 32); }
+
+__global__ void select_neighbour(int *out, int users) {
+  __shared__ int slots[64];
+  slots[threadIdx.x] = threadIdx.x;
+  __syncwarp();
+  int next = static_cast<volatile int *>(slots)[(threadIdx.x + 1) % 64];  // BUG(selected_value): shared-race
+  out[threadIdx.x] = threadIdx.x % 32 < users ? next : 0;
+}
+SCENARIO(selected_value) { select_neighbour<<<1, 64>>>(blank(64), 31 + broken); }
+
+// The programming guide's reduction: the volatile results need a fence only where they are written.
+__global__ void volatile_results(volatile int *parts, int *ticket, int *out, Fence before) {
+  parts[blockIdx.x] = blockIdx.x;
+  fence(before);
+  if (atomicAdd(ticket, 1) != gridDim.x - 1) return;
+  for (int block = 0; block < gridDim.x; ++block) *out += parts[block];  // BUG(volatile_payload): global-race
+}
+SCENARIO(volatile_payload) { volatile_results<<<4, 1>>>(zeros(4), zeros(1), zeros(1), broken ? kNone : kDevice); }
+
+// The flag and the payload lie in one buffer, and only the flag is polled.
+__global__ void mailbox(volatile int *box, int *out, Fence kind) {
+  if (blockIdx.x == 0) {
+    box[1] = 7;
+    fence(kind);
+    box[0] = 1;
+  } else {
+    while (box[0] == 0) {}
+    out[blockIdx.x] = box[1] + box[0];  // BUG(payload_beside_flag): global-race
+  }
+}
+SCENARIO(payload_beside_flag) { mailbox<<<3, 1>>>(zeros(2), blank(3), broken ? kNone : kDevice); }
+
+// The programming guide's way to build an atomic starts from a plain load.
+__global__ void multiply_atomically(int *product, bool swaps) {
+  int old = *product, assumed;
+  do {
+    assumed = old;
+    if (swaps) old = atomicCAS(product, assumed, assumed * 3 + 1);
+    if (!swaps) *product = assumed * 3 + 1;  // BUG(update_without_swap): global-race
+  } while (old != assumed);
+}
+SCENARIO(update_without_swap) { multiply_atomically<<<2, 2>>>(zeros(1), !broken); }
+
+// Block 1 comes second, since it waits for a flag that orders nothing.
+__global__ void take_turns(int *lock, int *turn, int *total, Fence last_release) {
+  while (atomicAdd(turn, 0) != blockIdx.x) {}
+  while (atomicCAS(lock, 0, 1) != 0) {}
+  atomicAdd(turn, 1);
+  __threadfence();
+  *total += 1;  // BUG(last_holder_not_fenced): global-race
+  fence(blockIdx.x == 1 ? last_release : kDevice);
+  atomicExch(lock, 0);
+}
+SCENARIO(last_holder_not_fenced) { take_turns<<<2, 1>>>(zeros(1), zeros(1), zeros(1), broken ? kBlock : kDevice); }
+
+// A slot that is claimed once is no lock, so the thread that claims it needs no fence before it writes.
+__global__ void initialise_once(int *state, int *value, int *out, Fence after) {
+  if (atomicCAS(state, 0, 1) == 0) {
+    *value = 7;
+    __threadfence();
+    atomicExch(state, 2);
+  }
+  while (atomicAdd(state, 0) != 2) {}
+  fence(after);
+  out[blockIdx.x] = *value;  // BUG(claimed_slot): global-race
+}
+SCENARIO(claimed_slot) { initialise_once<<<3, 1>>>(zeros(1), zeros(1), blank(3), broken ? kNone : kDevice); }
+
+__global__ void tile_collectives(int *out, bool syncs) {
+  __shared__ int sums[2];
+  auto tile = cg::tiled_partition<128>(cg::this_thread_block());
+  int value = cg::reduce(tile, int(threadIdx.x), cg::plus<int>());
+  value += cg::reduce(tile, value, cg::greater<int>());
+  value += cg::inclusive_scan(tile, value % 7);
+  value += cg::exclusive_scan(tile, value % 5) + tile.any(value > 0);
+  value += tile.shfl(value, 40);
+  if (tile.thread_rank() == 0) sums[tile.meta_group_rank()] = value;
+  if (syncs) tile.sync();
+  out[threadIdx.x] = sums[tile.meta_group_rank()];  // BUG(after_tile_collectives): shared-race
+}
+SCENARIO(after_tile_collectives) { tile_collectives<<<1, 256>>>(blank(256), !broken); }
+
+__global__ void reload(int *values, int *out, bool is_cached) {
+  values[threadIdx.x] = __ldg(values + threadIdx.x) + 1;
+  __syncthreads();
+  int *other = values + 31 - threadIdx.x;
+  out[threadIdx.x] = is_cached ? __ldg(other) : *other;  // BUG(stale_load): read-only-load
+}
+SCENARIO(stale_load) { reload<<<1, 32>>>(zeros(32), blank(32), broken); }

@@ -69,6 +69,8 @@ impl Case {
             gpu::INTERPOSER => command.args(["--device", "gpu", "--engine", "interp"]).envs(gpu::without_card()),
             _ => command.args(["--device", "cpu", "--engine", engine]),
         };
+        let options = source.lines().next().and_then(|line| line.strip_prefix("// options:")).unwrap_or_default();
+        command.args(options.split_whitespace());
         // As when the recordings were made, `__FILE__` is the bare name.
         command.current_dir(self.folder()).arg(self.path.file_name().unwrap()).stdin(Stdio::null());
         command.args(["--nvcc-flags", &format!("-std=c++17 {flags} {more_flags}")]);

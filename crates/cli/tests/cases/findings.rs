@@ -16,7 +16,9 @@ type Mark = (String, u64);
 pub fn bugs() -> Vec<Trial> {
     let mut trials = Vec::new();
     for engine in ENGINES {
-        for case in Case::all_in("tests/cases/bugs").into_iter().chain(Case::all_in("tests/programs/gpu")) {
+        for case in
+            ["tests/cases/bugs", "tests/cases/bugs/cpu_only", "tests/programs/gpu"].into_iter().flat_map(Case::all_in)
+        {
             if !marks(&case, "BUG: ").is_empty() {
                 trials.push(case.trial(engine, move |case| finds(case, case.command("check", engine), "BUG: ", &[])));
             }
@@ -101,11 +103,20 @@ pub fn findings(command: &mut Command, arguments: &[&str]) -> Result<(Option<i32
 
 pub fn finds(case: &Case, mut command: Command, prefix: &str, arguments: &[&str]) -> Result<(), Failed> {
     let wanted = marks(case, prefix);
-    let (status, found) = findings(&mut command, arguments)?;
-    if status == Some(1) && wanted.iter().any(|mark| found.contains(mark)) {
-        return Ok(());
+    let printed = tempfile::NamedTempFile::new()?;
+    let (status, found) = findings(command.stderr(printed.reopen()?), arguments)?;
+    if status != Some(1) || !wanted.iter().any(|mark| found.contains(mark)) {
+        return Err(format!("wanted one of {wanted:?}; found {found:?}, and exited with {status:?}").into());
     }
-    Err(format!("wanted one of {wanted:?}; found {found:?}, and exited with {status:?}").into())
+    // A `REPORT` comment has words that the report must hold.
+    let report = fs::read_to_string(printed.path())?;
+    match fs::read_to_string(&case.path)?
+        .split_once(&prefix.replace("BUG", "REPORT"))
+        .and_then(|(_, rest)| rest.lines().next())
+    {
+        Some(words) if !report.contains(words) => Err(format!("wanted `{words}` in: {report}").into()),
+        _ => Ok(()),
+    }
 }
 
 pub fn passes(mut command: Command) -> Result<(), Failed> {

@@ -17,6 +17,8 @@ pub struct KernelAnalysis {
     /// The global memory that the kernel may read, and may write.
     pub read: RootSet,
     pub written: RootSet,
+    /// What it may load through the read-only path.
+    pub read_only: RootSet,
     /// Accesses of the entry function that cannot race in shared memory.
     pub race_free: FxHashSet<Inst>,
     pub scopes: Scopes,
@@ -35,6 +37,8 @@ pub struct Scopes {
     pub cluster_barrier: bool,
     /// Whether it lets the next kernel start before it has ended.
     pub launches_dependents: bool,
+    /// Whether a bulk copy may write shared memory.
+    pub bulk_loads: bool,
 }
 
 impl KernelAnalysis {
@@ -44,10 +48,10 @@ impl KernelAnalysis {
         let analyse = |function| provenance::analyse(function, &Cfg::new(function), &roots);
         let provenances: EntityVec<Func, _> = kernel.functions.values().map(analyse).collect::<Vec<_>>().into();
         let race_free = race_free::accesses(kernel, &provenances[Kernel::ENTRY]);
-        let (read, written) = global_uses(kernel, &provenances);
+        let [read, written, read_only] = global_uses(kernel, &provenances);
         let mut insts = kernel.functions.values().flat_map(|function| function.instructions());
         let frees = insts.any(|inst| inst.op == Op::Intrinsic(Intrinsic::System(SystemOp::Free)));
-        Self { roots, provenances, read, written, race_free, scopes: Scopes::of(kernel), frees }
+        Self { roots, provenances, read, written, read_only, race_free, scopes: Scopes::of(kernel), frees }
     }
 }
 
@@ -66,15 +70,17 @@ pub fn parameter_words(kernel: &Kernel) -> Vec<u32> {
     offsets
 }
 
-fn global_uses(kernel: &Kernel, provenances: &EntityVec<Func, Provenances>) -> (RootSet, RootSet) {
+fn global_uses(kernel: &Kernel, provenances: &EntityVec<Func, Provenances>) -> [RootSet; 3] {
     let mut read = RootSet::NONE;
     let mut written = RootSet::NONE;
+    let mut read_only = RootSet::NONE;
     for (func, function) in kernel.functions.iter() {
         let global = |space: Space, address| provenances[func].reach(space, address).global;
         for inst in function.instructions() {
             if let Some(op) = MemoryOp::of(function, inst) {
                 let reached = global(op.access.space, inst.args[0]);
                 read |= if op.reads() { reached } else { RootSet::NONE };
+                read_only |= if op.access.read_only { reached } else { RootSet::NONE };
                 written |= if op.writes() { reached } else { RootSet::NONE };
             } else if let Op::Intrinsic(Intrinsic::Transfer(TransferOp::Tensor {
                 route: Route::SharedToGlobal, ..
@@ -82,12 +88,12 @@ fn global_uses(kernel: &Kernel, provenances: &EntityVec<Func, Provenances>) -> (
             {
                 written |= RootSet::UNKNOWN;
             }
-            for extent in extents(inst).into_iter().filter(|extent| extent.writes) {
-                written |= global(extent.space, extent.address);
+            for extent in extents(inst) {
+                *if extent.writes { &mut written } else { &mut read } |= global(extent.space, extent.address);
             }
         }
     }
-    (read, written)
+    [read, written, read_only]
 }
 
 impl Scopes {
@@ -96,6 +102,12 @@ impl Scopes {
         for inst in kernel.functions.values().flat_map(|function| function.instructions()) {
             scopes.cluster_barrier |= inst.op == Op::Intrinsic(Intrinsic::System(SystemOp::ClusterWait));
             scopes.launches_dependents |= inst.op == Op::Intrinsic(Intrinsic::System(SystemOp::LaunchDependents));
+            if let Op::Intrinsic(Intrinsic::Transfer(
+                TransferOp::Bulk { route, .. } | TransferOp::Tensor { route, .. },
+            )) = inst.op
+            {
+                scopes.bulk_loads |= route != Route::SharedToGlobal;
+            }
             let (ordering, scope) = match inst.op {
                 Op::Fence(ordering, scope) => (ordering, scope),
                 Op::Load(access)

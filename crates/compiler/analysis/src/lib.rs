@@ -3,11 +3,16 @@
 
 #![forbid(unsafe_code)]
 
+pub mod asynchrony;
+pub mod conditional_use;
+pub mod demanded_bits;
 mod kernel;
 pub mod memory_op;
+pub mod polling;
 pub mod provenance;
 mod race_free;
 pub mod roots;
 pub mod taint;
+pub mod uses;
 
 pub use kernel::{KernelAnalysis, Scopes, parameter_words};

@@ -57,18 +57,18 @@ impl MemoryOp {
     /// A release must be on record before anyone can see the write, and an acquire be looked up after the read.
     #[inline]
     pub fn is_probed_first(&self) -> bool {
-        self.writes() && self.is_atomic_in(Space::Global)
+        self.writes() && self.is_strong()
     }
 
-    /// Whether it counts as atomic when it lands in `space`. A volatile access does in global memory only.
+    /// Whether it is atomic or volatile, which PTX calls *strong*. Only such an access can carry order.
     #[inline]
-    pub fn is_atomic_in(&self, space: Space) -> bool {
-        match self.access.ordering {
-            _ if matches!(self.action, Action::Atomic(_)) => true,
-            Ordering::Weak => false,
-            Ordering::Volatile => space != Space::Shared,
-            _ => true,
-        }
+    pub fn is_strong(&self) -> bool {
+        matches!(self.action, Action::Atomic(_)) || self.access.ordering != Ordering::Weak
+    }
+
+    #[inline]
+    pub fn is_atomic(&self) -> bool {
+        self.is_strong() && self.access.ordering != Ordering::Volatile
     }
 }
 

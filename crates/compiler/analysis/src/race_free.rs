@@ -8,8 +8,8 @@
 //! Limits: arrays count as wholes, all of dynamic shared memory is one array, and a kernel with calls gets no answer.
 
 use rustc_hash::FxHashSet;
-use softwarp_ir::intrinsic::{BarrierKind, MatrixOp, SystemOp};
-use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Intrinsic, Kernel, Op, Space};
+use softwarp_ir::intrinsic::{BarrierKind, MatrixOp, SystemOp, TransferOp};
+use softwarp_ir::{Block, EntityVec, Function, Inst, InstData, Intrinsic, Kernel, Op};
 
 use crate::memory_op::{MemoryOp, extents};
 use crate::provenance::Provenances;
@@ -68,10 +68,16 @@ pub fn accesses(kernel: &Kernel, provenances: &Provenances) -> FxHashSet<Inst> {
     let shared_use = |inst: Inst| {
         let data = &function.insts[inst];
         let op = MemoryOp::of(function, data)?;
-        Some((provenances.reach(op.access.space, data.args[0]).shared, op.writes(), op.is_atomic_in(Space::Shared)))
+        Some((provenances.reach(op.access.space, data.args[0]).shared, op.writes(), op.is_atomic()))
     };
     let all = function.blocks.values().flat_map(|block| &block.insts).copied();
-    let mut race_free: FxHashSet<Inst> = all.filter(|&inst| shared_use(inst).is_some()).collect();
+    // A `cp.async` may be in flight in any interval, so its array is always watched.
+    let copies = function.instructions().filter(|inst| matches!(inst.op, Op::Intrinsic(Intrinsic::Transfer(_))));
+    let copied = copies
+        .flat_map(extents)
+        .fold(RootSet::NONE, |all, extent| all | provenances.reach(extent.space, extent.address).shared);
+    let mut race_free: FxHashSet<Inst> =
+        all.filter(|&inst| shared_use(inst).is_some_and(|(arrays, ..)| !arrays.meets(copied))).collect();
     for start in starts {
         let interval = interval(function, start, is_barrier);
         let mut uses = ArrayUses::default();
@@ -102,7 +108,7 @@ fn outlasts_barriers(inst: &InstData) -> bool {
     matches!(
         inst.op,
         Op::Intrinsic(
-            Intrinsic::Transfer(_)
+            Intrinsic::Transfer(TransferOp::Bulk { .. } | TransferOp::Tensor { .. } | TransferOp::Mbarrier(..))
                 | Intrinsic::Matrix(MatrixOp::MultiplyShared(_))
                 | Intrinsic::System(SystemOp::ClusterArrive(_))
         )

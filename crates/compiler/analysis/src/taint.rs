@@ -2,7 +2,8 @@
 
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::dataflow;
-use softwarp_ir::intrinsic::{TextureOp, VoteMode, WarpOp};
+use softwarp_ir::intrinsic::matrix::Product;
+use softwarp_ir::intrinsic::{MatrixOp, TextureOp, VoteMode, WarpOp};
 use softwarp_ir::{BinaryOp, Conversion, EntityVec, Function, Inst, InstData, Intrinsic, Op, UnaryOp, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,8 @@ pub enum Flow {
     Bitwise(BinaryOp),
     Selects,
     Shuffles,
+    /// A matrix product: an undefined element spoils its own row or column of the sums.
+    Multiplies(Product),
     /// Any undefined operand spoils every result.
     Computes,
     /// The results do not come from the operands, or not from this lane's alone.
@@ -46,19 +49,30 @@ pub fn flow(inst: &InstData, taints: &Taints) -> Flow {
             | Intrinsic::Barrier { .. }
             | Intrinsic::Texture(TextureOp::Sample { .. }),
         ) => Flow::Computes,
+        Op::Intrinsic(Intrinsic::Matrix(MatrixOp::Multiply(product))) => Flow::Multiplies(*product),
+        Op::Intrinsic(Intrinsic::Matrix(MatrixOp::MultiplyShared(shared))) => Flow::Multiplies(shared.product),
         op if op.is_pure() => Flow::Computes,
         _ => Flow::Stops,
     }
 }
 
-/// `is_source` says which instructions may read undefined bits from memory. With `absent_lanes`, every shuffle may
-/// give an undefined value.
+/// `is_source` says which instructions may read undefined bits from memory, or make them. With `absent_lanes`, every
+/// shuffle may give an undefined value.
 pub fn analyse(function: &Function, cfg: &Cfg, absent_lanes: bool, is_source: impl Fn(Inst) -> bool) -> Taints {
     dataflow::solve_ordered(function, cfg, Taint::Clean, |taints, inst, result| {
         let data = &function.insts[inst];
         let has_tainted_operand = data.args.iter().any(|&arg| taints[arg] != Taint::Clean);
         match flow(data, taints) {
             Flow::Stops if is_source(inst) => Taint::Bits,
+            // Two 16-bit sums of different columns share a register.
+            Flow::Multiplies(product) if has_tainted_operand || is_source(inst) => {
+                if product.d.bits() == 16 {
+                    Taint::Bits
+                } else {
+                    Taint::Whole
+                }
+            }
+            Flow::Computes if is_source(inst) => Taint::Whole,
             Flow::Shuffles if result != data.results[0] => Taint::Clean,
             Flow::Shuffles if absent_lanes => taints[data.args[1]].max(Taint::Whole),
             Flow::Shuffles => taints[data.args[1]],
@@ -66,7 +80,7 @@ pub fn analyse(function: &Function, cfg: &Cfg, absent_lanes: bool, is_source: im
             Flow::Moves | Flow::Bitwise(_) => Taint::Bits,
             Flow::Selects => taints[data.args[1]].max(taints[data.args[2]]).max(Taint::Whole),
             Flow::Computes => Taint::Whole,
-            Flow::Stops => Taint::Clean,
+            Flow::Stops | Flow::Multiplies(_) => Taint::Clean,
         }
     })
 }

@@ -10,11 +10,14 @@ use softwarp_analysis::roots::RootSet;
 use softwarp_api_check::{HostChecker, Sites, Work};
 use softwarp_findings::words::demangled;
 use softwarp_findings::{Finding, Kind, Kinds, Role};
+use softwarp_ir::Loc;
 use softwarp_ir::layout::RESERVED_SHARED;
-use softwarp_semantics::Launch;
+use softwarp_semantics::{Launch, MbarrierStatus};
 
+use crate::carried::CarriedResults;
 use crate::order::ReleaseClocks;
-use crate::shadow::{ClusterShadow, GlobalShadow, PagePool, StampLayout};
+use crate::poison::Poison;
+use crate::shadow::{ClusterShadow, GlobalShadow, LockHistories, PagePool, StampLayout, VolatileConflicts};
 use crate::shape::{LaunchShape, Thread};
 use crate::site::Instrumented;
 use crate::variants::Variant;
@@ -28,6 +31,7 @@ pub struct LaunchChecker {
     pub host: Arc<HostChecker>,
     pub work: Arc<Work>,
     pub code: Arc<Instrumented>,
+    pub device: u32,
     pub kinds: Kinds,
     pub shape: LaunchShape,
     pub scopes: Scopes,
@@ -38,6 +42,13 @@ pub struct LaunchChecker {
     /// The bytes of a block's shared window that the kernel may use, the reserved ones included.
     pub shared_len: u32,
     pub global: GlobalShadow,
+    pub carried: Arc<CarriedResults>,
+    /// `None` if unwritten memory is not checked.
+    pub poison: Option<Arc<Poison>>,
+    pub volatile: Mutex<VolatileConflicts>,
+    pub locks: Mutex<LockHistories>,
+    /// The waits of the blocks that never ended.
+    pub mbarrier_waits: Mutex<Vec<MbarrierWait>>,
     releases: [Mutex<ReleaseClocks>; RELEASE_SHARDS],
     /// The clusters of which some block has yet to start.
     pub clusters: Mutex<FxHashMap<u32, Arc<Mutex<ClusterShadow>>>>,
@@ -46,6 +57,24 @@ pub struct LaunchChecker {
     may_read_host_writes: bool,
     stalled_since: Mutex<Option<Instant>>,
     mistakes: Mutex<FxHashMap<FindingKey, CountedFinding>>,
+}
+
+/// What is remembered of memory from one launch to the next.
+#[derive(Default)]
+pub struct ProcessShadows {
+    pub pages: Arc<PagePool>,
+    pub carried: Arc<CarriedResults>,
+    pub poison: Option<Arc<Poison>>,
+}
+
+/// A test of an mbarrier that has failed.
+#[derive(Clone, Copy)]
+pub struct MbarrierWait {
+    pub who: Thread,
+    pub loc: Loc,
+    pub offset: u64,
+    pub phase: u64,
+    pub status: MbarrierStatus,
 }
 
 /// A kind, and up to two sites or places, that tell the mistakes of a launch apart.
@@ -65,10 +94,10 @@ impl LaunchChecker {
         work: Arc<Work>,
         launch: &Launch,
         variant: Variant,
-        pool: Arc<PagePool>,
+        shadows: &ProcessShadows,
     ) -> Self {
-        let Variant { code, plan, scopes, may_read_host_writes } = variant;
-        let checks_races = plan.kinds.contains(Kind::SharedRace) || plan.kinds.contains(Kind::GlobalRace);
+        let Variant { code, device, plan, scopes, may_read_host_writes } = variant;
+        let checks_races = plan.tracks_order();
         let stamps = StampLayout::new(launch.threads_per_block(), code.sites.len(), launch.blocks());
         if checks_races && stamps.is_none() {
             host.findings.gap(format!("races in `{}`, whose grid is too large", demangled(&code.kernel.name)));
@@ -76,6 +105,7 @@ impl LaunchChecker {
         Self {
             host,
             work,
+            device,
             kinds: plan.kinds,
             shape: LaunchShape::of(launch),
             scopes,
@@ -84,7 +114,12 @@ impl LaunchChecker {
             checks_global_races: plan.written != RootSet::NONE,
             shared_len: RESERVED_SHARED + code.kernel.shared_size + launch.dynamic_shared,
             code,
-            global: GlobalShadow::new(pool),
+            global: GlobalShadow::new(shadows.pages.clone()),
+            carried: shadows.carried.clone(),
+            poison: shadows.poison.clone(),
+            volatile: Mutex::default(),
+            locks: Mutex::default(),
+            mbarrier_waits: Mutex::default(),
             releases: Default::default(),
             clusters: Mutex::default(),
             ran_out_of_time: Once::new(),
@@ -124,7 +159,8 @@ impl LaunchChecker {
         self.mistakes.lock().contains_key(&mistake)
     }
 
-    fn complete(&self, finding: Finding) -> Finding {
+    /// Adds the launch to a finding.
+    pub fn complete(&self, finding: Finding) -> Finding {
         finding
             .label(Role::Context, self.work.site.trace(), "launched here")
             .in_kernel(&demangled(&self.code.kernel.name))
@@ -146,6 +182,7 @@ impl LaunchChecker {
     }
 
     pub fn finish(&self) {
+        self.report_volatile_races();
         for CountedFinding { finding, is_first, uncounted, .. } in
             std::mem::take(&mut *self.mistakes.lock()).into_values()
         {

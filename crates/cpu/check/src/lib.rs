@@ -7,11 +7,14 @@
 
 #![forbid(unsafe_code)]
 
+mod carried;
 mod instrument;
 mod launch;
 mod libraries;
 mod observer;
 mod order;
+mod peers;
+mod poison;
 mod report;
 mod shadow;
 mod shape;

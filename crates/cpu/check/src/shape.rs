@@ -12,7 +12,7 @@ pub struct LaunchShape {
 }
 
 /// A thread of a launch. The lowest one that makes a mistake is the one that the report names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
     pub block: u32,
     pub thread: u32,

@@ -3,14 +3,20 @@
 use rustc_hash::FxHashMap;
 pub use softwarp_api_check::wording::Usage;
 use softwarp_findings::{Frame, Trace};
+use softwarp_ir::intrinsic::MatrixOp;
+use softwarp_ir::intrinsic::matrix::{Element, Product};
 use softwarp_ir::{Func, Inst, Kernel, Loc, Scope, Space};
 
 use softwarp_analysis::memory_op::MemoryOp;
+
+use crate::libraries::Library;
 
 #[derive(Clone, Debug)]
 pub struct Site {
     pub loc: Loc,
     pub kind: SiteKind,
+    /// Set once the kernel has been rewritten.
+    pub library: Option<Library>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +26,22 @@ pub enum SiteKind {
     Access(AccessSite),
     /// `(address)`, after an atomic operation that may have seen another thread's.
     Observed(AccessSite),
+    /// `()` or `(is_used: pred)`, where the value of the deferred load at this site is used.
+    ValueUsed { load: u32, whole_warp: bool },
+    /// `()`, at the head of a loop, whose last round may have left deferred loads unused.
+    DropDeferred,
+    /// `(address, old)`, after an atomic operation that takes a lock if it finds the value `free`.
+    Lock { op: MemoryOp, free: u64 },
+    /// `(address, value)`, before a write that may release a lock.
+    Unlock(MemoryOp),
+    /// `(operands that give the address...) -> (tag, undefined bits of each register...)`, after a matrix load.
+    MatrixLoad(MatrixOp),
+    /// `(operands that give the address..., tag, undefined bits of each register...)`, after a matrix store.
+    MatrixStore(MatrixOp),
+    /// `(a..., b...) -> (rows..., columns...)`, after a product. An operand is its descriptor, or the tag of each
+    /// lane's share of each tile's line. The results are the tags of the lines that the lane's sums lie in: a row for
+    /// each tile along M, and two columns for each along N.
+    Product(MatrixOp),
     /// `(pointer) -> (start, length)`. A pointer into no allocation gets no bytes if `strict`, and otherwise all.
     Lookup { strict: bool },
     /// `(address, bytes, start, length)`, before an intrinsic that reaches this memory.
@@ -34,8 +56,26 @@ pub enum SiteKind {
     Free,
     /// The origin of values that come from lanes outside a shuffle.
     Shuffle,
+    /// The origin of the results of divisions by zero.
+    Division,
     /// An intrinsic, whose events come from the machine.
-    Intrinsic,
+    Intrinsic(Agent),
+}
+
+/// What carries out an intrinsic's accesses to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agent {
+    /// The thread itself.
+    Thread,
+    /// `cp.async`
+    Copy,
+    /// `cp.async.bulk`, in the async proxy.
+    BulkCopy,
+    /// `wgmma`, in the async proxy.
+    Product {
+        /// Whether it needs a `wgmma.fence` of its own after a wait.
+        has_new_registers: bool,
+    },
 }
 
 /// The probe takes the address, then the stored values if `values`, then a tag and the undefined bits of each
@@ -43,6 +83,17 @@ pub enum SiteKind {
 #[derive(Clone, Copy, Debug)]
 pub struct AccessSite {
     pub op: MemoryOp,
+    /// Whether it counts as atomic for races: a volatile access does so only if it polls.
+    pub is_atomic: bool,
+    pub polls: bool,
+    /// Whether it has the form of taking a lock.
+    pub takes_lock: bool,
+    /// Whether this read is recorded for races only where its value is [used](SiteKind::ValueUsed).
+    pub is_deferred: bool,
+    /// Whether this read needs a proxy fence before a bulk copy overwrites it.
+    pub needs_proxy_fence: bool,
+    /// The bytes at its end that only the compiler has asked for.
+    pub unused_tail: u8,
     pub shared_races: bool,
     pub global_races: bool,
     pub footprint: bool,
@@ -70,9 +121,12 @@ pub struct Tag(pub u32);
 impl Tag {
     pub const DEFINED: Self = Self(0);
     pub const MOVED_BIT: u32 = 1;
+    /// A moved value has been shifted, masked or extended as a whole. That is arithmetic, unless the value then
+    /// becomes a part of another again, as when a struct is repacked or a bit field is set.
+    pub const SHIFTED_BIT: u32 = 2;
 
     pub fn computed(origin: u32) -> Self {
-        Self((origin + 1) << 1)
+        Self((origin + 1) << 2)
     }
 
     pub fn moved(origin: u32) -> Self {
@@ -80,12 +134,18 @@ impl Tag {
     }
 
     pub fn origin(self) -> u32 {
-        (self.0 >> 1) - 1
+        (self.0 >> 2) - 1
     }
 
     pub fn is_computed(self) -> bool {
-        self != Self::DEFINED && self.0 & Self::MOVED_BIT == 0
+        self != Self::DEFINED && self.0 & (Self::MOVED_BIT | Self::SHIFTED_BIT) != Self::MOVED_BIT
     }
+}
+
+/// Whether a line of an operand spoils its sums only if all of it is undefined. A zero really cancels an integer, and
+/// a sparse product skips half of B, so there a line may well be padded with garbage.
+pub fn spoils_only_whole_lines(product: &Product) -> bool {
+    product.c == Element::S32 || product.sparse.is_some()
 }
 
 /// A kernel with its checks.
@@ -95,12 +155,33 @@ pub struct Instrumented {
     pub intrinsics: FxHashMap<(Func, Inst), u32>,
     /// Where the bounds of the pointer parameters go: a start and a length for each.
     pub bounds_offset: u32,
+    /// Whether it has a read that polls, and a volatile access that does not.
+    pub has_polls: bool,
+    pub has_plain_volatile: bool,
+    /// Whether it is a kernel of CUB or Thrust whose blocks poll each other's totals.
+    pub is_single_pass_scan: bool,
 }
 
 impl Instrumented {
     #[inline]
     pub fn site(&self, site: u32) -> &Site {
         &self.sites[site as usize]
+    }
+
+    #[inline]
+    pub fn access(&self, site: u32) -> Option<&AccessSite> {
+        match &self.site(site).kind {
+            SiteKind::Access(access) => Some(access),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn agent(&self, site: u32) -> Agent {
+        match self.site(site).kind {
+            SiteKind::Intrinsic(agent) => agent,
+            _ => Agent::Thread,
+        }
     }
 
     /// The threads among which an atomic access at this site is atomic.
@@ -122,8 +203,7 @@ impl Instrumented {
     }
 
     pub fn trace_of(&self, loc: Loc) -> Trace {
-        let locations = &self.kernel.locations;
-        let chain = std::iter::successors(locations.get(loc), |inner| locations.get(inner.inlined_at?));
+        let chain = self.kernel.locations.inlining_chain(loc);
         let frames = chain.filter(|location| location.line != 0).filter_map(|location| {
             Some(Frame::new(self.kernel.files.get(location.file? as usize)?.as_str(), location.line))
         });

@@ -7,15 +7,15 @@ use rustc_hash::FxHashMap;
 use softwarp_api_check::{HostAccesses, HostChecker};
 use softwarp_device::{Function, MemoryPolicy, Platform, Tool};
 use softwarp_findings::words::demangled;
-use softwarp_findings::{Collector, Kinds, Role, selects};
+use softwarp_findings::{Collector, Kind, Kinds, Role, selects};
 use softwarp_protocol::events::{Allocation, FailedCall, Listener, Region, WorkId, WorkInfo, WorkKind};
 use softwarp_protocol::settings::Settings;
 use softwarp_semantics::{Fault, Launch, trap};
 
-use crate::launch::LaunchChecker;
+use crate::launch::{LaunchChecker, ProcessShadows};
 use crate::observer::CheckedLaunch;
+use crate::poison::{Poison, is_poisoned};
 use crate::report::kernel_fault;
-use crate::shadow::PagePool;
 use crate::variants::Variants;
 
 /// Bytes between allocations, so that a pointer just past one is in no other.
@@ -29,7 +29,7 @@ pub struct Checker {
     /// Patterns for the kernels to check; all of them if there is none.
     kernels: Vec<String>,
     variants: Variants,
-    pages: Arc<PagePool>,
+    shadows: ProcessShadows,
     running: Mutex<FxHashMap<WorkId, Arc<LaunchChecker>>>,
 }
 
@@ -37,11 +37,12 @@ impl Checker {
     pub fn new(settings: &Settings) -> Self {
         let findings = Collector::new(Kinds::all_but(&settings.ignore), settings.results.as_deref());
         let host = HostChecker::new(findings, HostAccesses::PinnedAndManaged, read_device);
+        let poison = host.findings.wants(Kind::UninitializedRead).then(Arc::<Poison>::default);
         Self {
             host,
             kernels: settings.kernels.clone(),
             variants: Variants::default(),
-            pages: Arc::default(),
+            shadows: ProcessShadows { poison, ..ProcessShadows::default() },
             running: Mutex::default(),
         }
     }
@@ -73,8 +74,8 @@ impl Tool for Checker {
             return;
         }
         self.host.findings.launched(&name);
-        let variant = self.variants.apply(&self.host, &work, launch);
-        let checker = Arc::new(LaunchChecker::new(self.host.clone(), work, launch, variant, self.pages.clone()));
+        let variant = self.variants.apply(&self.host, &work, info.device, self.shadows.poison.as_deref(), launch);
+        let checker = Arc::new(LaunchChecker::new(self.host.clone(), work, launch, variant, &self.shadows));
         launch.observer = Some(Arc::new(CheckedLaunch(checker.clone())));
         self.running.lock().insert(info.id, checker);
     }
@@ -119,15 +120,38 @@ impl Listener for Checker {
         call_failed(call: &FailedCall<'_>);
         error_fetched(status: u32);
         stream_created();
-        allocated(allocation: &Allocation);
-        freed(allocation: &Allocation);
         free_refused(address: u64);
         access_refused(region: &Region, write: bool);
         value_arrived(address: u64);
         library_wrote(region: &Region);
-        started(work: &WorkInfo<'_>);
         synchronized(work: &[WorkId]);
-        exit();
+    }
+
+    fn allocated(&self, allocation: &Allocation) {
+        if let Some(poison) = self.shadows.poison.as_ref().filter(|_| is_poisoned(allocation)) {
+            poison.fill(allocation);
+        }
+        self.host.allocated(allocation);
+    }
+
+    fn freed(&self, allocation: &Allocation) {
+        if let Some(poison) = &self.shadows.poison {
+            poison.forget(allocation);
+        }
+        self.shadows.carried.release(&self.host, allocation.address);
+        self.host.freed(allocation);
+    }
+
+    fn started(&self, info: &WorkInfo<'_>) {
+        if let Some(work) = self.host.work(info.id) {
+            self.shadows.carried.follow(&self.host, &work, &info.kind);
+        }
+        self.host.started(info);
+    }
+
+    fn exit(&self) {
+        self.shadows.carried.release_all(&self.host);
+        self.host.exit();
     }
 
     fn allows_host_access(&self, region: &Region, write: bool) -> bool {

@@ -12,6 +12,8 @@ use softwarp_ir::{Kernel, Space};
 use softwarp_semantics::Launch;
 
 use crate::instrument::{CheckPlan, instrument};
+use crate::peers::is_out_of_reach;
+use crate::poison::{Poison, is_poisoned};
 use crate::site::Instrumented;
 
 /// After this many plans for one kernel, its launches share one that checks everything.
@@ -32,6 +34,7 @@ type VariantsByPlan = FxHashMap<CheckPlan, Arc<Instrumented>>;
 
 pub struct Variant {
     pub code: Arc<Instrumented>,
+    pub device: u32,
     pub plan: CheckPlan,
     pub scopes: Scopes,
     /// Whether the kernel can reach memory that the host may write while it runs.
@@ -40,7 +43,14 @@ pub struct Variant {
 
 impl Variants {
     /// Gives the launch an instrumented kernel, and the further arguments that it takes.
-    pub fn apply(&self, host: &HostChecker, work: &Work, launch: &mut Launch) -> Variant {
+    pub fn apply(
+        &self,
+        host: &HostChecker,
+        work: &Work,
+        device: u32,
+        poison: Option<&Poison>,
+        launch: &mut Launch,
+    ) -> Variant {
         let entry = self.entry(&launch.kernel);
         let KernelVariants { kernel, words, analyses } = &mut *entry.lock();
         let pointed_to = |offset: u32| {
@@ -61,15 +71,14 @@ impl Variants {
         let reached: Vec<_> =
             parameters.chain(variables).map(|(root, buffer)| (analysis.roots.only(root), buffer)).collect();
 
-        let mut plan = plan(host, work, analysis, &reached);
+        let mut plan = plan(host, work, poison, analysis, &reached);
         if versions.len() >= MAX_PLANS && !versions.contains_key(&plan) {
             plan = CheckPlan::general(plan.kinds);
         }
-        if crate::libraries::is_single_pass_scan(kernel) && plan.kinds.contains(Kind::GlobalRace) {
-            plan.written = RootSet::NONE;
+        let code = versions.entry(plan).or_insert_with(|| Arc::new(instrument(kernel, analysis, plan))).clone();
+        if code.is_single_pass_scan && plan.kinds.contains(Kind::GlobalRace) {
             host.findings.gap(softwarp_api_check::libraries::SCAN_GAP);
         }
-        let code = versions.entry(plan).or_insert_with(|| Arc::new(instrument(kernel, analysis, plan))).clone();
 
         launch.kernel = code.kernel.clone();
         launch.params.resize(code.bounds_offset as usize, 0);
@@ -78,6 +87,7 @@ impl Variants {
             let argument = &launch.params[offset as usize..];
             let piece = pieces.iter().find(|piece| argument.starts_with(&piece.pointer.to_le_bytes()));
             let reach = match piece.filter(|_| !buffer.is_freed()) {
+                _ if is_out_of_reach(host, device, buffer) => buffer.start()..buffer.start(),
                 _ if !plan.kinds.contains(Kind::OutOfBounds) && !buffer.is_freed() => 0..u64::MAX,
                 Some(piece) => piece.reach.clone(),
                 None => host.buffers.reach(buffer),
@@ -86,7 +96,7 @@ impl Variants {
         }
         let may_read_host_writes = analysis.read.meets(RootSet::UNKNOWN)
             || reached.iter().any(|(_, buffer)| buffer.allocation.kind.is_host_visible());
-        Variant { code, plan, scopes: analysis.scopes, may_read_host_writes }
+        Variant { code, device, plan, scopes: analysis.scopes, may_read_host_writes }
     }
 
     fn entry(&self, kernel: &Arc<Kernel>) -> Arc<Mutex<KernelVariants>> {
@@ -99,7 +109,13 @@ impl Variants {
     }
 }
 
-fn plan(host: &HostChecker, work: &Work, analysis: &KernelAnalysis, reached: &[(RootSet, Arc<Buffer>)]) -> CheckPlan {
+fn plan(
+    host: &HostChecker,
+    work: &Work,
+    poison: Option<&Poison>,
+    analysis: &KernelAnalysis,
+    reached: &[(RootSet, Arc<Buffer>)],
+) -> CheckPlan {
     let kinds = host.findings.kinds();
     let roots_where = |test: &dyn Fn(RootSet, &Buffer) -> bool| {
         reached.iter().filter(|(root, buffer)| test(*root, buffer)).fold(RootSet::NONE, |all, (root, _)| all | *root)
@@ -118,11 +134,16 @@ fn plan(host: &HostChecker, work: &Work, analysis: &KernelAnalysis, reached: &[(
     };
     let contended = roots_where(&|_, buffer| host.needs_footprint(work, Some(buffer)))
         | unknown_if(host.needs_footprint(work, None));
+    let has_poison = |buffer: &Buffer| {
+        is_poisoned(&buffer.allocation) && !buffer.is_freed() && poison.is_some_and(|poison| poison.is_left_in(buffer))
+    };
     let unwritten =
-        roots_where(&|root, buffer| root.meets(analysis.read) && !buffer.is_initialised()) | RootSet::UNKNOWN;
+        roots_where(&|root, buffer| root.meets(analysis.read) && (!buffer.is_initialised() || has_poison(buffer)))
+            | RootSet::UNKNOWN;
+    let may_be_stale = kinds.contains(Kind::ReadOnlyLoad) && written.meets(analysis.read_only);
     CheckPlan {
         kinds,
-        written: if kinds.contains(Kind::GlobalRace) { written } else { RootSet::NONE },
+        written: if kinds.contains(Kind::GlobalRace) || may_be_stale { written } else { RootSet::NONE },
         contended,
         unwritten,
     }

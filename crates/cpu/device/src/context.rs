@@ -10,6 +10,7 @@ use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use softwarp_protocol::events::MemoryKind;
 use softwarp_semantics::Launch;
 
 use crate::code::Loaded;
@@ -38,6 +39,8 @@ pub struct Context {
     fault: Mutex<Option<StickyError>>,
     running: Mutex<Vec<Arc<Launch>>>,
     peers: Mutex<Vec<u64>>,
+    /// A bit for each device that has ever been among them.
+    peer_devices: AtomicU64,
     pub(crate) streams: Mutex<StreamOrder>,
     pub(crate) loaded: Loaded,
     pub(crate) services: Arc<DeviceServices>,
@@ -74,6 +77,7 @@ impl Context {
             fault: Mutex::default(),
             running: Mutex::default(),
             peers: Mutex::default(),
+            peer_devices: AtomicU64::new(0),
             streams: Mutex::default(),
             loaded: Loaded::default(),
             services: Arc::new(DeviceServices::new(platform.memory(), owner, limits)),
@@ -235,6 +239,7 @@ impl Context {
         let mut peers = self.peers.lock();
         ensure(!peers.contains(&peer.generation()), Error::PeerAccessAlreadyEnabled)?;
         peers.push(peer.generation());
+        self.peer_devices.fetch_or(1 << peer.device.ordinal(), Ordering::Relaxed);
         Ok(())
     }
 
@@ -250,6 +255,21 @@ impl Platform {
     /// The contexts that are in use.
     pub fn contexts(&self) -> Vec<Arc<Context>> {
         all_contexts().into_iter().filter(|context| context.is_active()).collect()
+    }
+
+    /// Whether a kernel on `device` may use the memory at an address. Peer access that has been disabled again still
+    /// counts, since the kernel may have been launched before that.
+    pub fn may_reach(&self, device: u32, address: u64) -> bool {
+        let Some(allocation) = self.memory.find(address) else { return true };
+        let is_peer = |context: &Arc<Context>| {
+            context.device.ordinal() == device
+                && context.peer_devices.load(Ordering::Relaxed) >> allocation.device & 1 != 0
+        };
+        match (allocation.kind, allocation.pool()) {
+            (MemoryKind::StreamOrdered, Some(pool)) if !allocation.in_graph => pool.is_accessible_from(device),
+            (MemoryKind::Device, _) => allocation.device == device || all_contexts().iter().any(is_peer),
+            _ => true,
+        }
     }
 }
 

@@ -10,7 +10,8 @@ pub trait LaunchObserver: Send + Sync {
     /// One for each resident block; it goes on to later blocks of the launch, and is dropped before the launch ends.
     fn block_observer(&self) -> Box<dyn BlockObserver>;
 
-    /// Whether it must hear of every barrier, warp operation and exit. If not, an engine may do those by itself.
+    /// Whether it must hear of every barrier, warp operation and exit. If not, an engine may do those by itself. It
+    /// may always do the shuffles and votes of a whole warp.
     fn watches_synchronisation(&self) -> bool {
         true
     }
@@ -65,8 +66,14 @@ pub trait BlockObserver: Send {
     /// if the barrier lies in another block.
     fn mbarrier(&mut self, call: &Call, lanes: LaneMask, barrier: u32, event: MbarrierEvent) {}
 
+    /// A test has found that the phase it waits for is not over.
+    fn mbarrier_pending(&mut self, call: &Call, barrier: u32, status: MbarrierStatus) {}
+
     /// An arrival or a copy of this block has ended a phase of a barrier.
     fn mbarrier_phase(&mut self, barrier: u32) {}
+
+    /// A lane's `printf` has a format that a card would not print as the engines do.
+    fn printf_misprints(&mut self, call: &Call, lane: usize, format: &MisprintedFormat) {}
 
     fn fence(&mut self, call: &Call, ordering: Ordering, scope: Scope) {}
 
@@ -128,6 +135,35 @@ pub enum MbarrierEvent {
     ArriveAfterCopies,
     /// A test has found its phase to be over.
     Pass(Ordering),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MbarrierStatus {
+    /// The parity of the current phase.
+    pub is_odd: bool,
+    pub expected_arrivals: u32,
+    pub pending_arrivals: u32,
+    /// Negative if more have come than were announced.
+    pub pending_bytes: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MisprintedFormat {
+    /// As it stands in the format, with its percent sign.
+    pub conversion: String,
+    pub misprint: Misprint,
+}
+
+/// What C's `printf` takes, and a card's gets wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misprint {
+    /// `%.*f`
+    StarPrecision,
+    /// `%hhd`
+    CharSize,
+    /// `z`, `j` or `t`, with another argument after it.
+    UnknownSize,
+    TooManyArguments,
 }
 
 /// The masks are indexed by warp.

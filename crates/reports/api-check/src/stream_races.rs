@@ -28,7 +28,8 @@ pub(crate) fn describe(buffer: &Buffer, uses: [&Use; 2], conflict: Conflict) -> 
         let help = if second.work.actor == Actor::Host {
             "wait for the stream, or for an event recorded after the work, before the host touches the buffer"
         } else if first.footprint.early || second.footprint.early {
-            "call `cudaGridDependencySynchronize()` before the first access to what the earlier kernel uses"
+            "call `cudaGridDependencySynchronize()` before using what the earlier kernel does, and not through \
+             `const __restrict__`"
         } else {
             "put both in one stream, or order them with `cudaEventRecord` and `cudaStreamWaitEvent`"
         };

@@ -32,7 +32,7 @@ kinds! {
     Misaligned "misaligned" "An address is not a multiple of the size of the access.",
     UseAfterFree "use-after-free" "Memory is used or freed after a free, or with no order before a stream's free.",
     InvalidPointer "invalid-pointer" "A kernel uses an address that the device never could access.",
-    UninitializedRead "uninitialized-read" "Global or shared memory that was never written is used.",
+    UninitializedRead "uninitialized-read" "Memory that was never written is used.",
     SharedRace "shared-race" "Two threads access shared memory in no fixed order, and one of them writes.",
     GlobalRace "global-race" "Two threads of a launch access global memory in no fixed order, and one of them writes.",
     StreamRace "stream-race" "Launches, copies or the host access memory in no fixed order, and one of them writes.",
@@ -45,6 +45,9 @@ kinds! {
     StackOverflow "stack-overflow" "A thread's stack overflows.",
     IllegalInstruction "illegal-instruction" "A kernel runs an instruction with an operand that the device refuses.",
     OverlappingCopy "overlapping-copy" "A copy's source and destination share a byte.",
+    DivisionByZero "division-by-zero" "The result of an integer division by zero is used.",
+    ReadOnlyLoad "read-only-load" "A load through the read-only path may be stale, since the launch writes the location.",
+    PrintfFormat "printf-format" "A kernel's `printf` has a format that a GPU prints wrongly.",
 }
 
 impl fmt::Display for Kind {

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod barriers;
 mod call_site;
 mod collector;
 mod finding;

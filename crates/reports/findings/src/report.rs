@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::barriers::join_shared_races;
 use crate::journal::{self, Record, Tally};
 use crate::library::Libraries;
 use crate::{CodeAddress, Finding, Frame, Kind, Role, Suppressions, Trace, selects};
@@ -165,7 +166,7 @@ impl Report {
         let all = std::mem::take(&mut self.findings);
         let (suppressed, kept) = all.into_iter().partition(|finding| suppressions.cover(finding));
         self.suppressed += merged(suppressed).len();
-        self.findings = merged(kept);
+        self.findings = join_shared_races(merged(kept));
         self.drop_consequences();
     }
 

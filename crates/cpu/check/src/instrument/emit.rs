@@ -52,7 +52,7 @@ impl Rewriter<'_> {
     }
 
     pub(super) fn add_site(&mut self, kind: SiteKind) -> u32 {
-        self.sites.push(Site { loc: self.loc, kind });
+        self.sites.push(Site { loc: self.loc, kind, library: None });
         self.sites.len() as u32 - 1
     }
 

@@ -1,9 +1,11 @@
 //! Gives each load, store and atomic operation its bounds and, where the plan needs one, its probe.
 
+use softwarp_analysis::conditional_use::{self, UsePoint};
 use softwarp_analysis::memory_op::{Action, MemoryOp};
 use softwarp_analysis::roots::Reach;
+use softwarp_analysis::{asynchrony, demanded_bits, polling};
 use softwarp_findings::Kind;
-use softwarp_ir::{AtomicOp, Emit, Inst, InstData, Kernel, Op, Space, Type};
+use softwarp_ir::{AtomicOp, BinaryOp, Emit, Inst, InstData, Kernel, Op, Type, Value};
 
 use super::rewriter::{Bounds, Rewriter};
 use crate::site::{AccessSite, SiteKind, Usage};
@@ -19,10 +21,17 @@ impl Rewriter<'_> {
             self.test_use(data.args[1], Usage::Atomic);
         }
 
-        let access = self.describe(inst, op, reach);
+        let mut access = self.describe(inst, op, reach);
+        let is_watched = access.shared_races || access.global_races;
+        if is_watched && op.action == Action::Load && !access.is_atomic {
+            access.is_deferred = self.defer_if_possible(inst, self.sites.len() as u32);
+        }
         let site = self.add_site(SiteKind::Access(access));
-        self.attach_bounds(inst, site);
+        self.attach_bounds(inst, site, access.unused_tail);
         let is_probed = self.needs_probe(&access, reach);
+        if access.synchronises && self.context.has_locks && !access.takes_lock {
+            self.probe_unlock(op, data);
+        }
         if is_probed && op.is_probed_first() {
             self.probe_access(site, &access, data);
         }
@@ -31,7 +40,12 @@ impl Rewriter<'_> {
             self.probe_access(site, &access, data);
         }
         let is_used = self.is_used(data);
-        let is_watched = access.shared_races || access.global_races;
+        if access.synchronises
+            && access.takes_lock
+            && let Some(free) = polling::free_value_of_lock(&self.graph, &op, data)
+        {
+            self.probe(SiteKind::Lock { op, free }, &[address, data.results[0]], &[]);
+        }
         if matches!(op.action, Action::Atomic(_)) && is_probed && (access.synchronises || (is_used && is_watched)) {
             let erases = AccessSite {
                 shared_races: is_used && access.shared_races,
@@ -43,12 +57,58 @@ impl Rewriter<'_> {
     }
 
     fn is_used(&self, inst: &InstData) -> bool {
-        inst.results.iter().any(|result| self.used.contains(result))
+        inst.results.iter().any(|&result| !self.graph.users(result).is_empty())
     }
 
-    fn checks_races(&self) -> bool {
-        let kinds = self.context.plan.kinds;
-        kinds.contains(Kind::SharedRace) || kinds.contains(Kind::GlobalRace)
+    fn probe_unlock(&mut self, op: MemoryOp, data: &InstData) {
+        let value = match op.action {
+            Action::Store | Action::Atomic(AtomicOp::Exchange) => data.args[1],
+            Action::Atomic(AtomicOp::CompareExchange) => data.args[2],
+            Action::Load | Action::Atomic(_) => return,
+        };
+        self.probe(SiteKind::Unlock(op), &[data.args[0], value], &[]);
+    }
+
+    /// Arranges for a load, which is to get this site, to be recorded only where its value is used. Returns whether
+    /// it did.
+    fn defer_if_possible(&mut self, load: Inst, site: u32) -> bool {
+        let Some(uses) = conditional_use::analyse(&self.graph, load) else { return false };
+        for point in uses.points {
+            let probe = SiteKind::ValueUsed { load: site, whole_warp: uses.crosses_lanes };
+            self.use_probes.entry(point).or_default().push(probe);
+        }
+        let cfg = &self.graph.cfg;
+        let loops = cfg.loops_around(self.graph.block_of(load));
+        self.loops_with_deferred.extend(loops.map(|index| cfg.loops[index].header));
+        true
+    }
+
+    pub(super) fn probe_uses(&mut self, point: UsePoint, condition: Option<Value>) {
+        for kind in self.use_probes.remove(&point).unwrap_or_default() {
+            self.probe(kind, condition.as_slice(), &[]);
+        }
+    }
+
+    pub(super) fn probe_uses_before(&mut self, inst: Inst) {
+        self.probe_uses(UsePoint::Before(inst), None);
+        let data = &self.original.insts[inst];
+        if data.op == Op::Select {
+            self.probe_uses(UsePoint::Selected(inst, true), Some(data.args[0]));
+            if self.use_probes.contains_key(&UsePoint::Selected(inst, false)) {
+                let is_false = self.not(data.args[0]);
+                self.probe_uses(UsePoint::Selected(inst, false), Some(is_false));
+            }
+        }
+    }
+
+    /// A later round may skip a load and still reach its uses, which must not record the read of an earlier round.
+    pub(super) fn drop_deferred_at_loop_heads(&mut self) {
+        for header in std::mem::take(&mut self.loops_with_deferred) {
+            self.block = header;
+            self.loc = self.original.blocks[header].loc;
+            self.probe(SiteKind::DropDeferred, &[], &[]);
+            self.function.blocks[header].insts.rotate_right(1);
+        }
     }
 
     fn describe(&self, inst: Inst, op: MemoryOp, reach: Reach) -> AccessSite {
@@ -56,24 +116,34 @@ impl Rewriter<'_> {
         let data = &self.original.insts[inst];
         let is_race_free = self.func == Kernel::ENTRY && self.context.analysis.race_free.contains(&inst);
         let shared_races = plan.kinds.contains(Kind::SharedRace) && reach.has_shared() && !is_race_free;
-        let global_races = plan.kinds.contains(Kind::GlobalRace) && reach.global.meets(plan.written);
-        let may_be_plain = !op.is_atomic_in(if reach.has_shared() { Space::Shared } else { Space::Global });
-        let loads_shadow = self.context.may_load_undefined(&op, reach);
+        let global_races = reach.global.meets(plan.written);
+        let is_load = op.action == Action::Load;
+        let polls = self.polls.contains(&inst) || (is_load && op.is_atomic());
+        let is_atomic = op.is_atomic() || polls || (is_load && polling::seeds_compare_exchange(&self.graph, inst));
+        let scopes = self.context.analysis.scopes;
+        let loads_shadow = self.context.makes_undefined(self.func, data);
         let values = match op.action {
-            Action::Store => may_be_plain && (shared_races || global_races),
+            Action::Store => !is_atomic && (shared_races || global_races),
             Action::Atomic(AtomicOp::And | AtomicOp::Or) => loads_shadow,
             Action::Load | Action::Atomic(_) => false,
         };
         let is_kept = reach.has_global() || plan.kinds.contains(Kind::UninitializedRead);
         AccessSite {
             op,
+            is_atomic,
+            polls,
+            takes_lock: polls && polling::free_value_of_lock(&self.graph, &op, data).is_some(),
+            is_deferred: false,
+            needs_proxy_fence: is_load
+                && shared_races
+                && scopes.bulk_loads
+                && asynchrony::may_outlast_arrival(&self.graph, inst),
+            unused_tail: if op.access.read_only { demanded_bits::unused_tail(&self.graph, inst) as u8 } else { 0 },
             shared_races,
             global_races,
             footprint: reach.global.meets(plan.contended),
-            synchronises: op.is_atomic_in(Space::Global)
-                && self.context.analysis.scopes.synchronises
-                && self.checks_races(),
-            is_work: if op.reads() { op.writes() && !self.is_used(data) } else { !op.is_atomic_in(Space::Global) },
+            synchronises: op.is_strong() && scopes.synchronises && plan.tracks_order(),
+            is_work: if op.reads() { op.writes() && !self.is_used(data) } else { !op.is_strong() },
             values,
             stores_shadow: op.action == Action::Store
                 && is_kept
@@ -87,15 +157,20 @@ impl Rewriter<'_> {
         let is_visible = reach.has_shared() || reach.has_global();
         let defines = op.action == Action::Store
             && self.context.plan.kinds.contains(Kind::UninitializedRead)
-            && (is_visible || self.context.shadows_local);
+            && (is_visible || reach.local);
         let has_shadow = access.loads_shadow || access.stores_shadow;
         access.shared_races || access.global_races || access.footprint || has_shadow || defines || access.synchronises
     }
 
-    fn attach_bounds(&mut self, inst: Inst, site: u32) {
+    fn attach_bounds(&mut self, inst: Inst, site: u32, unused_tail: u8) {
         let data = &self.original.insts[inst];
         let Some(access) = data.op.access().filter(|_| self.context.plan.checks_addresses()) else { return };
-        let Bounds { start, length } = self.bounds_for(access.space, data.args[0]);
+        let Bounds { start, mut length } = self.bounds_for(access.space, data.args[0]);
+        if unused_tail != 0 {
+            // The load is aligned, so its tail lies in the same page. The sum wraps for a pointer without bounds.
+            let longer = self.binary_imm(BinaryOp::Add, length, unused_tail.into());
+            length = self.binary(BinaryOp::MaxU, length, longer);
+        }
         let checked = &mut self.function.insts[inst];
         checked.args.extend([start, length]);
         if let Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) = &mut checked.op {

@@ -6,8 +6,8 @@ use softwarp_analysis::roots::{Reach, RootSet};
 use softwarp_analysis::taint::{self, Taint, Taints};
 use softwarp_findings::{Kind, Kinds};
 use softwarp_ir::cfg::Cfg;
-use softwarp_ir::intrinsic::WarpOp;
-use softwarp_ir::{EntityVec, Func, Intrinsic, Kernel, Op};
+use softwarp_ir::intrinsic::{MatrixOp, WarpOp};
+use softwarp_ir::{BinaryOp, EntityVec, Func, InstData, Intrinsic, Kernel, Op, Space};
 
 /// What the memory of one launch calls for. Launches with equal plans share their code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,14 @@ pub struct CheckPlan {
 impl CheckPlan {
     /// The plan that suits every launch.
     pub fn general(kinds: Kinds) -> Self {
-        Self { kinds, written: RootSet::ALL, contended: RootSet::ALL, unwritten: RootSet::ALL }
+        let watches_writes = kinds.contains(Kind::GlobalRace) || kinds.contains(Kind::ReadOnlyLoad);
+        let written = if watches_writes { RootSet::ALL } else { RootSet::NONE };
+        Self { kinds, written, contended: RootSet::ALL, unwritten: RootSet::ALL }
+    }
+
+    /// Whether accesses get stamps, and threads clocks.
+    pub fn tracks_order(&self) -> bool {
+        self.kinds.contains(Kind::SharedRace) || self.kinds.contains(Kind::GlobalRace) || self.written != RootSet::NONE
     }
 
     pub(super) fn checks_addresses(&self) -> bool {
@@ -40,48 +47,65 @@ pub(super) struct KernelContext<'a> {
     pub(super) analysis: &'a KernelAnalysis,
     pub(super) plan: CheckPlan,
     pub(super) bounds_offset: u32,
-    /// Whether undefined values may be stored in local memory, and so be loaded from it.
-    pub(super) shadows_local: bool,
+    /// Whether any function may take a lock, which any other may then release.
+    pub(super) has_locks: bool,
     /// The worst that any shuffle moves. Lanes at different shuffles may meet, so all must shuffle alike.
     pub(super) shuffled: Taint,
 }
 
 impl KernelContext<'_> {
-    pub(super) fn may_load_undefined(&self, op: &MemoryOp, reach: Reach) -> bool {
-        let is_unwritten =
-            reach.has_shared() || reach.global.meets(self.plan.unwritten) || (reach.local && self.shadows_local);
-        self.plan.kinds.contains(Kind::UninitializedRead) && op.reads() && is_unwritten
+    pub(super) fn may_be_unwritten(&self, reach: Reach) -> bool {
+        let is_unwritten = reach.has_shared() || reach.local || reach.global.meets(self.plan.unwritten);
+        self.plan.kinds.contains(Kind::UninitializedRead) && is_unwritten
+    }
+
+    /// Whether an instruction may give an undefined value, though its operands are defined.
+    pub(super) fn makes_undefined(&self, func: Func, inst: &InstData) -> bool {
+        let provenances = &self.analysis.provenances[func];
+        let space = match inst.op {
+            Op::Binary(BinaryOp::DivU | BinaryOp::DivS | BinaryOp::RemU | BinaryOp::RemS) => {
+                let may_be_zero = provenances.constant(inst.args[1]).is_none_or(|divisor| divisor == 0);
+                return may_be_zero && self.plan.kinds.contains(Kind::DivisionByZero);
+            }
+            Op::Intrinsic(Intrinsic::Matrix(MatrixOp::LoadTiles { .. } | MatrixOp::MultiplyShared(_))) => {
+                Some(Space::Shared)
+            }
+            Op::Intrinsic(Intrinsic::Matrix(MatrixOp::LoadFragment(fragment))) => Some(fragment.space),
+            _ => MemoryOp::of(&self.original.functions[func], inst).filter(MemoryOp::reads).map(|op| op.access.space),
+        };
+        space.is_some_and(|space| self.may_be_unwritten(provenances.reach(space, inst.args[0])))
     }
 
     fn taints(&self, func: Func) -> Taints {
         let function = &self.original.functions[func];
-        let provenances = &self.analysis.provenances[func];
-        taint::analyse(function, &Cfg::new(function), self.plan.kinds.contains(Kind::WarpMask), |inst| {
-            let data = &function.insts[inst];
-            MemoryOp::of(function, data)
-                .is_some_and(|op| self.may_load_undefined(&op, provenances.reach(op.access.space, data.args[0])))
-        })
+        let is_source = |inst| self.makes_undefined(func, &function.insts[inst]);
+        taint::analyse(function, &Cfg::new(function), self.plan.kinds.contains(Kind::WarpMask), is_source)
     }
 
     /// Finds the undefined values of every function, and settles the fields that depend on them.
     pub(super) fn spread_taints(&mut self) -> EntityVec<Func, Taints> {
         let all: Vec<Taints> = self.original.functions.keys().map(|func| self.taints(func)).collect();
-        let mut stores_local = false;
+        let mut spoiled = RootSet::NONE;
         for ((func, function), taints) in self.original.functions.iter().zip(&all) {
             for inst in function.instructions() {
-                match inst.op {
-                    Op::Store(access) if self.analysis.provenances[func].reach(access.space, inst.args[0]).local => {
-                        stores_local |= inst.args[1..].iter().any(|&value| taints[value] != Taint::Clean);
-                    }
+                let space = match inst.op {
+                    Op::Store(access) => access.space,
+                    Op::Intrinsic(Intrinsic::Matrix(MatrixOp::StoreFragment(fragment))) => fragment.space,
                     Op::Intrinsic(Intrinsic::Warp(WarpOp::Shuffle(_))) => {
                         self.shuffled = self.shuffled.max(taints[inst.results[0]]);
+                        continue;
                     }
-                    _ => {}
+                    _ => continue,
+                };
+                if inst.args[1..].iter().any(|&value| taints[value] != Taint::Clean) {
+                    spoiled |= self.analysis.provenances[func].reach(space, inst.args[0]).global;
                 }
             }
         }
-        if stores_local && !self.shadows_local && self.plan.kinds.contains(Kind::UninitializedRead) {
-            self.shadows_local = true;
+        // A buffer that is fully written now may lose that during the launch, and the kernel may then read it back.
+        let read_back = spoiled & self.analysis.read;
+        if !read_back.is_within(self.plan.unwritten) {
+            self.plan.unwritten |= read_back;
             return self.spread_taints();
         }
         all.into()

@@ -1,12 +1,15 @@
 //! The state of one function while it is rewritten. The other files of this folder each add one check to it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_analysis::conditional_use::UsePoint;
+use softwarp_analysis::polling;
 use softwarp_analysis::provenance::{Base, Provenances};
 use softwarp_analysis::taint::Taints;
+use softwarp_analysis::uses::UseGraph;
 use softwarp_ir::{Block, EntityVec, Func, Function, Inst, Loc, Op, Type, Value};
 
 use super::plan::KernelContext;
-use crate::site::Site;
+use crate::site::{Site, SiteKind};
 
 /// A generic address and a number of bytes.
 #[derive(Clone, Copy)]
@@ -43,7 +46,12 @@ pub(super) struct Rewriter<'a> {
     pub(super) shadows: EntityVec<Value, Option<Shadow>>,
     /// The tags whose use has been tested since the start of the original block.
     pub(super) tested: FxHashSet<Value>,
-    pub(super) used: FxHashSet<Value>,
+    pub(super) graph: UseGraph<'a>,
+    pub(super) polls: FxHashSet<Inst>,
+    /// The probes that are to go where the values of deferred loads are used.
+    pub(super) use_probes: FxHashMap<UsePoint, Vec<SiteKind>>,
+    /// The heads of the loops that hold such a load.
+    pub(super) loops_with_deferred: FxHashSet<Block>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -55,7 +63,7 @@ impl<'a> Rewriter<'a> {
         sites: &'a mut Vec<Site>,
     ) -> Self {
         let original = &context.original.functions[func];
-        let operands = original.instructions().flat_map(|inst| inst.args.iter().copied());
+        let graph = UseGraph::new(original);
         Self {
             context,
             func,
@@ -72,7 +80,10 @@ impl<'a> Rewriter<'a> {
             bounds: FxHashMap::default(),
             shadows: EntityVec::filled(None, original.types.len()),
             tested: FxHashSet::default(),
-            used: operands.chain(original.blocks.values().flat_map(|block| block.terminator.uses())).collect(),
+            polls: polling::reads(&graph),
+            graph,
+            use_probes: FxHashMap::default(),
+            loops_with_deferred: FxHashSet::default(),
         }
     }
 }

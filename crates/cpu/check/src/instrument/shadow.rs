@@ -10,7 +10,7 @@
 
 use softwarp_analysis::taint::{Flow, Taint, flow};
 use softwarp_findings::Kind;
-use softwarp_ir::{BinaryOp, Block, Condition, Edge, Emit, InstData, Intrinsic, Op, Type, Value};
+use softwarp_ir::{BinaryOp, Block, Condition, Conversion, Edge, Emit, InstData, Intrinsic, Op, Type, Value};
 
 use super::rewriter::{Rewriter, Shadow};
 use crate::site::{SiteKind, Tag, Usage};
@@ -20,7 +20,7 @@ impl Rewriter<'_> {
         self.shadows[value].is_some()
     }
 
-    fn tag(&mut self, value: Value) -> Value {
+    pub(super) fn tag(&mut self, value: Value) -> Value {
         self.shadows[value].map_or_else(|| self.constant(Type::B32, 0), |shadow| shadow.tag)
     }
 
@@ -44,10 +44,14 @@ impl Rewriter<'_> {
         any.unwrap_or_else(|| self.constant(Type::B32, 0))
     }
 
-    fn computed_tag(&mut self, values: &[Value]) -> Value {
+    pub(super) fn computed_tag(&mut self, values: &[Value]) -> Value {
         let tag = self.any_tag(values);
         let may_be_moved = values.iter().any(|&value| self.taints[value] == Taint::Bits);
-        if may_be_moved { self.binary_imm(BinaryOp::And, tag, (!Tag::MOVED_BIT).into()) } else { tag }
+        if may_be_moved {
+            self.binary_imm(BinaryOp::And, tag, (!(Tag::MOVED_BIT | Tag::SHIFTED_BIT)).into())
+        } else {
+            tag
+        }
     }
 
     /// Gives a value these undefined bits, and the tag if there are any.
@@ -68,22 +72,69 @@ impl Rewriter<'_> {
                 args[0] = self.undefined_bits(args[0]);
                 let bits = self.value(inst.op.clone(), &args, self.type_of(result));
                 let tag = self.tag(inst.args[0]);
+                let tag = match inst.op {
+                    Op::Convert(Conversion::Truncate) => self.unmark_shifted(tag),
+                    _ => {
+                        let is_whole = self.is_wholly_undefined(inst.args[0]);
+                        self.mark_shifted(tag, is_whole)
+                    }
+                };
                 self.set_bits(result, bits, tag);
             }
             Flow::Bitwise(op) => {
                 let bits = self.bitwise_shadow(op, inst.args[0], inst.args[1]);
-                let tag = if op == BinaryOp::Xor { self.computed_tag(&inst.args) } else { self.any_tag(&inst.args) };
+                let tag = self.bitwise_tag(op, &inst.args, bits);
                 self.set_bits(result, bits, tag);
             }
             Flow::Selects => self.select_shadow(inst.args[0], [inst.args[1], inst.args[2]], result),
             Flow::Computes => {
-                let tag = self.computed_tag(&inst.args);
+                let mut tag = self.computed_tag(&inst.args);
+                if self.context.makes_undefined(self.func, inst) {
+                    let is_zero = self.compare_imm(Condition::Eq, inst.args[1], 0);
+                    let origin = self.add_site(SiteKind::Division);
+                    let own = self.constant(Type::B32, Tag::computed(origin).0.into());
+                    // An undefined divisor is the earlier mistake, whatever its value.
+                    let is_undefined = self.is_nonzero(tag);
+                    let if_defined = self.only_if(is_zero, own);
+                    tag = self.select(is_undefined, tag, if_defined);
+                }
                 for &result in inst.results.iter() {
                     self.shadows[result] = Some(Shadow { tag, bits: None });
                 }
             }
-            Flow::Shuffles | Flow::Stops => {}
+            Flow::Shuffles | Flow::Multiplies(_) | Flow::Stops => {}
         }
+    }
+
+    fn is_wholly_undefined(&mut self, value: Value) -> Value {
+        let bits = self.undefined_bits(value);
+        if self.type_of(bits) == Type::Pred { bits } else { self.compare_imm(Condition::Eq, bits, u64::MAX) }
+    }
+
+    fn mark_shifted(&mut self, tag: Value, condition: Value) -> Value {
+        let marked = self.binary_imm(BinaryOp::Or, tag, Tag::SHIFTED_BIT.into());
+        self.select(condition, marked, tag)
+    }
+
+    fn unmark_shifted(&mut self, tag: Value) -> Value {
+        self.binary_imm(BinaryOp::And, tag, (!Tag::SHIFTED_BIT).into())
+    }
+
+    /// `bits` are the undefined bits of the result.
+    fn bitwise_tag(&mut self, op: BinaryOp, operands: &[Value], bits: Value) -> Value {
+        if op == BinaryOp::Xor || self.type_of(bits) == Type::Pred {
+            return self.computed_tag(operands);
+        }
+        let tag = self.any_tag(operands);
+        if op == BinaryOp::Or {
+            return self.unmark_shifted(tag);
+        }
+        // A mask that extracts a value clears the top bit. One that makes room for a bit field keeps it.
+        let [a, b] = [operands[0], operands[1]].map(|operand| self.is_wholly_undefined(operand));
+        let is_whole = self.binary(BinaryOp::Or, a, b);
+        let clears_top = self.compare_imm(Condition::LeU, bits, self.type_of(bits).mask() >> 1);
+        let extracts = self.binary(BinaryOp::And, is_whole, clears_top);
+        self.mark_shifted(tag, extracts)
     }
 
     /// A defined 0 decides an `and`, and a defined 1 an `or`.

@@ -20,6 +20,7 @@ impl CheckedBlock {
 
     pub(super) fn arrive(&mut self, call: &Call, barrier: u32, lanes: LaneMask) {
         let Op::Intrinsic(Intrinsic::Barrier { kind, aligned }) = call.data.op else { return };
+        self.sections.clear();
         if self.barriers.len() <= barrier as usize {
             self.barriers.resize_with(barrier as usize + 1, BarrierWaiters::default);
         }
@@ -40,6 +41,7 @@ impl CheckedBlock {
     /// All live threads pass one barrier.
     #[inline]
     pub(super) fn pass_barrier(&mut self) {
+        self.sections.clear();
         let mut warps = 0..self.launch.shape.threads().div_ceil(32);
         if self.launch.work.starts_early && warps.any(|warp| self.order.live(warp) & !self.early[warp as usize] != 0) {
             self.early.fill(0);
@@ -78,6 +80,7 @@ impl CheckedBlock {
 
     /// Lanes that have met at `__syncwarp`, perhaps with different masks.
     pub(super) fn sync_warp(&mut self, call: &Call) {
+        self.sections.retain(|thread, _| thread / 32 != call.warp);
         let masks = &call.args[0];
         let mut rest = if self.launch.stamps.is_some() { call.active } else { 0 };
         while let Some(first) = each_lane(rest).next() {

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use softwarp_api_check::Buffer;
+use softwarp_findings::Finding;
+use softwarp_ir::Loc;
 use softwarp_ir::intrinsic::transfer::Group;
 use softwarp_ir::layout::CLUSTER_RANK_SHIFT;
-use softwarp_ir::{Loc, Space};
-use softwarp_semantics::{LaneMask, each_lane};
+use softwarp_semantics::{ALL_LANES, LaneMask, Lanes, each_lane};
 
-use crate::launch::LaunchChecker;
+use crate::launch::{LaunchChecker, MbarrierWait};
 use crate::order::{BlockOrder, ThreadClocks};
-use crate::report::RefusedAccess;
-use crate::shadow::{AsyncRange, ClusterShadow, Conflict, PageCache};
+use crate::report::{RefusedAccess, UnwrittenRead};
+use crate::shadow::{
+    AsyncRange, ClusterShadow, Conflict, GuardedAccess, LocalShadow, LockedAddress, PageCache, PolledWord, ThreadEvent,
+};
 use crate::shape::Thread;
 use crate::site::Tag;
 
@@ -38,10 +41,23 @@ pub(super) struct CheckedBlock {
     /// Room for the bytes that a warp stores.
     pub(super) stored: Vec<u8>,
     pub(super) is_shared_defined: bool,
-    /// The undefined bytes in local memory, by thread and address.
-    pub(super) local: FxHashMap<(u32, u64), (u8, Tag)>,
+    pub(super) local: LocalShadow,
+    /// The warps whose latest matrix operation has read an undefined byte.
+    pub(super) undefined_operands: u32,
+    /// The findings that this block's results carry, by the sites of the load and of the store.
+    pub(super) carried_findings: FxHashMap<(u32, u32), Arc<Finding>>,
+    /// For each warp, the loads that count as reads only once their values are used.
+    pub(super) deferred: [Vec<DeferredRead>; 32],
+    /// By the thread that holds the lock.
+    pub(super) sections: FxHashMap<u32, CriticalSection>,
+    /// The words that the launch has been told are polled.
+    pub(super) polled_words: FxHashSet<PolledWord>,
+    /// The lanes that have arrived in the current phase of the cluster's barrier.
+    pub(super) cluster_arrived: [LaneMask; 32],
+    /// For each warp whose latest test of an mbarrier failed, what it found.
+    pub(super) mbarrier_waits: FxHashMap<u32, MbarrierWait>,
     /// Where each site last read memory that was never written: for each thread, and for any.
-    pub(super) unwritten_reads: FxHashMap<(u32, Option<u32>), (Space, u64)>,
+    pub(super) unwritten_reads: FxHashMap<(u32, Option<u32>), UnwrittenRead>,
     pub(super) polled: FxHashSet<u64>,
     pub(super) activity: u64,
 }
@@ -61,11 +77,52 @@ impl CheckedBlock {
             conflicts: Vec::new(),
             stored: Vec::new(),
             is_shared_defined: false,
-            local: FxHashMap::default(),
+            local: LocalShadow::default(),
+            undefined_operands: 0,
+            carried_findings: FxHashMap::default(),
+            deferred: Default::default(),
+            sections: FxHashMap::default(),
+            polled_words: FxHashSet::default(),
+            cluster_arrived: [0; 32],
+            mbarrier_waits: FxHashMap::default(),
             unwritten_reads: FxHashMap::default(),
             polled: FxHashSet::default(),
             activity: 0,
         }
+    }
+
+    /// Forgets the last block, and takes up the one with this number.
+    pub(super) fn start(&mut self, number: u32) {
+        self.order.start(number, self.launch.shape.threads());
+        self.early = [if self.launch.work.starts_early { ALL_LANES } else { 0 }; 32];
+        self.is_shared_defined = false;
+        for barrier in &mut self.barriers {
+            barrier.reset();
+        }
+        for reads in &mut self.deferred {
+            reads.clear();
+        }
+        self.copies.reset();
+        self.local.reset();
+        self.undefined_operands = 0;
+        self.carried_findings.clear();
+        self.sections.clear();
+        self.cluster_arrived = [0; 32];
+        self.mbarrier_waits.clear();
+        self.unwritten_reads.clear();
+        self.polled.clear();
+        self.polled_words.clear();
+    }
+
+    /// What a thread does now.
+    #[inline]
+    pub(super) fn event(&self, who: Thread, site: u32) -> ThreadEvent {
+        ThreadEvent { who, site, time: self.order.now() }
+    }
+
+    /// The number of the block that has this rank in the cluster.
+    pub(super) fn block_of_rank(&self, rank: usize) -> u32 {
+        self.order.block() - self.rank as u32 + rank as u32
     }
 
     #[inline]
@@ -121,29 +178,69 @@ impl BarrierWaiters {
     }
 }
 
-/// One thread's copies of one kind that it has not waited for.
+pub(super) struct DeferredRead {
+    pub(super) site: u32,
+    /// Those that have loaded, and have not used the value yet.
+    pub(super) lanes: LaneMask,
+    pub(super) addresses: Lanes,
+}
+
+/// What a thread has done since it took a lock.
+pub(super) struct CriticalSection {
+    pub(super) lock: LockedAddress,
+    /// What the lock held before.
+    pub(super) free: u64,
+    /// The widest level at which it has acquired since.
+    pub(super) acquired: Option<usize>,
+    pub(super) accesses: Vec<GuardedAccess>,
+    /// The accesses of earlier holders that nothing but the lock orders before this one's.
+    pub(super) earlier: Vec<GuardedAccess>,
+}
+
+/// A thread keeps a sequence of groups for each kind of asynchronous work. A warp's products count as its first lane's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum GroupKind {
+    Copies(Group),
+    Products,
+}
+
+pub(super) struct GroupedRange {
+    pub(super) range: AsyncRange,
+    pub(super) site: u32,
+    pub(super) group: u64,
+    /// How often the thread had waited before it.
+    pub(super) waits: u64,
+}
+
+/// One thread's work of one kind that it has not waited for.
 #[derive(Default)]
 pub(super) struct AsyncGroups {
     /// How many groups it has closed, which is the number of the open one.
     pub(super) closed: u64,
-    /// Oldest first, each with the number of its group.
-    pub(super) ranges: VecDeque<(u64, AsyncRange)>,
+    pub(super) waits: u64,
+    /// Oldest first.
+    pub(super) ranges: VecDeque<GroupedRange>,
 }
 
 #[derive(Default)]
 pub(super) struct AsyncCopies {
-    pub(super) groups: FxHashMap<(u32, Group), AsyncGroups>,
+    pub(super) groups: FxHashMap<(u32, GroupKind), AsyncGroups>,
     /// The undefined bits that a copy has just read, for the write that follows.
     pub(super) carried: Option<(Vec<u8>, Tag)>,
+    /// The warps that have executed a `wgmma.fence`: ever, and since their last wait.
+    pub(super) ever_fenced: u32,
+    pub(super) fenced: u32,
 }
 
 impl AsyncCopies {
     pub(super) fn reset(&mut self) {
         self.groups.clear();
         self.carried = None;
+        self.ever_fenced = 0;
+        self.fenced = 0;
     }
 
-    pub(super) fn of(&mut self, who: Thread, group: Group) -> &mut AsyncGroups {
-        self.groups.entry((who.thread, group)).or_default()
+    pub(super) fn of(&mut self, who: Thread, kind: GroupKind) -> &mut AsyncGroups {
+        self.groups.entry((who.thread, kind)).or_default()
     }
 }

@@ -1,13 +1,17 @@
 //! Carries undefined bits between registers and memory.
 
+use std::sync::Arc;
+
 use softwarp_analysis::memory_op::Action;
-use softwarp_api_check::Sites;
+use softwarp_api_check::{Buffer, Sites};
 use softwarp_findings::Kind;
 use softwarp_ir::{AtomicOp, Type};
 use softwarp_semantics::Lanes;
 
 use super::block::CheckedBlock;
 use super::probe::{AccessProbe, LaneRun, MAX_ACCESS, Storage, ThreadBytes};
+use crate::poison::{Poison, is_poisoned};
+use crate::report::UnwrittenRead;
 use crate::shadow::ClusterShadow;
 use crate::shape::Thread;
 use crate::site::{Tag, Usage};
@@ -28,7 +32,7 @@ impl CheckedBlock {
                 self.define(cluster, probe.warp, run);
                 tags.iter().fold(0, |all, tag| all | tag) == 0
             }
-            Action::Load | Action::Atomic(_) => !probe.access.loads_shadow || self.is_defined(cluster, run),
+            Action::Load | Action::Atomic(_) => !probe.access.loads_shadow || self.is_defined(cluster, probe.warp, run),
         };
         if !is_defined {
             self.track_each_lane(cluster, probe, run, results);
@@ -37,18 +41,25 @@ impl CheckedBlock {
     }
 
     #[inline]
-    pub(super) fn is_defined(&self, cluster: &ClusterShadow, run: &LaneRun) -> bool {
+    pub(super) fn is_defined(&self, cluster: &ClusterShadow, warp: u32, run: &LaneRun) -> bool {
         match run.place {
             Storage::Shared(rank) => cluster.shared[rank].is_defined(run.address, run.len),
             Storage::Global(index) => {
                 let buffer = &self.buffers[index];
-                buffer
-                    .written
-                    .as_ref()
-                    .is_none_or(|written| written.covers(buffer.offsets(run.address..run.address + run.len)))
+                self.launch.carried.note_read(buffer);
+                match (&buffer.written, self.poison_of(buffer)) {
+                    (_, Some(poison)) => !poison.is_in(buffer, run.address, run.len),
+                    (Some(written), _) => written.covers(buffer.offsets(run.address..run.address + run.len)),
+                    (None, None) => true,
+                }
             }
-            Storage::Local => self.local.is_empty(),
+            Storage::Local => self.local.is_defined(32 * warp + run.first_lane as u32, run.address, run.len),
         }
+    }
+
+    #[inline]
+    fn poison_of(&self, buffer: &Buffer) -> Option<&Poison> {
+        self.launch.poison.as_deref().filter(|_| is_poisoned(&buffer.allocation))
     }
 
     #[inline]
@@ -61,13 +72,7 @@ impl CheckedBlock {
                     written.set(buffer.offsets(run.address..run.address + run.len));
                 }
             }
-            Storage::Local if self.local.is_empty() => {}
-            Storage::Local => {
-                for byte in 0..run.len {
-                    let lane = run.first_lane + (byte * run.lanes as u64 / run.len) as usize;
-                    self.local.remove(&(32 * warp + lane as u32, run.address + byte));
-                }
-            }
+            Storage::Local => self.local.define(32 * warp + run.first_lane as u32, run.address, run.len),
         }
     }
 
@@ -129,26 +134,30 @@ impl CheckedBlock {
             Storage::Shared(rank) => stored = cluster.shared[rank].load(target.address, bits),
             Storage::Global(index) => {
                 let buffer = &self.buffers[index];
-                buffer.written.as_ref()?.undefined_bits(target.address - buffer.start(), bits);
-            }
-            Storage::Local => {
-                for (address, bits) in (target.address..).zip(&mut *bits) {
-                    if let Some(&(undefined, tag)) = self.local.get(&(target.who.thread, address)) {
-                        *bits = undefined;
-                        stored = stored.max(Some(tag));
-                    }
+                match self.poison_of(buffer) {
+                    Some(poison) => poison.undefined_bits(buffer, target.address, bits),
+                    None => buffer.written.as_ref()?.undefined_bits(target.address - buffer.start(), bits),
                 }
             }
+            Storage::Local => stored = self.local.load(target.who.thread, target.address, bits),
         }
         let first = bits.iter().position(|&bits| bits != 0)?;
         stored.or_else(|| {
-            let unwritten = (target.place.space(), target.address + first as u64);
-            self.unwritten_reads.extend([((site, Some(target.who.thread)), unwritten), ((site, None), unwritten)]);
-            Some(Tag::moved(site))
+            let address = target.address + first as u64;
+            let carried = match target.place {
+                Storage::Global(index) => {
+                    let buffer = &self.buffers[index];
+                    self.launch.carried.finding_at(buffer, buffer.offsets(address..target.address + bits.len() as u64))
+                }
+                Storage::Shared(_) | Storage::Local => None,
+            };
+            let tag = if carried.is_some() { Tag::computed(site) } else { Tag::moved(site) };
+            let read = UnwrittenRead { space: target.place.space(), address, carried };
+            self.unwritten_reads.extend([((site, Some(target.who.thread)), read.clone()), ((site, None), read)]);
+            Some(tag)
         })
     }
 
-    /// A value that was computed from undefined bits is reported once it reaches global memory.
     pub(super) fn store_undefined(
         &mut self,
         cluster: &mut ClusterShadow,
@@ -162,22 +171,44 @@ impl CheckedBlock {
                 cluster.shared[rank].store(target.address, bits, tag);
                 self.is_shared_defined = false;
             }
-            Storage::Global(_) if tag.is_computed() => self.report_use(tag, site, Usage::Store, target.who),
+            Storage::Global(index) if tag.is_computed() => self.store_result(index, target, site, bits, tag),
             Storage::Global(index) => {
                 self.buffers[index].store_undefined(target.address, bits, || self.launch.code.trace(tag.origin()));
             }
-            Storage::Local if self.launch.kinds.contains(Kind::UninitializedRead) => {
-                let undefined = (target.address..).zip(bits).filter(|&(_, &bits)| bits != 0);
-                self.local.extend(undefined.map(|(address, &bits)| ((target.who.thread, address), (bits, tag))));
-            }
-            Storage::Local => {}
+            Storage::Local => self.local.store(target.who.thread, target.address, bits, tag),
         }
     }
 
+    /// A result that was computed from undefined bits reaches global memory. It is carried on where its later uses can
+    /// be seen, and otherwise reported now.
+    fn store_result(&mut self, index: usize, target: ThreadBytes, site: u32, bits: &[u8], tag: Tag) {
+        let buffer = &self.buffers[index];
+        let is_from_memory = self.launch.undefined_kind(tag.origin()) == Kind::UninitializedRead;
+        let Some(written) =
+            buffer.written.as_ref().filter(|_| is_from_memory && !buffer.is_tensor() && !buffer.on_heap)
+        else {
+            return self.report_use(tag, site, Usage::Store, target.who);
+        };
+        let read = self.unwritten_read(tag, target.who).cloned();
+        let finding = read.as_ref().and_then(|read| read.carried.clone()).unwrap_or_else(|| {
+            let describe =
+                || self.launch.describe_undefined(tag.origin(), read.as_ref(), site, Usage::Store, target.who);
+            self.carried_findings
+                .entry((tag.origin(), site))
+                .or_insert_with(|| Arc::new(self.launch.complete(describe())))
+                .clone()
+        });
+        let offset = target.address - buffer.start();
+        written.store(offset, bits);
+        self.launch.carried.store(buffer, offset..offset + bits.len() as u64, &finding);
+    }
+
+    fn unwritten_read(&self, tag: Tag, who: Thread) -> Option<&UnwrittenRead> {
+        [Some(who.thread), None].into_iter().find_map(|reader| self.unwritten_reads.get(&(tag.origin(), reader)))
+    }
+
     pub(super) fn report_use(&self, tag: Tag, site: u32, usage: Usage, who: Thread) {
-        let read =
-            [Some(who.thread), None].into_iter().find_map(|reader| self.unwritten_reads.get(&(tag.origin(), reader)));
-        self.launch.report_undefined(tag.origin(), read.copied(), site, usage, who);
+        self.launch.report_undefined(tag.origin(), self.unwritten_read(tag, who), site, usage, who);
     }
 }
 

@@ -7,6 +7,7 @@ use softwarp_protocol::events::{Allocation, AllocationId, MemoryKind};
 use softwarp_semantics::{LaneMask, Lanes, each_lane, resolve};
 
 use super::block::CheckedBlock;
+use crate::peers::is_out_of_reach;
 use crate::shadow::Page;
 use crate::shape::Thread;
 
@@ -33,6 +34,7 @@ impl CheckedBlock {
         let other = recent.is_none().then(|| buffers.pointed_to(pointer)).flatten();
         let checks_bounds = self.launch.kinds.contains(Kind::OutOfBounds);
         match recent.map(|index| &self.buffers[index]).or(other.as_ref()) {
+            Some(buffer) if is_out_of_reach(&self.launch.host, self.launch.device, buffer) => (buffer.start(), 0),
             Some(buffer) if checks_bounds || buffer.is_freed() => {
                 let reach = buffers.reach(buffer);
                 (reach.start, reach.end - reach.start)
@@ -74,7 +76,7 @@ impl CheckedBlock {
         let end = pointer + buffer.size();
         while address < end && self.launch.stamps.is_some() {
             let len = (end - address).min(Page::BYTES - address % Page::BYTES);
-            self.pages.page(&self.launch.global, address).lock().cells.forget(address, len);
+            self.pages.page(&self.launch.global, address).lock().cells().forget(address, len);
             address += len;
         }
         pointer

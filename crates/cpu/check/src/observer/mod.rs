@@ -3,8 +3,13 @@
 mod access;
 mod barriers;
 mod block;
+mod conflicts;
 mod definedness;
 mod heap;
+mod lifetimes;
+mod locks;
+mod matrices;
+mod mbarriers;
 mod probe;
 mod races;
 mod transfers;
@@ -13,18 +18,21 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use softwarp_findings::Kind;
-use softwarp_ir::intrinsic::{SystemOp, TransferOp, WarpOp};
+use softwarp_ir::intrinsic::transfer::MbarrierOp;
+use softwarp_ir::intrinsic::{MatrixOp, SystemOp, TransferOp, WarpOp};
 use softwarp_ir::{Intrinsic, Op, Ordering, Scope, Space};
 use softwarp_semantics::{
     ALL_LANES, BarrierRelease, BlockMemory, BlockObserver, Call, Completion, Deadlock, LaneMask, Lanes, LaunchObserver,
-    MbarrierEvent, Transfer, each_lane,
+    MbarrierEvent, MbarrierStatus, MisprintedFormat, Transfer, each_lane, lanes_where,
 };
 
 use crate::launch::LaunchChecker;
+use crate::order::level;
 use crate::report::RefusedAccess;
 use crate::shadow::{ClusterShadow, SharedShadow};
 use crate::site::{AccessSite, SiteKind, Tag};
-use block::CheckedBlock;
+use block::{CheckedBlock, GroupKind};
+use matrices::MatrixProbe;
 
 /// The launch as the machine sees it.
 pub struct CheckedLaunch(pub Arc<LaunchChecker>);
@@ -125,25 +133,25 @@ impl CheckedBlock {
                     results[0][lane] = self.free(site, self.who(warp, lane), args[0][lane]);
                 }
             }
-            SiteKind::Access(_) | SiteKind::Observed(_) | SiteKind::Shuffle | SiteKind::Intrinsic => {}
+            SiteKind::DropDeferred => self.drop_deferred(warp, active),
+            _ => {}
+        }
+    }
+}
+
+impl Drop for BlockChecker {
+    /// A block that is dropped before its end may be part of a deadlock.
+    fn drop(&mut self) {
+        if !self.block.order.has_ended() {
+            self.block.launch.mbarrier_waits.lock().extend(self.block.mbarrier_waits.values());
         }
     }
 }
 
 impl BlockObserver for BlockChecker {
     fn start(&mut self, index: [u32; 3]) {
-        let block = &mut self.block;
-        let number = block.launch.shape.block_number(index);
-        block.order.start(number, block.launch.shape.threads());
-        block.early = [if block.launch.work.starts_early { ALL_LANES } else { 0 }; 32];
-        block.is_shared_defined = false;
-        for barrier in &mut block.barriers {
-            barrier.reset();
-        }
-        block.copies.reset();
-        block.local.clear();
-        block.unwritten_reads.clear();
-        block.polled.clear();
+        let number = self.block.launch.shape.block_number(index);
+        self.block.start(number);
         self.join_cluster(number);
     }
 
@@ -167,6 +175,30 @@ impl BlockObserver for BlockChecker {
             }
             SiteKind::Observed(access) => {
                 self.in_cluster(|block, cluster| block.observe(cluster, &access, warp, active, &args[0]));
+            }
+            SiteKind::ValueUsed { load, whole_warp } => {
+                let users = args.first().map_or(active, |is_used| lanes_where(active, |lane| is_used[lane] != 0));
+                let users = if whole_warp && users != 0 { ALL_LANES } else { users };
+                self.in_cluster(|block, cluster| block.use_deferred(cluster, load, warp, users));
+            }
+            SiteKind::Lock { op, free } => {
+                self.in_cluster(|block, cluster| block.take_locks(cluster, &op, free, warp, active, args))
+            }
+            SiteKind::Unlock(op) => {
+                self.in_cluster(|block, cluster| block.release_locks(cluster, &op, warp, active, args))
+            }
+            SiteKind::MatrixLoad(op) => {
+                self.in_cluster(|block, cluster| {
+                    block.load_matrix(cluster, MatrixProbe { site, warp, op, args }, results)
+                });
+            }
+            SiteKind::MatrixStore(op) => {
+                self.in_cluster(|block, cluster| block.store_matrix(cluster, MatrixProbe { site, warp, op, args }))
+            }
+            SiteKind::Product(op) => {
+                self.in_cluster(|block, cluster| {
+                    block.multiply(cluster, MatrixProbe { site, warp, op, args }, results)
+                });
             }
             _ => self.block.probe_aside(site, warp, active, args, results),
         }
@@ -194,9 +226,24 @@ impl BlockObserver for BlockChecker {
 
     fn intrinsic(&mut self, call: &Call) {
         match call.data.op {
-            Op::Intrinsic(Intrinsic::Transfer(TransferOp::Commit(group))) => self.block.commit(call, group),
+            Op::Intrinsic(Intrinsic::Transfer(TransferOp::Commit(group))) => {
+                self.block.commit(call.warp, call.active, GroupKind::Copies(group))
+            }
             Op::Intrinsic(Intrinsic::Transfer(TransferOp::Wait { group, pending, .. })) => {
-                self.in_cluster(|block, cluster| block.wait_for_groups(cluster, call, group, pending));
+                self.in_cluster(|block, cluster| {
+                    block.wait_for_groups(cluster, call.warp, call.active, GroupKind::Copies(group), pending)
+                });
+            }
+            Op::Intrinsic(Intrinsic::Transfer(TransferOp::Order(order))) => {
+                self.in_cluster(|block, cluster| block.order_async(cluster, call, order));
+            }
+            Op::Intrinsic(Intrinsic::Transfer(TransferOp::Mbarrier(op, ..))) => {
+                self.in_cluster(|block, cluster| block.touch_mbarriers(cluster, call, op));
+            }
+            Op::Intrinsic(Intrinsic::Transfer(TransferOp::ArriveAfterCopies { .. })) => {
+                self.in_cluster(|block, cluster| {
+                    block.touch_mbarriers(cluster, call, MbarrierOp::Arrive { leave: false })
+                });
             }
             Op::Intrinsic(Intrinsic::System(SystemOp::WaitForPrerequisites)) => {
                 self.block.early[call.warp as usize] &= !call.active;
@@ -204,6 +251,10 @@ impl BlockObserver for BlockChecker {
             // The lanes of a warp hand each other data in these, so they must have met.
             Op::Intrinsic(Intrinsic::Matrix(op)) if transfers::reaches_memory(op) => {
                 self.block.order.sync_lanes(call.warp, ALL_LANES);
+                self.block.undefined_operands &= !(1 << call.warp);
+                if matches!(op, MatrixOp::MultiplyShared(_)) {
+                    self.block.check_product_fence(call);
+                }
             }
             _ => {}
         }
@@ -217,6 +268,20 @@ impl BlockObserver for BlockChecker {
         self.in_cluster(|block, cluster| block.transfer(cluster, call, transfer, Some(completion)));
     }
 
+    fn copy_complete(&mut self, warp: u32, lanes: LaneMask, completion: Completion) {
+        if let Completion::Barrier(barrier) = completion {
+            self.in_cluster(|block, cluster| block.count_copies(cluster, warp, lanes, barrier));
+        }
+    }
+
+    fn mbarrier_pending(&mut self, call: &Call, barrier: u32, status: MbarrierStatus) {
+        self.in_cluster(|block, cluster| block.wait_at_mbarrier(cluster, call, barrier, status));
+    }
+
+    fn printf_misprints(&mut self, call: &Call, lane: usize, format: &MisprintedFormat) {
+        self.block.launch.report_format(call.data.loc, self.block.who(call.warp, lane), format);
+    }
+
     fn mbarrier(&mut self, call: &Call, lanes: LaneMask, barrier: u32, event: MbarrierEvent) {
         self.in_cluster(|block, cluster| block.use_mbarrier(cluster, call.warp, lanes, barrier, event));
     }
@@ -227,12 +292,9 @@ impl BlockObserver for BlockChecker {
 
     fn fence(&mut self, call: &Call, ordering: Ordering, scope: Scope) {
         if self.block.launch.stamps.is_some() {
-            self.block.order.fence(
-                call.warp,
-                call.active,
-                scope,
-                (races::acquires(ordering), races::releases(ordering)),
-            );
+            let directions = (races::acquires(ordering), races::releases(ordering));
+            self.block.order.fence(call.warp, call.active, scope, directions);
+            self.block.fence_in_sections(call.warp, call.active, level(scope), directions);
         }
     }
 
@@ -257,15 +319,26 @@ impl BlockObserver for BlockChecker {
     }
 
     fn cluster_arrive(&mut self, call: &Call, ordering: Ordering) {
+        self.block.sections.clear();
+        self.block.cluster_arrived[call.warp as usize] |= call.active;
         self.in_cluster(|block, cluster| cluster.arriving.join(&block.arrival(call.warp, call.active, ordering)));
     }
 
     fn cluster_release(&mut self) {
-        self.in_cluster(|_, cluster| cluster.completed = cluster.arriving.clone());
+        self.block.cluster_arrived = [0; 32];
+        self.in_cluster(|block, cluster| {
+            cluster.completed = cluster.arriving.clone();
+            // Every block of the cluster hears of the release.
+            cluster.phase += u64::from(block.rank == 0);
+        });
     }
 
     fn cluster_pass(&mut self, warp: u32, lanes: LaneMask) {
-        self.in_cluster(|block, cluster| block.order.receive(warp, lanes, &cluster.completed));
+        self.in_cluster(|block, cluster| {
+            block.order.receive(warp, lanes, &cluster.completed);
+            let phase = cluster.phase;
+            block.settle_remote_uses(cluster, |_, used| used.cluster_phase < phase);
+        });
     }
 
     fn exit(&mut self, warp: u32, lanes: LaneMask) {
@@ -273,6 +346,9 @@ impl BlockObserver for BlockChecker {
             self.in_cluster(|block, cluster| cluster.arriving.join(&block.arrival(warp, lanes, Ordering::Release)));
         }
         self.block.order.exit(warp, lanes);
+        if self.block.order.has_ended() {
+            self.in_cluster(CheckedBlock::end);
+        }
     }
 
     fn activity(&self) -> u64 {

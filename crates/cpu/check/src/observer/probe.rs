@@ -65,6 +65,10 @@ pub(super) struct AccessDetails<'a> {
     pub(super) site: u32,
     pub(super) warp: u32,
     pub(super) mode: Mode,
+    /// Whether it is volatile or atomic, whatever `mode` it has for races.
+    pub(super) is_strong: bool,
+    /// Whether it takes the read-only path.
+    pub(super) read_only: bool,
     pub(super) thread_shift: u32,
     pub(super) time: u64,
     pub(super) races: bool,

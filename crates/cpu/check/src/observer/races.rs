@@ -1,13 +1,14 @@
 //! Records accesses for the race detector, and follows the order that atomics and fences make.
 
 use softwarp_analysis::memory_op::{Action, MemoryOp};
+use softwarp_api_check::Mode;
 use softwarp_ir::{Ordering, Scope};
 use softwarp_semantics::{LaneMask, Lanes, each_lane};
 
 use super::block::CheckedBlock;
 use super::probe::{AccessDetails, AccessProbe, LaneRun, Storage};
-use crate::order::{ReleaseClocks, level};
-use crate::shadow::{ClusterShadow, HappensBefore, Page, RangeAccess, StampLayout};
+use crate::order::{Acquisition, ReleaseClocks, level};
+use crate::shadow::{ClusterShadow, HappensBefore, Page, PolledWord, RangeAccess, StampLayout};
 use crate::site::AccessSite;
 
 pub(super) fn acquires(ordering: Ordering) -> bool {
@@ -33,37 +34,74 @@ impl CheckedBlock {
     #[inline]
     pub(super) fn record(&mut self, cluster: &mut ClusterShadow, run: &LaneRun, details: &AccessDetails) {
         let stamps = self.stamps().filter(|_| details.races);
-        let who = self.who(details.warp, run.first_lane);
+        let access = self.range_access(stamps, run, details);
+        // The compiler may move a read-only load above the wait for the kernel in front.
+        let is_early = self.early[details.warp as usize] >> run.first_lane & 1 != 0
+            || (details.read_only && self.launch.work.starts_early);
         let Self { launch, order, pages, conflicts, .. } = self;
+        let cluster_blocks = launch.shape.cluster_blocks();
         let before =
-            stamps.map(|stamps| HappensBefore::new(stamps, order, &launch.code, launch.shape.cluster_blocks()));
-        let access = RangeAccess {
-            address: run.address,
-            len: run.len,
-            stamp: stamps.map_or(0, |stamps| stamps.pack(who, details.site, details.mode.is_atomic(), details.time)),
-            thread_shift: details.thread_shift,
-            mode: details.mode,
-            values: details.values,
-        };
+            stamps.map(|stamps| HappensBefore::new(stamps, order, &launch.code, cluster_blocks, details.is_strong));
         match (run.place, &before) {
             (Storage::Shared(rank), Some(before)) => cluster.shared[rank].record(access, before, conflicts),
             (Storage::Global(_), _) if before.is_some() || details.footprint => {
-                let early = self.early[details.warp as usize] >> run.first_lane & 1 != 0;
                 for part in access.by_page(Page::BYTES) {
                     let mut page = pages.page(&launch.global, part.address).lock();
                     if let Some(before) = &before {
-                        page.cells.record(&part, before, conflicts);
+                        page.record(&part, before, conflicts);
                     }
                     if details.footprint {
-                        page.touch(part.address, part.len, details.mode, early, details.site);
+                        // Whoever polls a volatile location may be another kernel, or the host.
+                        let mode = Mode::new(details.mode.writes(), details.is_strong || details.mode.is_atomic());
+                        page.touch(part.address, part.len, mode, is_early, details.site);
                     }
                 }
             }
             _ => {}
         }
         if let Some(stamps) = stamps.filter(|_| !conflicts.is_empty()) {
-            for conflict in conflicts.drain(..) {
-                launch.report_race(run.place.space(), &stamps, conflict);
+            self.report_conflicts(cluster, run.place, &stamps);
+        }
+    }
+
+    #[inline]
+    fn range_access<'a>(
+        &self,
+        stamps: Option<StampLayout>,
+        run: &LaneRun,
+        details: &AccessDetails<'a>,
+    ) -> RangeAccess<'a> {
+        let who = self.who(details.warp, run.first_lane);
+        RangeAccess {
+            address: run.address,
+            len: run.len,
+            stamp: stamps.map_or(0, |stamps| stamps.pack(who, details.site, details.mode.is_atomic(), details.time)),
+            thread_shift: details.thread_shift,
+            mode: details.mode,
+            values: details.values,
+        }
+    }
+
+    /// Reports a read-only load of what the launch has written before it. A write in no order with it is a race too,
+    /// and is found as one.
+    pub(super) fn check_read_only(&mut self, run: &LaneRun, details: &AccessDetails) {
+        let (Some(stamps), Storage::Global(_)) = (self.stamps(), run.place) else { return };
+        let access = self.range_access(Some(stamps), run, details);
+        let Self { launch, order, pages, .. } = self;
+        let before = HappensBefore::new(stamps, order, &launch.code, launch.shape.cluster_blocks(), false);
+        for part in access.by_page(Page::BYTES) {
+            let found = pages.page(&launch.global, part.address).lock().earlier_write(&part, &before);
+            if let Some(conflict) = found {
+                launch.report_stale_load(&stamps, conflict);
+            }
+        }
+    }
+
+    pub(super) fn note_polled_words(&mut self, run: &LaneRun) {
+        for address in (run.address..run.address + run.len).step_by(4) {
+            let word = PolledWord::at(run.place.space(), address);
+            if self.polled_words.insert(word) {
+                self.launch.volatile.lock().note_poll(word);
             }
         }
     }
@@ -103,23 +141,32 @@ impl CheckedBlock {
     ) {
         let Some(stamps) = self.launch.stamps else { return };
         let op = &access.op;
+        let how = match (acquires(op.access.ordering), access.takes_lock) {
+            (true, _) => Acquisition::Acquire,
+            (false, true) => Acquisition::Lock,
+            (false, false) => Acquisition::Flag,
+        };
         let mut rest = active;
         while let Some(first) = each_lane(rest).next() {
             let same = each_lane(rest).take_while(|&lane| at[lane] == at[first]).fold(0, |same, lane| same | 1 << lane);
             rest &= !same;
             let Some((place, address)) = self.locate_atomic(cluster, op, at[first]) else { continue };
             let last = self.who(warp, LaneMask::ilog2(same) as usize);
+            // The thread has read the result of the strong writes here, which therefore precede whatever it does next.
+            let code = &self.launch.code;
+            let is_seen = |stamp: u64| {
+                let is_strong = stamps.is_atomic(stamp)
+                    || code.access(stamps.site(stamp)).is_some_and(|write| write.op.is_strong());
+                is_strong && stamps.who(stamp) != last
+            };
             match place {
+                _ if !access.is_atomic => {}
                 Storage::Shared(rank) if access.shared_races => {
-                    cluster.shared[rank].observe(address, op.size(), &stamps, last)
+                    cluster.shared[rank].forget_writes(address, op.size(), is_seen)
                 }
                 Storage::Global(_) if access.global_races => {
-                    self.pages.page(&self.launch.global, address).lock().cells.observe(
-                        address,
-                        op.size(),
-                        &stamps,
-                        last,
-                    );
+                    let mut page = self.pages.page(&self.launch.global, address).lock();
+                    page.cells().forget_writes(address, op.size(), is_seen);
                 }
                 _ => {}
             }
@@ -127,17 +174,20 @@ impl CheckedBlock {
                 if let Some(found) =
                     self.with_releases(cluster, place, address, |releases| releases.released(address, level, group))
                 {
-                    self.order.acquire(warp, same, level, &found, acquires(op.access.ordering));
+                    self.order.acquire(warp, same, level, &found, how);
                 }
             }
         }
     }
 
-    fn locate_atomic(&mut self, cluster: &ClusterShadow, op: &MemoryOp, address: u64) -> Option<(Storage, u64)> {
+    pub(super) fn locate_atomic(
+        &mut self,
+        cluster: &ClusterShadow,
+        op: &MemoryOp,
+        address: u64,
+    ) -> Option<(Storage, u64)> {
         let located = self.locate(cluster, op.access.space, address, op.size());
-        located.filter(|&(place, _)| {
-            op.is_atomic_in(place.space()) && place != Storage::Local && address.is_multiple_of(op.size())
-        })
+        located.filter(|&(place, _)| place != Storage::Local && address.is_multiple_of(op.size()))
     }
 
     fn with_releases<R>(

@@ -1,5 +1,7 @@
 //! The clocks of one block's threads, and what each kind of synchronisation does to them.
 
+use std::ops::Range;
+
 use softwarp_ir::Scope;
 use softwarp_semantics::{ALL_LANES, LaneMask, each_lane};
 
@@ -12,6 +14,22 @@ pub fn level(scope: Scope) -> usize {
     (scope as usize).min(LEVELS - 1)
 }
 
+/// A clock keeps what proxy fences have covered of a block under this second number, which no real block has. It then
+/// travels through every barrier, fence and atomic with no code of its own.
+fn fenced_twin(block: u32) -> u32 {
+    !block
+}
+
+/// How a read takes in what it finds released.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Acquisition {
+    Acquire,
+    /// A relaxed read of a flag.
+    Flag,
+    /// A relaxed attempt to take a lock, which promises nothing until a fence follows.
+    Lock,
+}
+
 /// The vector clocks of a thread, which it also hands on at a barrier.
 #[derive(Clone, Default)]
 pub struct ThreadClocks {
@@ -21,11 +39,15 @@ pub struct ThreadClocks {
     fence_release: [VectorClock; LEVELS],
     /// For each level, what atomic reads have found, and the next fence acquires.
     fence_acquire: [VectorClock; LEVELS],
+    /// What reads of flags have found. The thread's volatile and atomic accesses follow it even without a fence, since
+    /// they bypass the cache that a fence would invalidate.
+    observed: VectorClock,
 }
 
 impl ThreadClocks {
     pub fn join(&mut self, other: &Self) {
         self.current.join(&other.current);
+        self.observed.join(&other.observed);
         let mine = self.fence_release.iter_mut().chain(&mut self.fence_acquire);
         for (mine, theirs) in mine.zip(other.fence_release.iter().chain(&other.fence_acquire)) {
             mine.join(theirs);
@@ -124,7 +146,7 @@ impl BlockOrder {
     /// Whether any thread knows more than its own past and what came before the last barrier.
     #[inline]
     pub fn has_finer_order(&self) -> bool {
-        self.has_clocks | self.has_warp_syncs | !self.common.current.is_empty()
+        self.has_clocks | self.has_warp_syncs | !self.common.current.is_empty() | !self.common.observed.is_empty()
     }
 
     /// Whether all lanes of a warp know the same of other threads.
@@ -141,8 +163,32 @@ impl BlockOrder {
         if block == self.block && (thread == observer || time < self.barrier || in_warp) {
             return true;
         }
-        let covers = |clocks: &ThreadClocks| clocks.current.covers(block, thread, time);
-        covers(&self.common) || covers(&warp.common) || warp.own_of(1 << (observer % 32)).any(covers)
+        self.any_clocks(observer, |clocks| clocks.current.covers(block, thread, time))
+    }
+
+    /// Whether the access was released before a flag that `observer` has read, with or without a fence after that.
+    pub fn is_observed(&self, observer: u32, block: u32, thread: u32, time: u64) -> bool {
+        self.any_clocks(observer, |clocks| clocks.observed.covers(block, thread, time))
+    }
+
+    /// Whether the access happens before some proxy fence that happens before what `observer` does next.
+    pub fn is_proxy_fenced(&self, observer: u32, block: u32, thread: u32, time: u64) -> bool {
+        self.any_clocks(observer, |clocks| clocks.current.covers(fenced_twin(block), thread, time))
+    }
+
+    /// Whether the access of another block happens before what any thread of this one does next.
+    pub fn any_thread_follows(&self, block: u32, thread: u32, time: u64) -> bool {
+        (0..self.warps.len() as u32).any(|warp| self.inherited(warp, ALL_LANES).current.covers(block, thread, time))
+    }
+
+    #[inline]
+    fn any_clocks(&self, observer: u32, test: impl Fn(&ThreadClocks) -> bool) -> bool {
+        let warp = &self.warps[observer as usize / 32];
+        test(&self.common) || test(&warp.common) || warp.own_of(1 << (observer % 32)).any(test)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.warps.iter().all(|warp| warp.live == 0)
     }
 
     pub fn live(&self, warp: u32) -> LaneMask {
@@ -235,10 +281,26 @@ impl BlockOrder {
     }
 
     /// An atomic read of these lanes has found what was released at a level.
-    pub fn acquire(&mut self, warp: u32, lanes: LaneMask, level: usize, found: &VectorClock, acquires: bool) {
+    pub fn acquire(&mut self, warp: u32, lanes: LaneMask, level: usize, found: &VectorClock, how: Acquisition) {
         self.update(warp, lanes, |own| {
-            if acquires { &mut own.current } else { &mut own.fence_acquire[level] }.join(found)
+            if how == Acquisition::Acquire {
+                return own.current.join(found);
+            }
+            own.fence_acquire[level].join(found);
+            if how == Acquisition::Flag {
+                own.observed.join(found);
+            }
         });
+    }
+
+    /// Marks as fenced all that these lanes know of the blocks that share memory with them.
+    pub fn proxy_fence(&mut self, warp: u32, lanes: LaneMask, cluster: Range<u32>) {
+        let known = self.publish(warp, lanes).current;
+        let mut fenced = VectorClock::default();
+        for block in cluster {
+            fenced.join(&known.renamed(block, fenced_twin(block)));
+        }
+        self.update(warp, lanes, |own| own.current.join(&fenced));
     }
 
     fn tick(&mut self) -> u64 {

@@ -53,12 +53,23 @@ impl VectorClock {
     }
 
     pub fn covers(&self, block: u32, thread: u32, time: u64) -> bool {
+        self.times_of(block).is_some_and(|times| time < times.of(thread))
+    }
+
+    /// What is known of one block, as if it had another number.
+    pub fn renamed(&self, block: u32, number: u32) -> Self {
+        let leaf = |times: &BlockTimes| Self::new(Node::Leaf(BlockTimes { block: number, ..times.clone() }));
+        self.times_of(block).map(leaf).unwrap_or_default()
+    }
+
+    #[inline]
+    fn times_of(&self, block: u32) -> Option<&BlockTimes> {
         let mut clock = self;
         let mut depth = 0;
         loop {
             match clock.0.as_deref() {
-                None => return false,
-                Some(Node::Leaf(times)) => return times.block == block && time < times.of(thread),
+                None => return None,
+                Some(Node::Leaf(times)) => return (times.block == block).then_some(times),
                 Some(Node::Branch(children)) => {
                     clock = &children[digit(block, depth)];
                     depth += 1;

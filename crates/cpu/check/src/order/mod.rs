@@ -18,6 +18,8 @@
 //! 2. At any other barrier, those who arrive *publish* their clocks, and those who leave *receive* the join.
 //! 3. A release fence saves the thread's clock, and a later atomic write adds that to the variable's.
 //! 4. An atomic read sets the variable's clock aside, and a later acquire fence joins it to the thread's.
+//! 5. A proxy fence notes, in the thread's clock, all that happens before it. A bulk copy or a `wgmma` is ordered after
+//!    an ordinary access only if it finds such a note.
 //!
 //! A thread's clocks are the join of three parts, its block's, its warp's and its own, so that threads which
 //! synchronise together share one copy.
@@ -31,5 +33,5 @@ mod block;
 mod clock;
 mod releases;
 
-pub use block::{BlockOrder, ThreadClocks, level};
+pub use block::{Acquisition, BlockOrder, ThreadClocks, level};
 pub use releases::ReleaseClocks;

@@ -1,12 +1,16 @@
 //! Accesses that are out of bounds, misaligned, after a free, or through something that is no device pointer.
 
+use softwarp_api_check::Buffer;
 use softwarp_api_check::wording::{self, Memory, MemoryKind};
 use softwarp_findings::words::demangled;
+use softwarp_findings::{Finding, Kind, Role};
 use softwarp_ir::layout::CLUSTER_RANK_SHIFT;
 use softwarp_ir::{Loc, Space};
+use softwarp_protocol::events::MemoryKind as AllocationKind;
 use softwarp_semantics::resolve;
 
 use crate::launch::LaunchChecker;
+use crate::peers::is_out_of_reach;
 use crate::shape::Thread;
 
 /// The second half of a [`FindingKey`](crate::launch::Mistake) whose first is a place and not a site.
@@ -31,6 +35,14 @@ impl LaunchChecker {
             address = self.own_shared_offset(address);
         }
         let memory = self.origin_of(&access, space, address);
+        if let Some(Memory { kind: MemoryKind::Buffer(buffer), .. }) = &memory
+            && is_out_of_reach(&self.host, self.device, buffer)
+        {
+            self.report((Kind::InvalidPointer, loc.0, AT_PLACE), who, 1, || {
+                self.describe_peer_access(loc, who, buffer)
+            });
+            return true;
+        }
         let RefusedAccess { size, alignment, writes, .. } = access;
         let access = wording::BadAccess {
             memory,
@@ -51,6 +63,27 @@ impl LaunchChecker {
             access.describe(self.code.trace_of(loc), &self.shape.name(who))
         });
         self.kinds.contains(kind)
+    }
+
+    fn describe_peer_access(&self, loc: Loc, who: Thread, buffer: &Buffer) -> Finding {
+        let owner = buffer.allocation.device;
+        let message = format!(
+            "a kernel on device {} has no peer access to device {owner}, which holds {}",
+            self.device,
+            buffer.describe(1)
+        );
+        let help = if buffer.allocation.kind == AllocationKind::StreamOrdered {
+            format!("launch it after `cudaSetDevice({owner})`, or open the pool with `cudaMemPoolSetAccess`")
+        } else {
+            format!(
+                "launch it after `cudaSetDevice({owner})`, or call `cudaDeviceEnablePeerAccess({owner}, 0)` while device {} is current",
+                self.device
+            )
+        };
+        let label = format!("{} uses it here", self.shape.name(who));
+        buffer.explain(
+            Finding::new(Kind::InvalidPointer, message).label(Role::Fault, self.code.trace_of(loc), label).help(help),
+        )
     }
 
     pub(super) fn has_reported_at(&self, loc: Loc) -> bool {

@@ -1,7 +1,9 @@
 //! Puts the mistakes of a kernel in the user's terms.
 
 mod access;
+mod asynchrony;
 mod memory;
+mod printf;
 mod race;
 mod sync;
 mod undefined;
@@ -12,6 +14,7 @@ use softwarp_findings::{Finding, Kind, Role};
 use softwarp_semantics::{Fault, FaultKind};
 
 pub use access::RefusedAccess;
+pub use undefined::UnwrittenRead;
 
 use crate::launch::LaunchChecker;
 use crate::shape::Thread;
@@ -39,7 +42,9 @@ impl LaunchChecker {
         let who = Thread { block, thread: fault.thread.map_or(0, |index| self.shape.thread_number(index)) };
         match (&fault.kind, fault.loc, fault.space.zip(fault.address)) {
             (FaultKind::Deadlock(deadlock), ..) => {
-                self.report((Kind::Deadlock, 0, 0), who, 1, || self.describe_deadlock(deadlock));
+                self.report((Kind::Deadlock, 0, 0), who, 1, || {
+                    self.explain_mbarriers(self.describe_deadlock(deadlock), deadlock)
+                });
                 self.kinds.contains(Kind::Deadlock)
             }
             (kind @ (FaultKind::IllegalAddress | FaultKind::Misaligned), Some(loc), Some((space, address))) => {

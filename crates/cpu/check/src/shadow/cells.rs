@@ -82,10 +82,12 @@ pub struct Conflict {
 
 /// Decides which earlier accesses those of one block follow.
 pub struct HappensBefore<'a> {
-    layout: StampLayout,
+    pub layout: StampLayout,
     order: &'a BlockOrder,
     code: &'a Instrumented,
     cluster_blocks: u32,
+    /// Whether the new accesses are volatile or atomic.
+    is_strong: bool,
     block_mask: u64,
     thread_and_block_mask: u64,
     first_since_barrier: u64,
@@ -94,12 +96,19 @@ pub struct HappensBefore<'a> {
 
 impl<'a> HappensBefore<'a> {
     #[inline]
-    pub fn new(layout: StampLayout, order: &'a BlockOrder, code: &'a Instrumented, cluster_blocks: u32) -> Self {
+    pub fn new(
+        layout: StampLayout,
+        order: &'a BlockOrder,
+        code: &'a Instrumented,
+        cluster_blocks: u32,
+        is_strong: bool,
+    ) -> Self {
         Self {
             layout,
             order,
             code,
             cluster_blocks,
+            is_strong,
             block_mask: layout.block_mask(),
             thread_and_block_mask: layout.block_mask() | layout.thread_mask(),
             first_since_barrier: layout.first_at(order.barrier_time()),
@@ -117,7 +126,7 @@ impl<'a> HappensBefore<'a> {
     }
 
     #[inline]
-    fn follows(&self, new: u64, old: u64) -> bool {
+    pub fn follows(&self, new: u64, old: u64) -> bool {
         self.trivially_follows(new, old)
             || (self.order.has_finer_order() && old < self.first_in_flight && self.follows_by_clocks(new, old))
     }
@@ -125,7 +134,10 @@ impl<'a> HappensBefore<'a> {
     #[inline(never)]
     fn follows_by_clocks(&self, new: u64, old: u64) -> bool {
         let Thread { block, thread } = self.layout.who(old);
-        self.order.happens_before(self.layout.who(new).thread, block, thread, self.layout.time(old))
+        let observer = self.layout.who(new).thread;
+        let time = self.layout.time(old);
+        self.order.happens_before(observer, block, thread, time)
+            || (self.is_strong && self.order.is_observed(observer, block, thread, time))
     }
 
     /// An atomic access cannot stand for a plain one, which conflicts with more.
@@ -150,7 +162,7 @@ impl<'a> HappensBefore<'a> {
     }
 
     fn is_intrinsic(&self, stamp: u64) -> bool {
-        matches!(self.code.site(self.layout.site(stamp)).kind, SiteKind::Intrinsic)
+        matches!(self.code.site(self.layout.site(stamp)).kind, SiteKind::Intrinsic(_))
     }
 
     /// 0 within a warp, 1 within a block, and 2 between blocks.
@@ -190,8 +202,7 @@ impl<const BYTES: usize> Cells<BYTES> {
 
     /// Records accesses within this page, and adds those that they race with to `conflicts`.
     pub fn record(&mut self, access: &RangeAccess, before: &HappensBefore, conflicts: &mut Vec<Conflict>) {
-        // A cell must lie within the bytes of one thread, and within the range.
-        self.fit(access.thread_shift.min((access.address | access.len).trailing_zeros()).min(MAX_CELL_SHIFT));
+        self.fit_to(access);
         let cells = self.cells(access.address, access.len);
         let cells_per_thread = access.thread_shift - self.shift;
         let stamp = |cell: usize| access.stamp + (cell as u64 >> cells_per_thread);
@@ -215,10 +226,7 @@ impl<const BYTES: usize> Cells<BYTES> {
         }
 
         // The old values were needed up to here, to tell stores of the same value.
-        if !access.values.is_empty() {
-            self.values.resize(BYTES, 0);
-            self.values[access.address as usize % BYTES..][..access.values.len()].copy_from_slice(access.values);
-        }
+        self.keep_values(access);
 
         let [first, second] = if access.mode.writes() { &mut self.writes } else { &mut self.reads };
         if first.is_empty() {
@@ -282,24 +290,53 @@ impl<const BYTES: usize> Cells<BYTES> {
         }
     }
 
-    /// A thread has read the result of the atomic writes here, which therefore precede whatever it does next. They
-    /// are forgotten, but for its own.
-    pub fn observe(&mut self, address: u64, len: u64, layout: &StampLayout, who: Thread) {
+    #[inline]
+    pub fn keep_values(&mut self, access: &RangeAccess) {
+        if !access.values.is_empty() {
+            self.values.resize(BYTES, 0);
+            self.values[access.address as usize % BYTES..][..access.values.len()].copy_from_slice(access.values);
+        }
+    }
+
+    /// Records accesses that are known to follow all that is here.
+    pub fn overwrite(&mut self, access: &RangeAccess) {
+        self.fit_to(access);
+        let cells = self.cells(access.address, access.len);
+        let [first, _] = if access.mode.writes() { &mut self.writes } else { &mut self.reads };
+        first.resize(BYTES >> self.shift, 0);
+        for (cell, kept) in (0u64..).zip(&mut first[cells]) {
+            *kept = access.stamp + (cell >> (access.thread_shift - self.shift));
+        }
+    }
+
+    /// The writes, or the reads, that are kept for some bytes, each with the address of its first byte among them.
+    pub fn stamps(&self, address: u64, len: u64, writes: bool) -> impl Iterator<Item = (u64, u64)> {
+        let cells = self.cells(address, len);
+        let page = address - address % BYTES as u64;
+        let planes = if writes { &self.writes } else { &self.reads };
+        planes.iter().filter(|plane| !plane.is_empty()).flat_map(move |plane| {
+            let used = cells.clone().filter(|&cell| plane[cell] != 0);
+            used.map(move |cell| (plane[cell], address.max(page + (cell << self.shift) as u64)))
+        })
+    }
+
+    /// Forgets some of the writes here.
+    pub fn forget_writes(&mut self, address: u64, len: u64, is_forgotten: impl Fn(u64) -> bool) {
         let cells = self.cells(address, len);
         for stamp in self.writes.iter_mut().filter_map(|plane| plane.get_mut(cells.clone())).flatten() {
-            if layout.is_atomic(*stamp) && layout.who(*stamp) != who {
+            if *stamp != 0 && is_forgotten(*stamp) {
                 *stamp = 0;
             }
         }
     }
 
-    /// Makes the asynchronous accesses here those of the thread that has waited for them.
-    pub fn complete(&mut self, address: u64, len: u64, layout: &StampLayout, who: Thread, now: u64) {
+    /// Replaces each of the writes, or each of the reads, that are kept for some bytes.
+    #[inline]
+    pub fn restamp(&mut self, address: u64, len: u64, writes: bool, new: impl Fn(u64) -> u64) {
         let cells = self.cells(address, len);
-        for stamp in self.planes().filter_map(|plane| plane.get_mut(cells.clone())).flatten() {
-            if layout.time(*stamp) == layout.in_flight() {
-                *stamp = layout.pack(who, layout.site(*stamp), layout.is_atomic(*stamp), now);
-            }
+        let planes = if writes { &mut self.writes } else { &mut self.reads };
+        for stamp in planes.iter_mut().filter_map(|plane| plane.get_mut(cells.clone())).flatten() {
+            *stamp = new(*stamp);
         }
     }
 
@@ -322,9 +359,10 @@ impl<const BYTES: usize> Cells<BYTES> {
         offset >> self.shift..(offset + len as usize + (1 << self.shift) - 1) >> self.shift
     }
 
-    /// Makes the cells no larger than 2 to this power.
+    /// Makes the cells so small that each lies within the range, and within the bytes of one thread.
     #[inline]
-    fn fit(&mut self, shift: u32) {
+    fn fit_to(&mut self, access: &RangeAccess) {
+        let shift = access.thread_shift.min((access.address | access.len).trailing_zeros()).min(MAX_CELL_SHIFT);
         if self.writes[0].is_empty() && self.reads[0].is_empty() {
             self.shift = shift;
         } else if shift < self.shift {

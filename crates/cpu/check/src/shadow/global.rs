@@ -11,22 +11,58 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use softwarp_api_check::{Buffer, Buffers, Footprint, Mode, Sites, bitmap_words};
 
-use super::cells::Cells;
+use super::cells::{Cells, Conflict, HappensBefore, RangeAccess};
+use super::runs::StampRuns;
 
 const SHARDS: usize = 64;
 
 /// Pages that each block's observer finds without a lock.
 const CACHED_PAGES: usize = 128;
 
+type PageCells = Cells<{ Page::BYTES as usize }>;
+
 #[derive(Default)]
 pub struct Page {
-    pub cells: Cells<{ Page::BYTES as usize }>,
+    /// The stamps are in `runs` until `has_cells`. The stored values are always in `cells`.
+    runs: StampRuns,
+    has_cells: bool,
+    cells: PageCells,
     /// For each mode, and again for accesses that came early: a bit for each byte, and a site for each word of bits.
     touched: [Vec<(u64, u32)>; 8],
 }
 
 impl Page {
     pub const BYTES: u64 = 4096;
+
+    /// Records accesses within this page, and adds those that they race with to `conflicts`.
+    #[inline]
+    pub fn record(&mut self, access: &RangeAccess, before: &HappensBefore, conflicts: &mut Vec<Conflict>) {
+        if !self.has_cells && self.runs.try_add(access, &before.layout) {
+            return self.cells.keep_values(access);
+        }
+        self.cells().record(access, before, conflicts);
+    }
+
+    /// A write to the bytes of an access that happens before it.
+    pub fn earlier_write(&mut self, access: &RangeAccess, before: &HappensBefore) -> Option<Conflict> {
+        if !self.has_cells && !self.runs.has_write(access.address, access.len) {
+            return None;
+        }
+        self.cells().stamps(access.address, access.len, true).find_map(|(old, address)| {
+            let new = access.stamp + ((address - access.address) >> access.thread_shift);
+            before.follows(new, old).then_some(Conflict { address, sides: [(old, true), (new, false)] })
+        })
+    }
+
+    #[inline]
+    pub fn cells(&mut self) -> &mut PageCells {
+        if !std::mem::replace(&mut self.has_cells, true) {
+            for run in self.runs.drain() {
+                self.cells.overwrite(&run);
+            }
+        }
+        &mut self.cells
+    }
 
     /// Adds bytes of this page to the launch's footprint.
     #[inline]
@@ -91,6 +127,8 @@ impl GlobalShadow {
                     footprints.entry((buffer.start(), early)).or_insert_with(new).1.add(mode, addresses, site);
                 }
             }
+            page.runs.clear();
+            page.has_cells = false;
             page.cells.clear();
             for words in &mut page.touched {
                 words.clear();

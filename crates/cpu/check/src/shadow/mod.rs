@@ -3,11 +3,20 @@
 mod cells;
 mod cluster;
 mod global;
+mod local;
+mod locks;
+mod mbarrier;
+mod runs;
 mod shared;
 mod stamp;
+mod volatile;
 
 pub use cells::{Conflict, HappensBefore, RangeAccess};
-pub use cluster::ClusterShadow;
+pub use cluster::{ClusterShadow, RemoteUse};
 pub use global::{GlobalShadow, Page, PageCache, PagePool};
-pub use shared::{AsyncRange, MbarrierShadow, SharedShadow};
+pub use local::LocalShadow;
+pub use locks::{GuardedAccess, LockHistories, LockedAddress, MAX_GUARDED};
+pub use mbarrier::{AsyncRange, MbarrierInit, MbarrierShadow, ThreadEvent};
+pub use shared::SharedShadow;
 pub use stamp::StampLayout;
+pub use volatile::{PolledWord, VolatileConflicts};

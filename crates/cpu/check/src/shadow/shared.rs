@@ -7,30 +7,13 @@ use rustc_hash::FxHashMap;
 use softwarp_ir::layout::RESERVED_SHARED;
 
 use super::cells::{Cells, Conflict, HappensBefore, RangeAccess};
+use super::mbarrier::{AsyncRange, MbarrierInit, MbarrierShadow};
 use super::stamp::StampLayout;
-use crate::order::{ReleaseClocks, ThreadClocks};
+use crate::order::ReleaseClocks;
 use crate::shape::Thread;
 use crate::site::Tag;
 
 const PAGE: usize = 1024;
-
-/// Shared memory that an asynchronous copy is using.
-#[derive(Clone, Copy, Debug)]
-pub struct AsyncRange {
-    pub rank: usize,
-    pub offset: u64,
-    pub len: u64,
-}
-
-#[derive(Default)]
-pub struct MbarrierShadow {
-    /// What has been released up to now, and up to the end of the last phase.
-    pub arriving: ThreadClocks,
-    pub completed: ThreadClocks,
-    /// The copies that the current phase waits for, and those that are complete but that no thread has waited for.
-    pub expected: Vec<AsyncRange>,
-    pub delivered: Vec<AsyncRange>,
-}
 
 #[derive(Default)]
 pub struct SharedShadow {
@@ -43,6 +26,7 @@ pub struct SharedShadow {
     pages: Vec<Cells<PAGE>>,
     pub releases: ReleaseClocks,
     pub mbarriers: FxHashMap<u64, MbarrierShadow>,
+    pub mbarrier_inits: FxHashMap<u64, MbarrierInit>,
 }
 
 impl SharedShadow {
@@ -58,6 +42,7 @@ impl SharedShadow {
         }
         self.releases.clear();
         self.mbarriers.clear();
+        self.mbarrier_inits.clear();
     }
 
     #[inline]
@@ -107,18 +92,38 @@ impl SharedShadow {
     }
 
     /// The bytes must be aligned to their length.
-    pub fn observe(&mut self, offset: u64, len: u64, layout: &StampLayout, who: Thread) {
-        self.pages[offset as usize / PAGE].observe(offset, len, layout, who);
+    pub fn forget_writes(&mut self, offset: u64, len: u64, is_forgotten: impl Fn(u64) -> bool) {
+        self.pages[offset as usize / PAGE].forget_writes(offset, len, is_forgotten);
     }
 
+    /// The writes, or the reads, that are kept for some bytes, each with its offset.
+    pub fn stamps(&self, offset: u64, len: u64, writes: bool) -> impl Iterator<Item = (u64, u64)> {
+        by_page(offset, len).flat_map(move |(page, offset, len)| self.pages[page].stamps(offset, len, writes))
+    }
+
+    /// Makes an asynchronous access that of the thread which has waited for it.
     pub fn complete(&mut self, range: AsyncRange, layout: &StampLayout, who: Thread, now: u64) {
-        let range = bytes(range.offset, range.len);
-        for page in range.start / PAGE..range.end.div_ceil(PAGE) {
-            let start = range.start.max(page * PAGE);
-            let end = range.end.min((page + 1) * PAGE);
-            self.pages[page].complete(start as u64, (end - start) as u64, layout, who, now);
+        let completed = |stamp: u64| {
+            // Copies to one place are taken to write the same, so any of them will do. Each reader must be waited for.
+            let is_due =
+                layout.time(stamp) == layout.in_flight() && (range.writes || layout.who(stamp) == range.issuer);
+            if is_due { layout.pack(who, layout.site(stamp), layout.is_atomic(stamp), now) } else { stamp }
+        };
+        for (page, offset, len) in by_page(range.offset, range.len) {
+            self.pages[page].restamp(offset, len, range.writes, completed);
         }
     }
+}
+
+/// The number of each page that some bytes reach, with the offset and the length of those in it.
+#[inline]
+fn by_page(offset: u64, len: u64) -> impl Iterator<Item = (usize, u64, u64)> {
+    let range = bytes(offset, len);
+    (range.start / PAGE..range.end.div_ceil(PAGE)).map(move |page| {
+        let start = range.start.max(page * PAGE);
+        let end = range.end.min((page + 1) * PAGE);
+        (page, start as u64, (end - start) as u64)
+    })
 }
 
 #[inline]

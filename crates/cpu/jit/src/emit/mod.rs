@@ -28,6 +28,8 @@ use std::cell::{Cell, RefCell};
 use std::mem::offset_of;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_ir::intrinsic::WarpOp;
+use softwarp_ir::layout::WARP_SIZE;
 use softwarp_ir::{Block, EntityVec, Inst, Intrinsic, Kernel, Op, Value};
 
 use self::code::{Alias, Code, Label, Module, Ty, Val};
@@ -178,7 +180,7 @@ impl<'a> Emitter<'a> {
             &Op::Fence(_, scope) if !self.variant.observed => self.fence(scope),
             &Op::Count(counter) => self.count(counter),
             Op::Intrinsic(Intrinsic::ActiveMask) => self.active_mask(data),
-            Op::Intrinsic(Intrinsic::Warp(op)) if !self.variant.observed => self.warp_operation(inst, *op),
+            Op::Intrinsic(Intrinsic::Warp(op)) if self.may_go_unobserved(*op) => self.warp_operation(inst, *op),
             Op::Intrinsic(_) | Op::Probe(_) | Op::Fence(..) => self.define_all(&data.results, self.execute(inst)),
             _ => self.pure(data),
         }
@@ -186,6 +188,12 @@ impl<'a> Emitter<'a> {
 
     fn mask_type(&self) -> Ty {
         Ty::int(self.gang.lanes())
+    }
+
+    /// A shuffle or a vote orders nothing, so an observer has a use for one only if lanes may be missing from it.
+    fn may_go_unobserved(&self, op: WarpOp) -> bool {
+        let has_whole_warps = !self.is_masked() && self.gang.lanes().is_multiple_of(WARP_SIZE);
+        !self.variant.observed || (op != WarpOp::Sync && has_whole_warps)
     }
 
     fn is_masked(&self) -> bool {

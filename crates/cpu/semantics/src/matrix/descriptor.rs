@@ -4,7 +4,7 @@ use super::fragment::TILE_ROW;
 use crate::state::copies::swizzle;
 
 /// An operand is cut into panels that are `span` bytes wide, and those into groups of eight rows.
-pub(super) struct Descriptor {
+pub struct Descriptor {
     start: u32,
     span: u32,
     between_panels: u32,

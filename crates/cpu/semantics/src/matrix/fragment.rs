@@ -6,24 +6,24 @@ use crate::Lanes;
 use crate::memory::Bytes;
 
 /// The bytes in a row of a tile of 32-bit registers.
-pub(super) const TILE_ROW: usize = 16;
+pub const TILE_ROW: usize = 16;
 
 /// Gives the four lanes of a quad their words of a row.
 #[inline]
-pub(super) fn load_row(tile: &mut Lanes, row: usize, bytes: Bytes) {
+pub fn load_row(tile: &mut Lanes, row: usize, bytes: Bytes) {
     for (lane, word) in tile[4 * row..][..4].iter_mut().zip(bytes.array::<TILE_ROW>(0).as_chunks().0) {
         *lane = u32::from_le_bytes(*word).into();
     }
 }
 
-pub(super) fn store_row(tile: &Lanes, row: usize, bytes: &mut [u8]) {
+pub fn store_row(tile: &Lanes, row: usize, bytes: &mut [u8]) {
     for (&lane, word) in tile[4 * row..][..4].iter().zip(bytes[..TILE_ROW].as_chunks_mut().0) {
         *word = (lane as u32).to_le_bytes();
     }
 }
 
 /// Transposes a tile of 16-bit elements.
-pub(super) fn transpose(tile: &Lanes) -> Lanes {
+pub fn transpose(tile: &Lanes) -> Lanes {
     let mut transposed = [0; 32];
     for member in 0..4 {
         for pair in 0..4 {
@@ -37,7 +37,7 @@ pub(super) fn transpose(tile: &Lanes) -> Lanes {
 }
 
 /// A fragment's matrix as it lies in memory.
-pub(super) struct Matrix {
+pub struct Matrix {
     fragment: Fragment,
     /// In bytes, like `row_length`.
     pub stride: usize,

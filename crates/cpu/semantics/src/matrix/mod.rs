@@ -17,6 +17,13 @@ use self::product::Operands;
 use self::quads::QuadProduct;
 use crate::{BlockState, Call, Fault, Lanes, Place};
 
+/// Where the elements of a matrix lie, for a tool that follows them.
+pub mod layout {
+    pub use super::a_position;
+    pub use super::descriptor::Descriptor;
+    pub use super::fragment::{Matrix, TILE_ROW, load_row, store_row, transpose};
+}
+
 /// The bytes of the largest fragment.
 const FRAGMENT_BYTES: usize = 1024;
 
@@ -173,7 +180,7 @@ fn a_tile(row: usize, depth: usize, down: usize, deep: usize) -> usize {
 
 /// The row and depth of the tile that a register of A holds.
 #[inline]
-fn a_position(register: usize, down: usize, deep: usize) -> (usize, usize) {
+pub fn a_position(register: usize, down: usize, deep: usize) -> (usize, usize) {
     let (pair, half) = if down == 1 { (register, 0) } else { (register / 2, register % 2) };
     (pair / deep * 2 + half, pair % deep)
 }

@@ -129,6 +129,19 @@ impl AddressSpace {
         mapped.then_some((address + self.size) as *mut u8)
     }
 
+    /// Shows `visit` each of `count` aligned words of device memory, for a tool. Does nothing unless they are all mapped.
+    #[inline]
+    pub fn visit_words(&self, address: u64, count: u64, mut visit: impl FnMut(&std::sync::atomic::AtomicU32)) {
+        let start = self
+            .translate(address, count.saturating_mul(4))
+            .filter(|_| self.contains(address) && address.is_multiple_of(4));
+        let Some(start) = start else { return };
+        for index in 0..count as usize {
+            // SAFETY: the word is aligned and mapped, and device memory holds no Rust object.
+            visit(unsafe { std::sync::atomic::AtomicU32::from_ptr(start.cast::<u32>().add(index)) });
+        }
+    }
+
     #[cold]
     fn translate_foreign(&self, address: u64, len: u64) -> Option<*mut u8> {
         let foreign = self.foreign.read();

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 /// A `&[u8]` would promise that none of them changes while it lives. A correct kernel breaks that promise: other
 /// blocks may write between the rows of the matrix, or beside the texels, that one instruction reads.
 #[derive(Clone, Copy)]
-pub(crate) struct Bytes<'a> {
+pub struct Bytes<'a> {
     start: *const u8,
     len: usize,
     memory: PhantomData<&'a ()>,

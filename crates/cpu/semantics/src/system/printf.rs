@@ -5,6 +5,7 @@ use std::ffi::CString;
 use softwarp_ir::Space;
 
 use super::MAX_STRING_LEN;
+use crate::observer::{Misprint, MisprintedFormat};
 use crate::{BlockState, Call, Fault, Place};
 
 /// Conversions after this many arguments are printed as they stand, as on the hardware.
@@ -56,6 +57,11 @@ impl BlockState {
             return Ok(-1);
         }
         let template = self.read_string(call, lane, call.args[0][lane], MAX_STRING_LEN)?;
+        if self.observer.is_some()
+            && let Some(format) = first_misprint(&template)
+        {
+            self.observe(|observer| observer.printf_misprints(call, lane, &format));
+        }
         let mut arguments = Packed { block: self, call, lane, address: call.args[1][lane], taken: 0 };
         let text = format(&template, &mut arguments)?;
         let taken = arguments.taken;
@@ -79,6 +85,33 @@ fn format(mut template: &[u8], arguments: &mut dyn Arguments) -> Result<Vec<u8>,
     }
     text.extend(template);
     Ok(text)
+}
+
+/// The first conversion that a card would get wrong.
+fn first_misprint(mut template: &[u8]) -> Option<MisprintedFormat> {
+    let found = |text: &[u8], misprint| {
+        Some(MisprintedFormat { conversion: String::from_utf8_lossy(text).into_owned(), misprint })
+    };
+    let mut with_unknown_size = None;
+    let mut arguments = 0;
+    while let Some(percent) = template.iter().position(|&byte| byte == b'%') {
+        let start = &template[percent..];
+        template = &start[1..];
+        let Some(conversion) = Conversion::parse(&mut template).filter(|conversion| conversion.letter != b'%') else {
+            continue;
+        };
+        let text = &start[..start.len() - template.len()];
+        arguments += 1 + i32::from(matches!(conversion.width, Field::Argument));
+        match (with_unknown_size, conversion.precision, conversion.size) {
+            (Some(earlier), ..) => return found(earlier, Misprint::UnknownSize),
+            (_, Some(Field::Argument), _) => return found(text, Misprint::StarPrecision),
+            (.., b"hh") => return found(text, Misprint::CharSize),
+            _ if arguments > MAX_ARGUMENTS => return found(text, Misprint::TooManyArguments),
+            (.., b"z" | b"j" | b"t") => with_unknown_size = Some(text),
+            _ => {}
+        }
+    }
+    None
 }
 
 /// `%[flags][width][.precision][size]letter`
@@ -227,6 +260,17 @@ mod tests {
     fn leaves_what_it_cannot_convert() {
         check("%n %5y %", &[], "%n %5y %");
         check(&"%d".repeat(33), &[1; 32], &("1".repeat(32) + "%d"));
+    }
+
+    #[test]
+    fn tells_what_a_card_gets_wrong() {
+        let misprint =
+            |template: &str| first_misprint(template.as_bytes()).map(|found| (found.conversion, found.misprint));
+        assert_eq!(misprint("%*d %llu 100%% %hd %zu%%"), None);
+        assert_eq!(misprint("%zu of %d"), Some(("%zu".into(), Misprint::UnknownSize)));
+        assert_eq!(misprint("%d %8.*f"), Some(("%8.*f".into(), Misprint::StarPrecision)));
+        assert_eq!(misprint("%02hhx"), Some(("%02hhx".into(), Misprint::CharSize)));
+        assert_eq!(misprint(&"%d".repeat(33)), Some(("%d".into(), Misprint::TooManyArguments)));
     }
 
     #[test]

@@ -133,8 +133,10 @@ impl BlockState {
         let PendingBulkCopy { lane, tracker, ref plan, .. } = copy;
         let window = Place { lane, space: Space::Shared, address: self.own_address(plan.window).into() };
         let others = plan.inside().map(|(run, address)| (Place { lane, space: plan.other_space, address }, run.length));
-        let ranges =
-            others.map(|range| (range, !plan.into_window)).chain([((window, plan.window_length), plan.into_window)]);
+        // The source comes first, so that an observer can carry what it knows of it over to the destination.
+        let in_window = ((window, plan.window_length), plan.into_window);
+        let [before, after] = [!plan.into_window, plan.into_window].map(|is_here| is_here.then_some(in_window));
+        let ranges = before.into_iter().chain(others.map(|range| (range, !plan.into_window))).chain(after);
         for ((place, length), writes) in ranges {
             // A reduction reports its writes as it makes them, atomically.
             if length != 0 && !(writes && reduction.is_some()) {

@@ -5,6 +5,7 @@ use softwarp_ir::intrinsic::transfer::{MbarrierOp, TOKEN_PENDING_SHIFT};
 use softwarp_ir::{Ordering, Space};
 
 use crate::lanes::{fill_lanes, groups};
+use crate::observer::MbarrierStatus;
 use crate::state::copies::Tracker;
 use crate::{BlockState, Call, Fault, FaultKind, LaneMask, Lanes, MbarrierEvent, Place, each_lane, lanes_where};
 
@@ -37,6 +38,17 @@ impl Mbarrier {
     pub fn arrive(&mut self, arrivals: u32) {
         self.pending = self.pending.wrapping_sub(arrivals) & COUNT_MASK;
         self.settle();
+    }
+
+    fn status(self) -> MbarrierStatus {
+        let unused = u32::BITS - COUNT_BITS;
+        let pending_bytes = (self.bytes << unused) as i32 >> unused;
+        MbarrierStatus {
+            is_odd: self.odd,
+            expected_arrivals: self.expected,
+            pending_arrivals: self.pending,
+            pending_bytes,
+        }
     }
 
     fn expect_bytes(&mut self, bytes: u32) {
@@ -89,6 +101,10 @@ impl BlockState {
         if passed != lanes {
             self.complete_for_barrier(call, barrier)?;
             passed |= passing(self.barrier_state(barrier));
+        }
+        if passed != lanes && self.observer.is_some() {
+            let status = self.barrier_state(barrier).status();
+            self.observe(|observer| observer.mbarrier_pending(call, barrier, status));
         }
         if passed != 0 {
             self.observe(|observer| observer.mbarrier(call, passed, barrier, MbarrierEvent::Pass(ordering)));

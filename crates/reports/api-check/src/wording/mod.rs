@@ -10,6 +10,6 @@ mod undefined;
 
 pub use access::BadAccess;
 pub use memory::{Memory, MemoryKind};
-pub use race::{Distance, Race, Side};
+pub use race::{Distance, Race, RaceCause, Side};
 pub use sync::{divergence, missing_lane};
 pub use undefined::{Origin, Usage, undefined};

@@ -19,7 +19,7 @@ pub struct Side {
     pub trace: Trace,
     pub thread: String,
     pub mode: Mode,
-    /// Whether it is an asynchronous copy that has not been waited for.
+    /// Whether it is an asynchronous copy or product that has not been waited for.
     pub in_flight: bool,
 }
 
@@ -41,14 +41,84 @@ impl Distance {
     }
 }
 
+/// Why two accesses have no order, where a checker can tell more than that they have none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RaceCause {
+    /// The thread has waited for its groups, but the copy was in none.
+    NotCommitted,
+    /// The thread has waited for its groups, but not for this one.
+    WaitCount,
+    /// The copy's mbarrier has been waited for, but not in the copy's phase.
+    Phase,
+    /// A phase of the copy's mbarrier ended without it.
+    TooFewBytes,
+    /// A copy is issued while the memory is still in use.
+    IssuedEarly,
+    /// A `wgmma` has not been waited for.
+    Product,
+    /// The accesses are in order, but no proxy fence stands between them.
+    ProxyFence,
+    /// Another lane of the first thread's warp has signalled in its place.
+    OtherLaneSignals,
+    Volatile,
+    /// This run's order of a lock's holders hid the race.
+    LockFence,
+}
+
+impl RaceCause {
+    fn help(self) -> &'static str {
+        match self {
+            Self::NotCommitted => "a wait covers only committed copies: put a `commit_group` after this one",
+            Self::WaitCount => {
+                "the wait leaves this copy pending: its count is how many of the latest groups may stay so"
+            }
+            Self::Phase => {
+                "check the wait's parity, which flips with every phase since the mbarrier's `init`, and the expected bytes"
+            }
+            Self::TooFewBytes => {
+                "the mbarrier's phase ended before this copy: `expect_tx` must count the bytes of all its copies"
+            }
+            Self::IssuedEarly => {
+                "issue the copy only after a barrier that follows the other access; if there is an mbarrier, check its parity"
+            }
+            Self::Product => {
+                "a `wgmma` reads its operands until `wgmma.wait_group`: wait for it before they are released or overwritten"
+            }
+            Self::ProxyFence => {
+                "bulk copies and `wgmma` work in the async proxy: put `fence.proxy.async` after the ordinary access, before the barrier"
+            }
+            Self::OtherLaneSignals => {
+                "a lane's arrival or flag covers only its own accesses: put `__syncwarp()` before it, or let every lane arrive"
+            }
+            Self::Volatile => {
+                "`volatile` neither orders accesses nor makes an update atomic: use an atomic, a barrier, or a flag with `__threadfence()`"
+            }
+            Self::LockFence => {
+                "every holder of a lock needs a `__threadfence()` after taking it and another before releasing it"
+            }
+        }
+    }
+}
+
 impl Race {
+    pub fn describe_cause(&self, cause: Option<RaceCause>) -> Finding {
+        match cause {
+            None => self.describe(),
+            Some(cause @ RaceCause::LockFence) => self
+                .describe()
+                .note("a lock ordered them in this run, and would not with its holders the other way round")
+                .help(cause.help()),
+            Some(cause) => self.describe().help(cause.help()),
+        }
+    }
+
     pub fn describe(&self) -> Finding {
         let memory = self.memory.as_ref();
         let position = memory.map_or("memory".to_owned(), |memory| memory.position(self.address, self.element));
         let both = if self.sides.iter().all(|side| side.mode.writes()) { "two writes" } else { "a read and a write" };
         let mut finding = Finding::new(self.kind, format!("{both} race on {position}")).help(self.help());
         for side in &self.sides {
-            let how = if side.in_flight { ", in a copy that nobody has waited for" } else { "" };
+            let how = if side.in_flight { ", asynchronously, and that has not been waited for" } else { "" };
             let label = format!("{} {} it{how}", side.thread, side.mode.verb());
             finding = finding.label(Role::Fault, side.trace.clone(), label);
         }
