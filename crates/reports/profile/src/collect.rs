@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use softwarp_findings::{CodeAddress, Frame, Libraries, Trace};
 
 use crate::Work;
-use crate::advice::{self, Advice, Ledger, Schedule};
+use crate::advice::{self, Advice, AdviceTotals, Schedule};
 use crate::model::{Bound, Demand, Model, UNKNOWN};
 use crate::record::{self, Direction, EXTENSION, Record, Submission, Task, TaskId};
 use crate::report::{
@@ -35,10 +35,10 @@ impl Report {
         let mut logs = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
         logs.retain(|path| path.extension().is_some_and(|extension| extension == EXTENSION));
         logs.sort();
-        let mut run = Run::default();
+        let mut run = RunTotals::default();
         let mut libraries = Libraries::default();
         for log in &logs {
-            let mut process = Process::default();
+            let mut process = ProcessLog::default();
             record::read(log, |record| run.gather(&mut process, record))?;
             run.list_unfinished(&mut process);
             record::read(log, |record| run.replay(&mut process, record))?;
@@ -48,7 +48,7 @@ impl Report {
                     Trace::Source(frames) => Place::among(frames, &mut libraries),
                     Trace::Host(stack) => Place::among(&look_up(stack), &mut libraries),
                 });
-                run.ledger.add(&Advice { place, ..advice.advice }, 1.0);
+                run.advice.add(&Advice { place, ..advice.advice }, 1.0);
             }
         }
         Ok(run.into_report(program, measured))
@@ -56,7 +56,7 @@ impl Report {
 }
 
 #[derive(Default)]
-struct Run {
+struct RunTotals {
     /// Of the first process that used a device.
     model: Option<Arc<Model>>,
     /// `None` until the launch has been counted.
@@ -69,7 +69,7 @@ struct Run {
     longest_ms: FxHashMap<String, f64>,
     libraries: BTreeMap<(String, Option<Bound>), Ranked<LibraryTotal>>,
     copies: BTreeMap<(Direction, bool), CopyTotal>,
-    ledger: Ledger,
+    advice: AdviceTotals,
     replay: Replay,
 }
 
@@ -86,11 +86,11 @@ fn longest_first<T>(totals: impl Iterator<Item = Ranked<T>>) -> Vec<T> {
 }
 
 #[derive(Default)]
-struct Process {
+struct ProcessLog {
     model: Arc<Model>,
     /// The launches that were submitted and not yet counted.
     unfinished: FxHashMap<TaskId, (usize, String, Shape)>,
-    slots: FxHashMap<usize, Analysis>,
+    slots: FxHashMap<usize, LaunchAnalysis>,
     /// Of launches.
     loads: FxHashMap<TaskId, Load>,
     /// The times of other tasks, where the device measured them.
@@ -100,7 +100,7 @@ struct Process {
 }
 
 /// What follows from a [`Work`], for every launch that repeats it.
-struct Analysis {
+struct LaunchAnalysis {
     work: Work,
     summary: Arc<Summary>,
     modelled_ms: f64,
@@ -109,7 +109,7 @@ struct Analysis {
     advice: Vec<Advice>,
 }
 
-impl Analysis {
+impl LaunchAnalysis {
     fn new(work: Work, model: &Model) -> Self {
         let demand = Demand::of(&work, model);
         let estimate = demand.estimate();
@@ -123,8 +123,8 @@ impl Analysis {
     }
 }
 
-impl Run {
-    fn gather(&mut self, process: &mut Process, record: Record) {
+impl RunTotals {
+    fn gather(&mut self, process: &mut ProcessLog, record: Record) {
         match record {
             Record::Card(card) => {
                 process.model = Arc::new(Model::new(*card));
@@ -137,7 +137,7 @@ impl Run {
             }
             Record::Counted { id, slot, work, measured_ms } => {
                 if let Some(work) = work {
-                    process.slots.insert(slot, Analysis::new(*work, &process.model));
+                    process.slots.insert(slot, LaunchAnalysis::new(*work, &process.model));
                 }
                 if let Some(analysis) = process.slots.get(&slot)
                     && let Some((position, ..)) = process.unfinished.remove(&id)
@@ -152,25 +152,32 @@ impl Run {
         }
     }
 
-    fn list_unfinished(&mut self, process: &mut Process) {
+    fn list_unfinished(&mut self, process: &mut ProcessLog) {
         let mut unfinished: Vec<_> = process.unfinished.drain().collect();
         unfinished.sort_by_key(|(_, (position, ..))| *position);
         for (id, (position, name, shape)) in unfinished {
             let work =
                 Work { kernel: Kernel { name, ..Kernel::default() }, shape, incomplete: true, ..Work::default() };
-            process
-                .loads
-                .insert(id, self.add_launch(position, &Analysis::new(work, &process.model), None, &process.model));
+            process.loads.insert(
+                id,
+                self.add_launch(position, &LaunchAnalysis::new(work, &process.model), None, &process.model),
+            );
         }
     }
 
-    fn add_launch(&mut self, position: usize, analysis: &Analysis, measured_ms: Option<f64>, model: &Model) -> Load {
-        let Analysis { work, summary, modelled_ms, .. } = analysis;
+    fn add_launch(
+        &mut self,
+        position: usize,
+        analysis: &LaunchAnalysis,
+        measured_ms: Option<f64>,
+        model: &Model,
+    ) -> Load {
+        let LaunchAnalysis { work, summary, modelled_ms, .. } = analysis;
         let launch = Launch { summary: summary.clone(), measured_ms, lines: None };
         let ms = measured_ms.unwrap_or(*modelled_ms);
         self.incomplete += u64::from(work.incomplete);
         for advice in analysis.advice.iter() {
-            self.ledger.add(advice, ms / modelled_ms);
+            self.advice.add(advice, ms / modelled_ms);
         }
 
         let empty = || KernelTotal {
@@ -234,7 +241,7 @@ impl Run {
         total.bytes = total.bytes.saturating_add(bytes);
     }
 
-    fn replay(&mut self, process: &mut Process, record: Record) {
+    fn replay(&mut self, process: &mut ProcessLog, record: Record) {
         match record {
             Record::Call { name, site } => {
                 self.replay.call(&name, &process.model.rates);
@@ -282,7 +289,7 @@ impl Run {
             Timing::Unknown { .. } => Timeline { ms: UNKNOWN, ..Timeline::default() },
             _ => self.replay.finish(),
         };
-        let mut advice = self.ledger.into_ranked();
+        let mut advice = self.advice.into_ranked();
         for advice in &mut advice {
             advice.stake_ms = model.shown(advice.stake_ms);
         }

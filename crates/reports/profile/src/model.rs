@@ -3,6 +3,9 @@
 //! Each resource gives a lower bound: the work that it has to do over its measured rate. Resources work side by side
 //! but get in each other's way, so the bounds combine as a norm, which is near the largest and above it when several
 //! are close. Waiting (a warp's chain of dependent steps, times the waves of blocks) joins them by a softer norm.
+//!
+//! This is the roofline model with more resources than two. It knows no eviction from caches, no reuse of L1 between
+//! blocks, and nothing of how ptxas shortens PTX. `docs/guide/profile.md` gives each term, and the error.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,9 +1,9 @@
 //! Advice on one launch.
 //!
 //! Each rule looks for a pattern in the counts, and asks the model what the launch would cost without it. What a fix
-//! gains is judged against the launch's own work, not its time, so that a small example is judged like a large one.
+//! gains is weighed against the launch's own work, not its time, so that a small example is treated like a large one.
 
-use super::{Advice, Kind};
+use super::{Advice, AdviceKind};
 use crate::Counter::*;
 use crate::model::{Demand, Estimate};
 use crate::rules::{Memory, WARP_SIZE};
@@ -26,22 +26,22 @@ const WORTH_SPREADING_US: f64 = 10.0;
 const WORTH_COMBINING_US: f64 = 1.0;
 
 pub(crate) fn on_launch(work: &Work, demand: &Demand<'_>, estimate: &Estimate) -> Vec<Advice> {
-    let mut review = Review { work, demand, estimate, advice: Vec::new() };
+    let mut adviser = LaunchAdviser { work, demand, estimate, advice: Vec::new() };
     if !work.incomplete {
-        review.uncoalesced_access();
-        review.bank_conflicts();
-        review.divergence();
-        review.atomic_contention();
-        review.too_few_blocks();
-        review.wasted_lanes();
-        review.spills();
-        review.local_memory();
-        review.accidental_doubles();
+        adviser.uncoalesced_access();
+        adviser.bank_conflicts();
+        adviser.divergence();
+        adviser.atomic_contention();
+        adviser.too_few_blocks();
+        adviser.wasted_lanes();
+        adviser.spills();
+        adviser.local_memory();
+        adviser.accidental_doubles();
     }
-    review.advice
+    adviser.advice
 }
 
-struct Review<'a> {
+struct LaunchAdviser<'a> {
     work: &'a Work,
     demand: &'a Demand<'a>,
     estimate: &'a Estimate,
@@ -49,7 +49,7 @@ struct Review<'a> {
 }
 
 /// A line with a fault, and the counts that fixing it would remove.
-struct Suspect<'a> {
+struct FaultyLine<'a> {
     line: &'a Line,
     /// How much of the fault is this line's, in any unit.
     weight: u64,
@@ -57,19 +57,19 @@ struct Suspect<'a> {
     message: String,
 }
 
-impl<'a> Review<'a> {
+impl<'a> LaunchAdviser<'a> {
     fn uncoalesced_access(&mut self) {
         let sides = [
             ("load", GlobalLoadRequests, GlobalLoadSectors, GlobalLoadIdealSectors, GlobalLoadLines),
             ("store", GlobalStoreRequests, GlobalStoreSectors, GlobalStoreIdealSectors, GlobalStoreLines),
         ];
-        let suspects = self.work.lines.iter().flat_map(|line| {
+        let faulty = self.work.lines.iter().flat_map(|line| {
             sides.iter().filter_map(move |&(action, requests, sectors, ideal, lines)| {
                 let counts = &line.counters;
                 let excess = counts[sectors] - counts[ideal];
                 let needed_lines = counts[requests].max(counts[ideal] / 4);
                 let extra_wavefronts = counts[GlobalWavefronts].saturating_sub(counts.global_requests());
-                (excess > 0 && excess >= counts[ideal].max(3 * counts[requests])).then(|| Suspect {
+                (excess > 0 && excess >= counts[ideal].max(3 * counts[requests])).then(|| FaultyLine {
                     line,
                     weight: excess,
                     waste: Counters::from_iter([
@@ -87,11 +87,11 @@ impl<'a> Review<'a> {
         });
         let fix = "Let neighbouring threads (threadIdx.x) use neighbouring addresses: swap the indices, split an \
                    array of structs into arrays, or pass the data through a tile of shared memory.";
-        self.blame(Kind::UncoalescedAccess, suspects.collect(), fix);
+        self.attribute(AdviceKind::UncoalescedAccess, faulty.collect(), fix);
     }
 
     fn bank_conflicts(&mut self) {
-        let suspects = self.suspects(|counts| {
+        let faulty = self.faulty_lines(|counts| {
             let conflicts = counts.bank_conflicts();
             let ideal = counts.wavefronts() - counts.bank_conflicts();
             (conflicts > 0 && 2 * conflicts >= ideal).then(|| {
@@ -100,7 +100,7 @@ impl<'a> Review<'a> {
                     (SharedStoreWavefronts, counts[SharedStoreConflicts]),
                 ];
                 let message = format!(
-                    "A warp's access takes {} passes through the shared-memory banks on average, where {} would do.",
+                    "A warp's access takes {} wavefronts of shared memory on average, where {} would do.",
                     ratio(counts.wavefronts(), counts.shared_requests()),
                     ratio(ideal, counts.shared_requests()),
                 );
@@ -128,10 +128,10 @@ impl<'a> Review<'a> {
                  as in tile[32][33], or let consecutive threads take consecutive elements."
             }
         };
-        self.blame(Kind::BankConflicts, suspects, fix);
+        self.attribute(AdviceKind::BankConflicts, faulty, fix);
     }
 
-    /// The idle lanes of all lines are laid at the door of the branches that split warps most often.
+    /// The idle lanes of all lines are attributed to the branches that split warps most often.
     fn divergence(&mut self) {
         let lanes = self.work.shape.lanes_per_warp();
         let mut waste = Counters::default();
@@ -145,7 +145,7 @@ impl<'a> Review<'a> {
         }
         let totals = &self.demand.counters;
         let Some(active) = totals.active_lanes().filter(|active| active / lanes < CONVERGENT) else { return };
-        let suspects = self.suspects(|counts| {
+        let faulty = self.faulty_lines(|counts| {
             let splits = counts[DivergentBranches];
             (splits > 0).then(|| {
                 let share =
@@ -162,7 +162,7 @@ impl<'a> Review<'a> {
         });
         let fix = "Give the threads of a warp the same path: branch on threadIdx.x / 32 or on the block, let \
                    consecutive threads do the active work, or sort the items by their cost.";
-        self.blame(Kind::Divergence, suspects, fix);
+        self.attribute(AdviceKind::Divergence, faulty, fix);
     }
 
     fn atomic_contention(&mut self) {
@@ -182,7 +182,7 @@ impl<'a> Review<'a> {
             );
             let fix = "Combine the values within the warp or the block first, with shuffles or shared memory, and let \
                        one thread make the atomic update.";
-            self.push(Kind::AtomicContention, line.place.as_ref(), stake_us, message, fix);
+            self.push(AdviceKind::AtomicContention, line.place.as_ref(), stake_us, message, fix);
         }
     }
 
@@ -204,7 +204,7 @@ impl<'a> Review<'a> {
                 multiprocessors,
             );
             let fix = "Launch hundreds of blocks or more: give each thread less of the work, or use smaller blocks.";
-            self.push(Kind::TooFewBlocks, None, stake_us, message, fix);
+            self.push(AdviceKind::TooFewBlocks, None, stake_us, message, fix);
         }
     }
 
@@ -227,7 +227,7 @@ impl<'a> Review<'a> {
             percent(1.0 - filled),
         );
         let fix = "Make the block size a multiple of 32, such as 128 or 256.";
-        self.push(Kind::WastedLanes, None, self.estimate.us - fixed.estimate().us, message, fix);
+        self.push(AdviceKind::WastedLanes, None, self.estimate.us - fixed.estimate().us, message, fix);
     }
 
     fn spills(&mut self) {
@@ -244,7 +244,7 @@ impl<'a> Review<'a> {
         );
         let fix = "Keep fewer values alive at once (unroll less, use smaller tiles), or loosen __launch_bounds__ or \
                    -maxrregcount.";
-        self.push(Kind::Spills, None, self.estimate.us - fixed.estimate().us, message, fix);
+        self.push(AdviceKind::Spills, None, self.estimate.us - fixed.estimate().us, message, fix);
     }
 
     fn local_memory(&mut self) {
@@ -252,7 +252,7 @@ impl<'a> Review<'a> {
         if self.demand.counters[LocalLoadBytes] == 0 {
             return;
         }
-        let suspects = self.suspects(|counts| {
+        let faulty = self.faulty_lines(|counts| {
             let moved = counts.sum(&[LocalLoadBytes, LocalStoreBytes]);
             (moved > 0).then(|| {
                 let waste = [LocalLoadBytes, LocalStoreBytes].map(|counter| (counter, counts[counter]));
@@ -261,7 +261,7 @@ impl<'a> Review<'a> {
             })
         });
         let fix = "Index a thread's array by constants only (unroll its loops), or keep it in shared memory.";
-        self.blame(Kind::LocalMemory, suspects, fix);
+        self.attribute(AdviceKind::LocalMemory, faulty, fix);
     }
 
     /// A line that both widens and narrows computes in a precision that it does not keep. It is named even where the
@@ -278,27 +278,27 @@ impl<'a> Review<'a> {
             let stake_us = self.estimate.us - self.without(&Counters::from_iter(waste)).estimate().us;
             let message = "Floats are widened to double, computed on, and narrowed again.".to_owned();
             let fix = "Write float constants (0.5f, not 0.5) and call float functions (powf, not pow).";
-            self.push(Kind::AccidentalDouble, line.place.as_ref(), stake_us, message, fix);
+            self.push(AdviceKind::AccidentalDouble, line.place.as_ref(), stake_us, message, fix);
         }
     }
 
-    fn suspects(&self, examine: impl Fn(&Counters) -> Option<(u64, Counters, String)>) -> Vec<Suspect<'a>> {
-        let suspect = |line: &'a Line| {
-            examine(&line.counters).map(|(weight, waste, message)| Suspect { line, weight, waste, message })
+    fn faulty_lines(&self, examine: impl Fn(&Counters) -> Option<(u64, Counters, String)>) -> Vec<FaultyLine<'a>> {
+        let faulty_line = |line: &'a Line| {
+            examine(&line.counters).map(|(weight, waste, message)| FaultyLine { line, weight, waste, message })
         };
-        self.work.lines.iter().filter_map(suspect).collect()
+        self.work.lines.iter().filter_map(faulty_line).collect()
     }
 
-    /// Divides the gain of fixing all the suspects among them.
-    fn blame(&mut self, kind: Kind, suspects: Vec<Suspect<'_>>, fix: &str) {
-        let Some(heaviest) = suspects.iter().map(|suspect| suspect.weight).max() else { return };
+    /// Divides the gain of fixing all the faulty lines among them.
+    fn attribute(&mut self, kind: AdviceKind, faulty: Vec<FaultyLine<'_>>, fix: &str) {
+        let Some(heaviest) = faulty.iter().map(|faulty_line| faulty_line.weight).max() else { return };
         let mut waste = Counters::default();
-        for suspect in suspects.iter() {
-            waste += &suspect.waste;
+        for faulty_line in faulty.iter() {
+            waste += &faulty_line.waste;
         }
         let Some(gain_us) = self.gain(&self.without(&waste)) else { return };
-        let all: u64 = suspects.iter().map(|suspect| suspect.weight).sum();
-        for Suspect { line, weight, message, .. } in suspects {
+        let all: u64 = faulty.iter().map(|faulty_line| faulty_line.weight).sum();
+        for FaultyLine { line, weight, message, .. } in faulty {
             let share = weight as f64 / all as f64;
             if share >= NOTABLE || weight == heaviest {
                 self.push(kind, line.place.as_ref(), gain_us * share, message, fix);
@@ -321,7 +321,7 @@ impl<'a> Review<'a> {
     }
 
     /// Advice without a line of its own points at the kernel.
-    fn push(&mut self, kind: Kind, place: Option<&Place>, stake_us: f64, message: String, fix: &str) {
+    fn push(&mut self, kind: AdviceKind, place: Option<&Place>, stake_us: f64, message: String, fix: &str) {
         self.advice.push(Advice {
             kind,
             kernel: Some(self.work.kernel.name.clone()),

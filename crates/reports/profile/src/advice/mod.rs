@@ -15,7 +15,7 @@ use crate::work::Place;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Advice {
-    pub kind: Kind,
+    pub kind: AdviceKind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     #[serde(flatten)]
@@ -32,7 +32,7 @@ pub struct Advice {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum AdviceKind {
     UncoalescedAccess,
     BankConflicts,
     Divergence,
@@ -48,7 +48,7 @@ pub enum Kind {
     DefaultStream,
 }
 
-impl Kind {
+impl AdviceKind {
     pub fn title(self) -> &'static str {
         match self {
             Self::UncoalescedAccess => "Uncoalesced access",
@@ -70,16 +70,16 @@ impl Kind {
 
 /// Sums the stakes of the same advice, and keeps the words of its largest instance.
 #[derive(Default)]
-pub(crate) struct Ledger(BTreeMap<Subject, Stakes>);
+pub(crate) struct AdviceTotals(BTreeMap<Subject, Stakes>);
 
-type Subject = (Kind, Option<String>, Option<Place>);
+type Subject = (AdviceKind, Option<String>, Option<Place>);
 
 struct Stakes {
     largest: Advice,
     total_ms: f64,
 }
 
-impl Ledger {
+impl AdviceTotals {
     /// `scale` is the measured time over the estimated one.
     pub fn add(&mut self, advice: &Advice, scale: f64) {
         let subject = (advice.kind, advice.kernel.clone(), advice.place.clone());

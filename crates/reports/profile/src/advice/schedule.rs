@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Advice, Kind};
+use super::{Advice, AdviceKind};
 use crate::model::Model;
 use crate::record::{Direction, Submission, Task, Transfer};
 use crate::timeline::Placement;
@@ -27,7 +27,7 @@ const SETUP_COPIES: u64 = 4;
 pub(crate) struct Schedule {
     site: Option<usize>,
     call_is_async: bool,
-    tallies: BTreeMap<(Kind, Option<usize>), Tally>,
+    tallies: BTreeMap<(AdviceKind, Option<usize>), Tally>,
     kernel_ms: f64,
     /// Whether some launches lie outside the window, so that `kernel_ms` is not their whole time.
     partial: bool,
@@ -77,17 +77,17 @@ impl Schedule {
     }
 
     fn copy(&mut self, transfer: &Transfer, ms: f64, model: &Model) {
-        self.tally(Kind::CopiesDominate, self.site, transfer.bytes, ms);
+        self.tally(AdviceKind::CopiesDominate, self.site, transfer.bytes, ms);
         if self.call_is_async && transfer.pageable && transfer.bytes > WORTH_PINNING_BYTES {
             let pinned = model.transfer_us(&Transfer { pageable: false, ..*transfer }) / model.transfer_us(transfer);
-            self.tally(Kind::PageableAsyncCopy, self.site, transfer.bytes, ms * (1.0 - pinned));
+            self.tally(AdviceKind::PageableAsyncCopy, self.site, transfer.bytes, ms * (1.0 - pinned));
         }
         if transfer.direction == Direction::DeviceToHost && transfer.bytes >= WORTH_LEAVING_BYTES {
             self.downloads.insert(transfer.target, (transfer.bytes, ms));
         } else if let Some((bytes, download_ms)) = self.downloads.remove(&transfer.source)
             && bytes == transfer.bytes
         {
-            self.tally(Kind::RoundTrip, self.site, bytes, download_ms + ms);
+            self.tally(AdviceKind::RoundTrip, self.site, bytes, download_ms + ms);
         }
     }
 
@@ -101,11 +101,11 @@ impl Schedule {
         } else if let Some(barrier) =
             self.barrier.take_if(|barrier| placement.behind == Some(barrier.stream) && barrier.behind != stream)
         {
-            self.tally(Kind::DefaultStream, barrier.site, 0, placement.delay_ms);
+            self.tally(AdviceKind::DefaultStream, barrier.site, 0, placement.delay_ms);
         }
     }
 
-    fn tally(&mut self, kind: Kind, site: Option<usize>, bytes: u64, ms: f64) {
+    fn tally(&mut self, kind: AdviceKind, site: Option<usize>, bytes: u64, ms: f64) {
         let tally = self.tallies.entry((kind, site)).or_default();
         *tally = Tally { times: tally.times + 1, bytes: tally.bytes + bytes, ms: tally.ms + ms };
     }
@@ -120,18 +120,18 @@ impl Schedule {
             let moved = bytes(tally.bytes as f64);
             let (message, fix) = match kind {
                 _ if all_sites < WORTHWHILE * timeline_ms => continue,
-                Kind::RoundTrip => (
+                AdviceKind::RoundTrip => (
                     format!("A buffer that came from the device is sent back to it: {times}, {moved} in all."),
                     "Leave the data on the device between kernels, and copy only the final result. If the host \
                      changes it on the way, do that in a kernel.",
                 ),
-                Kind::PageableAsyncCopy => (
+                AdviceKind::PageableAsyncCopy => (
                     format!(
                         "The host memory is not pinned, so the call blocks and {moved} move at a fraction of the speed."
                     ),
                     "Allocate the host buffer with cudaMallocHost, or pin it with cudaHostRegister.",
                 ),
-                Kind::DefaultStream => (
+                AdviceKind::DefaultStream => (
                     format!("Work in the default stream waits for one stream and holds up another: {times}."),
                     "Give this call a stream of its own, or create the others with cudaStreamNonBlocking, and order \
                      them with events where they depend on each other.",
@@ -144,8 +144,8 @@ impl Schedule {
     }
 
     fn copies_dominate(&self) -> Option<SitedAdvice> {
-        let copy_ms: f64 = self.of_kind(Kind::CopiesDominate).map(|(_, tally)| tally.ms).sum();
-        let (site, costliest) = self.of_kind(Kind::CopiesDominate).max_by(|a, b| a.1.ms.total_cmp(&b.1.ms))?;
+        let copy_ms: f64 = self.of_kind(AdviceKind::CopiesDominate).map(|(_, tally)| tally.ms).sum();
+        let (site, costliest) = self.of_kind(AdviceKind::CopiesDominate).max_by(|a, b| a.1.ms.total_cmp(&b.1.ms))?;
         (!self.partial && self.kernel_ms > 0.0 && copy_ms > self.kernel_ms.max(WORTH_KEEPING_MS)).then(|| {
             let message = format!(
                 "Copies between host and device take {}, and the kernels {}.",
@@ -154,18 +154,18 @@ impl Schedule {
             );
             let fix = "Do more work for each byte: keep data on the device across kernels, or make it there. Pin the \
                        host memory, and overlap the copies with kernels in several streams.";
-            let mut found = sited(Kind::CopiesDominate, site, copy_ms - self.kernel_ms, message, fix);
+            let mut found = sited(AdviceKind::CopiesDominate, site, copy_ms - self.kernel_ms, message, fix);
             found.advice.is_about_setup = costliest.times <= SETUP_COPIES;
             found
         })
     }
 
-    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (Option<usize>, &Tally)> {
+    fn of_kind(&self, kind: AdviceKind) -> impl Iterator<Item = (Option<usize>, &Tally)> {
         self.tallies.range((kind, None)..=(kind, Some(usize::MAX))).map(|(&(_, site), tally)| (site, tally))
     }
 }
 
-fn sited(kind: Kind, site: Option<usize>, stake_ms: f64, message: String, fix: &str) -> SitedAdvice {
+fn sited(kind: AdviceKind, site: Option<usize>, stake_ms: f64, message: String, fix: &str) -> SitedAdvice {
     let fix = fix.to_owned();
     SitedAdvice {
         advice: Advice { kind, kernel: None, place: None, stake_ms, message, fix, is_about_setup: false },

@@ -8,21 +8,21 @@ use crate::work::Resources;
 use crate::{Counter, Report};
 
 /// The kind and the line of each piece of advice on a launch.
-fn advice(builder: Builder) -> Vec<(Kind, Option<u32>)> {
+fn advice(builder: Builder) -> Vec<(AdviceKind, Option<u32>)> {
     let model = Model::default();
     let demand = Demand::of(&builder.0, &model);
     let found = on_launch(&builder.0, &demand, &demand.estimate());
     found.into_iter().map(|advice| (advice.kind, advice.place.map(|place| place.line))).collect()
 }
 
-fn kinds(report: Report) -> Vec<Kind> {
+fn kinds(report: Report) -> Vec<AdviceKind> {
     report.advice.iter().map(|advice| advice.kind).collect()
 }
 
 #[test]
 fn uncoalesced_access() {
     let storing = |element| streaming().accesses(3, Memory::Global, Action::Store, 8, element);
-    assert_eq!(advice(storing(|lane| lane * 1024)), [(Kind::UncoalescedAccess, Some(3))]);
+    assert_eq!(advice(storing(|lane| lane * 1024)), [(AdviceKind::UncoalescedAccess, Some(3))]);
     assert_eq!(advice(storing(|lane| lane + 1)), [], "misaligned by one element");
     assert_eq!(advice(storing(|lane| lane / 16 * 1024)), [], "one element for each half of the warp");
     assert_eq!(advice(storing(|lane| lane * 1024).instructions(4, "fma.f32", 100_000, 32)), [], "hidden by arithmetic");
@@ -31,7 +31,7 @@ fn uncoalesced_access() {
 #[test]
 fn bank_conflicts() {
     let loading = |element| streaming().accesses(3, Memory::Shared, Action::Load, 8, element);
-    assert_eq!(advice(loading(|lane| lane * 32)), [(Kind::BankConflicts, Some(3))]);
+    assert_eq!(advice(loading(|lane| lane * 32)), [(AdviceKind::BankConflicts, Some(3))]);
     assert_eq!(advice(loading(|lane| lane * 33)), []);
 }
 
@@ -56,7 +56,7 @@ fn divergence() {
         let branch = streaming().counts(3, &[(Counter::Branches, 1), (Counter::DivergentBranches, 1)]);
         branch.instructions(4, "fma.f32", 2000, lanes)
     };
-    assert_eq!(advice(branching(8)), [(Kind::Divergence, Some(3))]);
+    assert_eq!(advice(branching(8)), [(AdviceKind::Divergence, Some(3))]);
     assert_eq!(advice(branching(28)), []);
 }
 
@@ -67,14 +67,14 @@ fn atomic_contention() {
         builder.0.locality.serial_float_atomics = serial;
         builder
     };
-    assert_eq!(advice(adding(|_| 0, 1 << 23)), [(Kind::AtomicContention, Some(3))]);
+    assert_eq!(advice(adding(|_| 0, 1 << 23)), [(AdviceKind::AtomicContention, Some(3))]);
     assert_eq!(advice(adding(|lane| lane, 100)), []);
 }
 
 #[test]
 fn too_few_blocks() {
     let computing = |blocks, steps| Builder::new(blocks, 256).instructions(1, "fma.f32", steps, 32);
-    assert_eq!(advice(computing(4, 100_000)), [(Kind::TooFewBlocks, None)]);
+    assert_eq!(advice(computing(4, 100_000)), [(AdviceKind::TooFewBlocks, None)]);
     assert_eq!(advice(computing(400, 100_000)), []);
     assert_eq!(advice(computing(1, 100)), [], "too short to matter");
 }
@@ -82,7 +82,7 @@ fn too_few_blocks() {
 #[test]
 fn wasted_lanes() {
     let with_block = |threads, lanes| Builder::new(10_000, threads).instructions(1, "fma.f32", 1000, lanes);
-    assert_eq!(advice(with_block(16, 16)), [(Kind::WastedLanes, None)]);
+    assert_eq!(advice(with_block(16, 16)), [(AdviceKind::WastedLanes, None)]);
     assert_eq!(advice(with_block(250, 31)), []);
 }
 
@@ -94,14 +94,14 @@ fn spills() {
             Some(Resources { registers: 32, spill_store_bytes: bytes, spill_load_bytes: bytes });
         builder
     };
-    assert_eq!(advice(spilling(64)), [(Kind::Spills, None)]);
+    assert_eq!(advice(spilling(64)), [(AdviceKind::Spills, None)]);
     assert_eq!(advice(spilling(0)), []);
 }
 
 #[test]
 fn local_memory() {
     let moving = |bytes| streaming().counts(3, &[(Counter::LocalLoadBytes, bytes), (Counter::LocalStoreBytes, bytes)]);
-    assert_eq!(advice(moving(128 * 200)), [(Kind::LocalMemory, Some(3))]);
+    assert_eq!(advice(moving(128 * 200)), [(AdviceKind::LocalMemory, Some(3))]);
     assert_eq!(advice(moving(128)), []);
 }
 
@@ -111,7 +111,7 @@ fn accidental_double() {
         let widened = streaming().instructions(3, "cvt.f64.f32", 8, 32).instructions(3, "mul.f64", 8, 32);
         widened.instructions(line, "cvt.rn.f32.f64", 8, 32)
     };
-    assert_eq!(advice(narrowing_at(3)), [(Kind::AccidentalDouble, Some(3))]);
+    assert_eq!(advice(narrowing_at(3)), [(AdviceKind::AccidentalDouble, Some(3))]);
     assert_eq!(advice(narrowing_at(9)), [], "a double that is kept for later lines");
 }
 
@@ -132,7 +132,7 @@ fn round_trip() {
         }
         kinds(program.report())
     };
-    assert_eq!(steps_uploading(1), [Kind::RoundTrip]);
+    assert_eq!(steps_uploading(1), [AdviceKind::RoundTrip]);
     assert_eq!(steps_uploading(2), []);
 }
 
@@ -144,7 +144,7 @@ fn copies_dominate() {
         program.launch(DEFAULT_STREAM, &[], &kernel.0);
         kinds(program.report())
     };
-    assert_eq!(after_upload(streaming()), [Kind::CopiesDominate]);
+    assert_eq!(after_upload(streaming()), [AdviceKind::CopiesDominate]);
     assert_eq!(after_upload(long_kernel()), []);
 }
 
@@ -159,8 +159,8 @@ fn copies_that_only_set_up_rank_last() {
         program.launch(DEFAULT_STREAM, &[], &uncoalesced);
         kinds(program.report())
     };
-    assert_eq!(with_uploads(2), [Kind::UncoalescedAccess, Kind::CopiesDominate]);
-    assert_eq!(with_uploads(20), [Kind::CopiesDominate, Kind::UncoalescedAccess]);
+    assert_eq!(with_uploads(2), [AdviceKind::UncoalescedAccess, AdviceKind::CopiesDominate]);
+    assert_eq!(with_uploads(20), [AdviceKind::CopiesDominate, AdviceKind::UncoalescedAccess]);
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn pageable_async_copy() {
         program.launch(2, &[], &long_kernel().0);
         kinds(program.report())
     };
-    assert_eq!(uploading("cudaMemcpyAsync", false), [Kind::PageableAsyncCopy]);
+    assert_eq!(uploading("cudaMemcpyAsync", false), [AdviceKind::PageableAsyncCopy]);
     assert_eq!(uploading("cudaMemcpyAsync", true), []);
     assert_eq!(uploading("cudaMemcpy", false), []);
 }
@@ -185,7 +185,7 @@ fn default_stream() {
         program.launch(stream, &[between], &streaming().0);
         kinds(program.report())
     };
-    assert_eq!(last_in(3), [Kind::DefaultStream]);
+    assert_eq!(last_in(3), [AdviceKind::DefaultStream]);
     assert_eq!(last_in(2), [], "one chain of work");
 }
 
@@ -202,6 +202,6 @@ fn advice_is_ranked_by_its_stake_over_all_launches() {
         }
         kinds(program.report())
     };
-    assert_eq!(with_repeats(1), [Kind::UncoalescedAccess, Kind::BankConflicts]);
-    assert_eq!(with_repeats(50), [Kind::BankConflicts, Kind::UncoalescedAccess]);
+    assert_eq!(with_repeats(1), [AdviceKind::UncoalescedAccess, AdviceKind::BankConflicts]);
+    assert_eq!(with_repeats(50), [AdviceKind::BankConflicts, AdviceKind::UncoalescedAccess]);
 }

@@ -38,13 +38,13 @@ fn kernels(out: &mut Formatter<'_>, kernels: &[KernelTotal]) -> fmt::Result {
     let shown = &kernels[..kernels.len().min(MAX_KERNELS)];
     let Some(longest_name) = shown.iter().map(|kernel| kernel.kernel.chars().count()).max() else { return Ok(()) };
     let width = longest_name.clamp("kernel".len(), MAX_NAME);
-    let mut row = |[name, calls, time, bound, sectors, passes, lanes, occupancy]: [&str; 8]| {
+    let mut row = |[name, calls, time, bound, sectors, wavefronts, lanes, occupancy]: [&str; 8]| {
         writeln!(
             out,
-            "{name:width$} {calls:>7} {time:>8}  {bound:17} {sectors:>11} {passes:>10} {lanes:>5} {occupancy:>9}"
+            "{name:width$} {calls:>7} {time:>8}  {bound:17} {sectors:>11} {wavefronts:>14} {lanes:>5} {occupancy:>9}"
         )
     };
-    row(["kernel", "calls", "time", "bound by", "sectors/req", "passes/req", "lanes", "occupancy"])?;
+    row(["kernel", "calls", "time", "bound by", "sectors/req", "wavefronts/req", "lanes", "occupancy"])?;
     for kernel in shown {
         let counts = &kernel.counters;
         let longest = &kernel.longest.summary;
@@ -71,7 +71,7 @@ fn kernels(out: &mut Formatter<'_>, kernels: &[KernelTotal]) -> fmt::Result {
         let ms = rest.iter().map(|kernel| kernel.ms).sum();
         writeln!(out, "and {}{}", plural(rest.len() as u64, "shorter kernel", "shorter kernels"), in_all(ms))?;
     }
-    writeln!(out, "(sectors of global memory and passes through shared memory for each request, then the ideal)\n")
+    writeln!(out, "(sectors of global memory and wavefronts of shared memory for each request, then the ideal)\n")
 }
 
 fn libraries(out: &mut Formatter<'_>, totals: &[LibraryTotal]) -> fmt::Result {

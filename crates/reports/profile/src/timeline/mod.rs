@@ -127,13 +127,14 @@ impl Replay {
         // nvcc turns `<<<...>>>` into a call of `__cudaLaunchKernel`.
         let name = name.trim_start_matches('_');
         let says = |words: &[&str]| words.iter().any(|word| name.contains(word));
-        let us = match () {
-            () if says(&["Async"]) => rates.enqueue_call_us,
-            () if says(&["Malloc", "Alloc"]) => rates.allocate_call_us,
-            () if says(&["Free"]) => rates.free_call_us,
-            () if says(&["Synchronize", "Query", "Event"]) => rates.synchronize_call_us,
-            () => rates.enqueue_call_us,
-        };
+        // The first row that matches decides.
+        let costs: [(&[&str], f64); 4] = [
+            (&["Async"], rates.enqueue_call_us),
+            (&["Malloc", "Alloc"], rates.allocate_call_us),
+            (&["Free"], rates.free_call_us),
+            (&["Synchronize", "Query", "Event"], rates.synchronize_call_us),
+        ];
+        let us = costs.into_iter().find(|(words, _)| says(words)).map_or(rates.enqueue_call_us, |(_, us)| us);
         self.call = self.add(Track::Host, name, SpanKind::Call, self.host_ms, us / 1000.0, None);
         self.host_ms += us / 1000.0;
     }

@@ -1,4 +1,4 @@
-//! Pictures of one warp's request: the sectors that it fetches, or the passes that it makes through the banks.
+//! Pictures of one warp's request: the sectors that it fetches, or its wavefronts through the banks.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Formatter};
@@ -25,7 +25,7 @@ pub(super) fn draw(out: &mut Formatter<'_>, request: &Request, place: Option<&Pl
     };
     let (memory, units) = match request.memory {
         Memory::Global => ("global", plural(cost.units.into(), "sector", "sectors")),
-        Memory::Shared => ("shared", plural(cost.units.into(), "pass", "passes")),
+        Memory::Shared => ("shared", plural(cost.units.into(), "wavefront", "wavefronts")),
     };
     let (class, verdict) = match cost.excess() {
         0 => ("good", "the fewest possible".to_owned()),
@@ -108,13 +108,13 @@ fn sectors(out: &mut Formatter<'_>, request: &Request) -> fmt::Result {
     )
 }
 
-/// For each pass and each bank, the word that it serves and the lanes that want it.
-type Passes = Vec<[Option<(u64, Vec<usize>)>; BANKS]>;
+/// For each wavefront and each bank, the word that it serves and the lanes that want it.
+type Wavefronts = Vec<[Option<(u64, Vec<usize>)>; BANKS]>;
 
-fn passes(request: &Request) -> Passes {
-    let mut passes = Passes::new();
+fn wavefronts(request: &Request) -> Wavefronts {
+    let mut wavefronts = Wavefronts::new();
     for group in request.groups() {
-        let first_pass = passes.len();
+        let first_wavefront = wavefronts.len();
         for lane in lanes(group) {
             let first_word = request.addresses[lane] / WORD_BYTES;
             for word in first_word..first_word + u64::from(request.size).div_ceil(WORD_BYTES) {
@@ -122,26 +122,28 @@ fn passes(request: &Request) -> Passes {
                 let fits = |served: &Option<(u64, _)>| {
                     served.as_ref().is_none_or(|served| served.0 == word && request.action != Action::Atomic)
                 };
-                let pass = (first_pass..passes.len()).find(|&pass| fits(&passes[pass][bank])).unwrap_or(passes.len());
-                passes.resize_with(passes.len().max(pass + 1), Default::default);
-                passes[pass][bank].get_or_insert((word, Vec::new())).1.push(lane);
+                let wavefront = (first_wavefront..wavefronts.len())
+                    .find(|&wavefront| fits(&wavefronts[wavefront][bank]))
+                    .unwrap_or(wavefronts.len());
+                wavefronts.resize_with(wavefronts.len().max(wavefront + 1), Default::default);
+                wavefronts[wavefront][bank].get_or_insert((word, Vec::new())).1.push(lane);
             }
         }
     }
-    passes
+    wavefronts
 }
 
 fn banks(out: &mut Formatter<'_>, request: &Request) -> fmt::Result {
     const TOP: f64 = 22.0;
-    let passes = passes(request);
-    let (row, size) = if passes.len() > 12 { (11.0, "tiny") } else { (26.0, "") };
-    open(out, TOP + row * passes.len() as f64, "The banks that the lanes touch in each pass")?;
+    let wavefronts = wavefronts(request);
+    let (row, size) = if wavefronts.len() > 12 { (11.0, "tiny") } else { (26.0, "") };
+    open(out, TOP + row * wavefronts.len() as f64, "The banks that the lanes touch in each wavefront")?;
     writeln!(out, "<text x=0 y=14>bank</text>")?;
     (0..BANKS).try_for_each(|bank| write!(out, "<text class=mid x={} y=14>{bank}</text>", centre(bank)))?;
-    for (index, pass) in passes.iter().enumerate() {
+    for (index, wavefront) in wavefronts.iter().enumerate() {
         let y = TOP + row * index as f64;
         let baseline = TOP + row * (index as f64 + 0.5) + row.sqrt() * 0.8;
-        writeln!(out, "<text class='{size}' x=0 y={baseline:.1}>pass {}</text>", index + 1)?;
+        writeln!(out, "<text class='{size}' x=0 y={baseline:.1}>{}</text>", index + 1)?;
         writeln!(
             out,
             "<path class=idle d='M{} {}h{ROW_WIDTH}' stroke-width={} />",
@@ -150,7 +152,7 @@ fn banks(out: &mut Formatter<'_>, request: &Request) -> fmt::Result {
             row - 1.5
         )?;
         for (bank, (word, wanted_by)) in
-            pass.iter().enumerate().filter_map(|(bank, served)| Some((bank, served.as_ref()?)))
+            wavefront.iter().enumerate().filter_map(|(bank, served)| Some((bank, served.as_ref()?)))
         {
             let x = centre(bank);
             let lane = wanted_by[0];
@@ -168,7 +170,7 @@ fn banks(out: &mut Formatter<'_>, request: &Request) -> fmt::Result {
     }
     writeln!(
         out,
-        "</svg><figcaption>In one pass each of the 32 banks serves one 4-byte word. Numbers are lanes; grey banks \
+        "</svg><figcaption>Each row is a wavefront, in which each of the 32 banks serves one 4-byte word. Numbers are lanes; grey banks \
          stand idle.</figcaption>"
     )
 }
@@ -179,12 +181,12 @@ mod tests {
     use crate::fixtures::request;
 
     #[test]
-    fn the_picture_has_as_many_passes_as_the_rules_count() {
+    fn the_picture_has_as_many_wavefronts_as_the_rules_count() {
         for (size, action, stride) in
             [(4, Action::Load, 32), (8, Action::Load, 0), (16, Action::Store, 6), (4, Action::Atomic, 0)]
         {
             let request = request(Memory::Shared, action, size, |lane| lane * stride);
-            assert_eq!(passes(&request).len(), request.cost().units as usize, "{size} {action:?} {stride}");
+            assert_eq!(wavefronts(&request).len(), request.cost().units as usize, "{size} {action:?} {stride}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use std::sync::Arc;
 
 use super::Text;
-use crate::advice::{Advice, Kind};
+use crate::advice::{Advice, AdviceKind};
 use crate::render::shortened;
 use crate::report::KernelTotal;
 use crate::units::{count, decimal, percent, ratio};
@@ -55,7 +55,7 @@ pub(super) fn annotate(
     writeln!(
         out,
         "<div class=scroll><table class=source><tr><th><th><th>instructions<th class=n>active lanes\
-         <th class=n>divergent<th class=n>sectors<br>per&nbsp;request<th class=n>passes<br>per&nbsp;request<th class=n>flops"
+         <th class=n>divergent<th class=n>sectors<br>per&nbsp;request<th class=n>wavefronts<br>per&nbsp;request<th class=n>flops"
     )?;
     let mut previous: Option<&Place> = None;
     for line in shown {
@@ -104,7 +104,12 @@ fn lead_up(
     Ok(())
 }
 
-fn cells(out: &mut Formatter<'_>, counts: &Counters, whole: &Counters, named: impl Fn(Kind) -> bool) -> fmt::Result {
+fn cells(
+    out: &mut Formatter<'_>,
+    counts: &Counters,
+    whole: &Counters,
+    named: impl Fn(AdviceKind) -> bool,
+) -> fmt::Result {
     let instructions = counts[Counter::WarpInstructions];
     let share = percent(instructions as f64 / whole[Counter::WarpInstructions].max(1) as f64);
     write!(
@@ -121,14 +126,17 @@ fn cells(out: &mut Formatter<'_>, counts: &Counters, whole: &Counters, named: im
         (counts.active_lanes().map(decimal), None),
         (
             (splits > 0).then(|| percent(splits as f64 / counts[Counter::Branches].max(splits) as f64)),
-            Some(Kind::Divergence),
+            Some(AdviceKind::Divergence),
         ),
         (
             against_ideal(counts.sectors(), counts.ideal_sectors(), counts.global_requests()),
-            Some(Kind::UncoalescedAccess),
+            Some(AdviceKind::UncoalescedAccess),
         ),
-        (against_ideal(counts.wavefronts(), ideal_wavefronts, counts.shared_requests()), Some(Kind::BankConflicts)),
-        ((counts.flops() > 0).then(|| count(counts.flops())), Some(Kind::AccidentalDouble)),
+        (
+            against_ideal(counts.wavefronts(), ideal_wavefronts, counts.shared_requests()),
+            Some(AdviceKind::BankConflicts),
+        ),
+        ((counts.flops() > 0).then(|| count(counts.flops())), Some(AdviceKind::AccidentalDouble)),
     ];
     for (text, kind) in cells {
         let class = if kind.is_some_and(&named) { "n bad" } else { "n" };
