@@ -70,7 +70,9 @@ fn prints_the_table(case: &Case) -> Result<(), Failed> {
     let printed = stdout_of(&mut case.command("run", "auto"), 0)?;
     let recorded = fs::read_to_string(case.path.with_file_name("h100-attributes.tsv"))?;
     let shared_rows = |table: &str| {
-        let is_own = |row: &str| row.contains("-\tname\t") || row.contains("\ttotalGlobalMem\t");
+        // The subsystem is the board's, and differs between specimens.
+        let own = ["-\tname\t", "\ttotalGlobalMem\t", "SUBSYSTEM_ID\t", "SubsystemId\t"];
+        let is_own = |row: &str| own.iter().any(|name| row.contains(name));
         table.lines().filter(|row| !is_own(row)).chain(["(the end)"]).map(str::to_owned).collect::<Vec<_>>()
     };
     match shared_rows(&printed).iter().zip(&shared_rows(&recorded)).find(|(printed, recorded)| printed != recorded) {
