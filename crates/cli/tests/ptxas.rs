@@ -334,7 +334,9 @@ fn other_operands(kind: &OperandKind, is_regular: bool) -> Vec<String> {
 
 fn another_operand_gets_the_verdict_of_ptxas() {
     compare_variants(few_examples(), |example| {
-        let is_regular = REGULAR_FAMILIES.contains(&example.decoded.form.family) && example.decoded.is_supported();
+        let is_regular = REGULAR_FAMILIES.contains(&example.decoded.form.family)
+            && example.decoded.is_supported()
+            && !example.decoded.is_too_new();
         let mut cases = Vec::new();
         for (index, form) in example.decoded.operands.iter().enumerate() {
             let is_exact = is_regular && !matches!(form.kind, OperandKind::Vector(..));

@@ -1,7 +1,7 @@
 //! `ld`, `ldu` and `st`.
 
 use softwarp_ir::intrinsic::{Atomic128Op, SystemOp};
-use softwarp_ir::{Access, Intrinsic, Op, Ordering, Scope, Space, Type, Value};
+use softwarp_ir::{Access, BinaryOp, Intrinsic, Op, Ordering, Scope, Space, Type, Value, Values};
 use softwarp_ptx::Scalar;
 use softwarp_ptx::ast::Operand;
 
@@ -19,7 +19,9 @@ pub(super) fn load(cx: &Context, inst: &mut Instruction) -> Result<()> {
         let halves = cx.emit(wide(access, Op::Load, Atomic128Op::Load), &[address], &[Type::B64; 2]);
         return cx.write_b128(d, [halves[0], halves[1]]);
     }
-    cx.write_vector(d, ty, &cx.emit(Op::Load(access), &[address], &[width(ty); 8][..count]))
+    let (addresses, each) = parts(cx, address, ty, count);
+    let load = |address| cx.emit(Op::Load(access), &[address], &[width(ty); 8][..each]);
+    cx.write_vector(d, ty, &addresses.into_iter().flat_map(load).collect::<Values>())
 }
 
 pub(super) fn store(cx: &Context, inst: &mut Instruction) -> Result<()> {
@@ -33,9 +35,12 @@ pub(super) fn store(cx: &Context, inst: &mut Instruction) -> Result<()> {
         let [low, high] = cx.read_b128(b)?;
         cx.emit(wide(access, Op::Store, Atomic128Op::Store), &[address, low, high], &[]);
     } else {
-        let mut args = cx.read_vector(b, ty, count)?;
-        args.insert(0, address);
-        cx.emit(Op::Store(access), &args, &[]);
+        let values = cx.read_vector(b, ty, count)?;
+        let (addresses, each) = parts(cx, address, ty, count);
+        for (address, values) in addresses.into_iter().zip(values.chunks(each)) {
+            let args: Values = [address].into_iter().chain(values.iter().copied()).collect();
+            cx.emit(Op::Store(access), &args, &[]);
+        }
     }
     Ok(())
 }
@@ -44,11 +49,23 @@ pub(super) fn store(cx: &Context, inst: &mut Instruction) -> Result<()> {
 fn shape(inst: &mut Instruction) -> Result<(Scalar, usize)> {
     match (inst.ty()?, inst.vector()) {
         (Scalar::Pred, _) => Err(Error::malformed("a predicate cannot be in memory")),
-        (ty, count) if ty.bits() as usize * count > MAX_ACCESS_BITS => {
-            Err(Error::unsupported(format!("an access of more than {MAX_ACCESS_BITS} bits cannot be run")))
+        (ty, count) if ty.bits() as usize * count > 2 * MAX_ACCESS_BITS => {
+            Err(Error::unsupported(format!("an access of more than {} bits cannot be run", 2 * MAX_ACCESS_BITS)))
         }
         shape => Ok(shape),
     }
+}
+
+/// The addresses of the accesses that make up a vector's, and the elements in each. One of 256 bits, which nvcc emits
+/// from sm_100 on, takes two.
+fn parts(cx: &Context, address: Value, ty: Scalar, count: usize) -> (Values, usize) {
+    if ty.bits() as usize * count <= MAX_ACCESS_BITS {
+        return (Values::from_slice(&[address]), count);
+    }
+    // The whole must be aligned to 32 bytes. Where it is only to 16, the second half is moved by a byte, and faults.
+    let skew = cx.binary_imm(BinaryOp::And, cx.binary_imm(BinaryOp::ShrU, address, 4), 1);
+    let second = cx.binary(BinaryOp::Add, cx.binary_imm(BinaryOp::Add, address, 16), skew);
+    (Values::from_slice(&[address, second]), count / 2)
 }
 
 /// `strongest` is the one synchronizing ordering that this kind of access can have.

@@ -99,7 +99,7 @@ impl Decoded {
 
     /// Whether the engines can run it.
     pub fn is_supported(&self) -> bool {
-        !self.form.is_unsupported && !self.is_too_new()
+        !self.form.is_unsupported && (self.form.is_supported_anyway || !self.is_too_new())
     }
 
     /// The type of what it computes or moves, or of the source if it converts.

@@ -32,6 +32,8 @@ pub struct Form {
     pub(super) vector_bits: Option<std::ops::RangeInclusive<u32>>,
     /// The engines lack it, though its target is one that they know.
     pub(super) is_unsupported: bool,
+    /// The engines run it, although it came after the architecture that they implement.
+    pub(super) is_supported_anyway: bool,
     /// It admits some combinations that ptxas refuses.
     pub is_loose: bool,
 }

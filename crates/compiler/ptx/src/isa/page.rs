@@ -45,7 +45,7 @@ fn cells(form: &Form) -> [String; 3] {
     let modifiers: Vec<String> = form.slots.iter().map(slot).collect();
     let modifiers = if modifiers.is_empty() { String::new() } else { format!("`{}`", modifiers.join(" ")) };
     let mut notes = Vec::new();
-    if form.is_unsupported || !form.requirement.is_met(Dialect::implemented()) {
+    if form.is_unsupported || !(form.is_supported_anyway || form.requirement.is_met(Dialect::implemented())) {
         notes.push("*unsupported*".to_owned());
     }
     notes.extend(form.removal.iter().map(|removal| format!("not from {}", words(removal))));

@@ -143,6 +143,7 @@ fn apply(attribute: &str, form: &mut Form) {
             form.is_bulk = true;
         }
         "remote" => form.maps_remote_address = true,
+        "supported" => form.is_supported_anyway = true,
         "bits=128" => form.vector_bits = Some(0..=128),
         "bits=256" => form.vector_bits = Some(256..=256),
         "threads=128" => form.threads = 128,
