@@ -54,6 +54,47 @@ static void use_clusters() {
   show(cudaLaunchKernelEx(&config, stage, nullptr));
 }
 
+__global__ void meet() { asm volatile("bar.sync 15;"); }
+
+// A cooperative launch of `each` blocks for each multiprocessor.
+template <typename Kernel>
+static void cooperate(Kernel kernel, int each, int shared_bytes) {
+  int multiprocessors;
+  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0);
+  int *out = nullptr;
+  void *arguments[] = {&out};
+  show(cudaLaunchCooperativeKernel((void *)kernel, each * multiprocessors, 32, arguments, shared_bytes, 0));
+}
+
+static void crowd() {
+  cooperate(meet, 4, 0);
+  cooperate(meet, 5, 0);
+  cooperate(stage, 2, 16 << 10);
+  cudaDeviceSetCacheConfig(cudaFuncCachePreferL1);
+  cooperate(stage, 2, 16 << 10);
+}
+
+struct alignas(32) Wide {
+  float words[8];
+};
+
+// From sm_100 on, each of these accesses is one instruction.
+__global__ void reverse(const Wide *in, Wide *out) {
+  Wide given = *in, reversed;
+  for (int i = 0; i < 8; i++) reversed.words[i] = given.words[7 - i];
+  *out = reversed;
+}
+
+static void use_wide(int offset) {
+  float *words;
+  cudaMallocManaged(&words, 32 * sizeof(float));
+  for (int i = 0; i < 16; i++) words[i] = i;
+  reverse<<<1, 1>>>((Wide *)(words + offset), (Wide *)(words + 16));
+  cudaError_t error = cudaDeviceSynchronize();
+  for (int i = 16; !error && i < 24; i++) printf("%g ", words[i]);
+  show(error);
+}
+
 // Loads a kernel of one instruction.
 static void load(const std::string &target, const std::string &instruction) {
   std::string text = ".version 8.8\n.target " + target + "\n.address_size 64\n.entry k() {\n" + instruction + "\nret;\n}";
@@ -70,5 +111,7 @@ int main(int, char **argv) {
   if (mode == "architecture") print_architecture();
   if (mode == "shared") use_shared(atoi(argv[2]));
   if (mode == "clusters") use_clusters();
+  if (mode == "crowd") crowd();
+  if (mode == "wide") use_wide(atoi(argv[2]));
   if (mode == "load") load(argv[2], argv[3]);
 }

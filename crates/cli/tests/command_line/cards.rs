@@ -49,10 +49,16 @@ fn a_launch_that_the_card_would_refuse_is_refused() {
 }
 
 #[test]
+fn a_cooperative_grid_is_bounded_by_barriers_and_the_carveout() {
+    on("h100").arg("crowd").expect(0).prints(&"cudaSuccess\ncudaErrorCooperativeLaunchTooLarge\n".repeat(2));
+}
+
+#[test]
 fn ptx_must_suit_the_card() {
     let load = |card, target, instruction| on(card).args(["load", target, instruction]).expect(0);
     load("a100", "sm_80", "cp.async.wait_all;").prints("CUDA_SUCCESS\n");
     load("t4", "sm_80", "cp.async.wait_all;").prints("CUDA_ERROR_INVALID_PTX\n").says(&["t4 (sm_75)", "--card a100"]);
+    load("t4", "sm_75", "cp.async.wait_all;").prints("CUDA_ERROR_INVALID_PTX\n").says(&["cp.async"]);
     load("b200", "sm_100f", "").prints("CUDA_SUCCESS\n");
     load("b200", "sm_90a", "").prints("CUDA_ERROR_INVALID_PTX\n");
     load("rtx5090", "sm_100f", "").prints("CUDA_ERROR_INVALID_PTX\n");
@@ -75,6 +81,13 @@ fn the_card_is_the_default_architecture() {
 fn without_a_name_a_program_gets_the_nearest_card_that_runs_it() {
     let printed = limits("check --ignore leak", "-arch=sm_120").arg("architecture").expect(0);
     printed.prints("cudaSuccess\n1200\n").says(&["using --card rtx5090", "sm_120"]);
+}
+
+#[test]
+fn blackwell_moves_256_bits_at_once() {
+    let wide = |words, offset| limits(words, "-arch=sm_120").args(["wide", offset]).expect(0);
+    wide("check --ignore leak", "8").prints("15 14 13 12 11 10 9 8 cudaSuccess\n");
+    wide("run", "4").prints("cudaErrorMisalignedAddress\n");
 }
 
 #[test]
