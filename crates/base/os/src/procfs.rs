@@ -60,3 +60,21 @@ fn stat_field<T: std::str::FromStr>(pid: u32, place: usize) -> Option<T> {
     // The name is in parentheses, and may itself hold any character.
     String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(place)?.parse().ok()
 }
+
+/// Whether this process may read all of a range that is mapped, and write it if `write` is set.
+pub fn is_accessible(range: std::ops::Range<u64>, write: bool) -> bool {
+    let forbids = |line: &str| {
+        let (bounds, rights) = line.split_once(' ')?;
+        let (start, end) = bounds.split_once('-')?;
+        let overlaps =
+            u64::from_str_radix(start, 16).ok()? < range.end && range.start < u64::from_str_radix(end, 16).ok()?;
+        Some(overlaps && !rights.starts_with(if write { "rw" } else { "r" }))
+    };
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    !String::from_utf8_lossy(&maps).lines().any(|line| forbids(line) == Some(true))
+}
+
+/// A machine without NUMA has node 0 alone.
+pub fn has_numa_node(node: i32) -> bool {
+    node == 0 || std::path::Path::new(&format!("/sys/devices/system/node/node{node}")).exists()
+}

@@ -134,6 +134,13 @@ pub fn forbid_unsafe_call() -> Result<()> {
     })
 }
 
+impl Graph {
+    /// Whether a capture that has not ended is adding to it.
+    pub fn is_being_captured(&self) -> bool {
+        !matching(|capture| capture.graph.id() == self.id()).is_empty()
+    }
+}
+
 /// For calls that would wait for every stream of a context.
 pub(crate) fn forbid_in(context_id: u64) -> Result<()> {
     forbid(Error::StreamCaptureUnsupported, |capture| capture.has_stream(context_id, |_| true))
@@ -172,7 +179,9 @@ impl CaptureSlot {
 
     /// Starts to capture into `graph`, after the nodes in `dependencies`.
     pub fn begin(self: &Arc<Self>, mode: CaptureMode, graph: Arc<Graph>, dependencies: Vec<Arc<Node>>) -> Result<()> {
-        ensure(self.kind != StreamKind::Legacy, Error::StreamCaptureUnsupported)?;
+        if self.kind == StreamKind::Legacy {
+            return self.position().and(Err(Error::StreamCaptureUnsupported));
+        }
         ensure(dependencies.iter().all(|node| graph.contains(node)), Error::InvalidValue)?;
         let mut capturing = self.position.lock();
         ensure(capturing.is_none(), Error::IllegalState)?;
@@ -194,6 +203,9 @@ impl CaptureSlot {
     }
 
     pub fn end(&self) -> Result<Arc<Graph>> {
+        if self.kind == StreamKind::Legacy {
+            self.position()?;
+        }
         let position = self.position.lock().clone().ok_or(Error::IllegalState)?;
         let capture = &position.capture;
         if !capture.began_in(self) {
@@ -247,6 +259,15 @@ impl CaptureSlot {
         let position = self.position.lock().clone();
         ensure(!position.as_ref().is_some_and(Capturing::is_invalidated), Error::StreamCaptureInvalidated)?;
         Ok(position)
+    }
+
+    /// Fails if the stream is being captured, and invalidates that capture.
+    pub fn forbid(&self) -> Result<()> {
+        match self.position() {
+            Ok(Some(position)) => Err(position.invalidate(Error::StreamCaptureUnsupported)),
+            Err(Error::StreamCaptureInvalidated) => Err(Error::StreamCaptureUnsupported),
+            outside => outside.map(drop),
+        }
     }
 
     pub fn add(&self, work: Work) -> Result<()> {

@@ -17,6 +17,7 @@ pub struct Event {
     pub(crate) context: Arc<Context>,
     generation: u64,
     timed: bool,
+    interprocess: bool,
     pub(crate) recording: Mutex<Recording>,
 }
 
@@ -34,13 +35,31 @@ impl Event {
     pub fn new(context: &Arc<Context>, flags: u32) -> Result<Arc<Self>> {
         let timed = flags & DISABLE_TIMING == 0;
         let known = flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS) == 0;
-        ensure(known && !(timed && flags & INTERPROCESS != 0), Error::InvalidValue)?;
+        let interprocess = flags & INTERPROCESS != 0;
+        ensure(known && !(timed && interprocess), Error::InvalidValue)?;
         let generation = context.generation();
-        Ok(Arc::new(Self { id: fresh_id(), context: context.clone(), generation, timed, recording: Mutex::default() }))
+        Ok(Arc::new(Self {
+            id: fresh_id(),
+            context: context.clone(),
+            generation,
+            timed,
+            interprocess,
+            recording: Mutex::default(),
+        }))
     }
 
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    /// Whether an attribute of a launch may name it.
+    pub fn suits_launch(&self) -> bool {
+        !self.timed && !self.interprocess
+    }
+
+    /// Whether it was last recorded in a capture.
+    pub fn is_captured(&self) -> bool {
+        matches!(*self.recording.lock(), Recording::Captured(_))
     }
 
     /// Fails if its context is gone, or with the sticky error.

@@ -91,6 +91,7 @@ impl KernelLaunch {
         static NEXT_GRID: AtomicU64 = AtomicU64::new(1);
         let LaunchConfig { grid, block, dynamic_shared, cluster, cooperative, .. } = self.config;
         let platform = context.platform();
+        self.function.freeze_limits();
         let original = self.function.ir();
         let choose = || match platform.tool() {
             Some(tool) => self.function.kernel().instrumented(|| tool.instrument(original)),

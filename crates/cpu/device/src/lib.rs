@@ -46,7 +46,9 @@ pub use context::memory::PITCH_ALIGNMENT;
 pub use device::Device;
 pub use error::{Error, Result, ensure};
 pub use event::Event;
-pub use graph::{Attachment, Edge, EdgeData, Graph, GraphExec, Node, NodeType, UpdateFailure, UpdateReason};
+pub use graph::{
+    Attachment, Edge, EdgeData, Graph, GraphExec, InstantiateFailure, Node, NodeType, UpdateFailure, UpdateReason,
+};
 pub use hints::{HintValue, Hints};
 pub use id::fresh_id;
 pub use launch::KernelLaunch;

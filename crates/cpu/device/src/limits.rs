@@ -34,6 +34,17 @@ impl Limit {
         Self::ALL.get(number as usize).copied().ok_or(Error::InvalidValue)
     }
 
+    /// What the driver makes of a value that is asked for.
+    fn rounded(self, value: u64) -> Option<u64> {
+        let (least, unit) = match self {
+            Self::StackSize => (0, 16),
+            Self::PrintfFifoSize => (512 << 10, 256),
+            Self::MallocHeapSize => (4 << 20, 64 << 10),
+            _ => (0, 1),
+        };
+        value.max(least).checked_next_multiple_of(unit)
+    }
+
     /// Its value in a new context.
     fn initial(self) -> u64 {
         let limits = &card().limits;
@@ -51,14 +62,15 @@ impl Limit {
 
 pub struct Limits {
     values: [AtomicU64; Limit::ALL.len()],
-    heap_in_use: AtomicBool,
+    /// Whether a kernel that uses what each limit sizes has been launched, after which it cannot change.
+    frozen: [AtomicBool; Limit::ALL.len()],
     cache_preference: AtomicU32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         let values = Limit::ALL.map(|limit| AtomicU64::new(limit.initial()));
-        Self { values, heap_in_use: AtomicBool::new(false), cache_preference: AtomicU32::new(0) }
+        Self { values, frozen: Default::default(), cache_preference: AtomicU32::new(0) }
     }
 }
 
@@ -72,14 +84,13 @@ impl Limits {
         let allowed = match limit {
             Limit::DeviceSyncDepth => return Err(Error::UnsupportedLimit),
             Limit::StackSize => value <= MAX_STACK,
-            Limit::MallocHeapSize => !self.heap_in_use.load(Ordering::Relaxed),
+            Limit::MallocHeapSize | Limit::PrintfFifoSize => !self.frozen[limit as usize].load(Ordering::Relaxed),
             Limit::L2FetchGranularity => value <= 128,
             Limit::PersistingL2Size => value <= card().limit(Attribute::MaxPersistingL2CacheSize).into(),
-            Limit::PrintfFifoSize | Limit::PendingLaunchCount => true,
+            Limit::PendingLaunchCount => true,
         };
         ensure(allowed, Error::InvalidValue)?;
-        let value = if limit == Limit::StackSize { value.next_multiple_of(16) } else { value };
-        self.values[limit as usize].store(value, Ordering::Relaxed);
+        self.values[limit as usize].store(limit.rounded(value).ok_or(Error::InvalidValue)?, Ordering::Relaxed);
         Ok(())
     }
 
@@ -98,17 +109,15 @@ impl Limits {
         self.values[limit as usize].load(Ordering::Relaxed)
     }
 
-    /// The size of the heap of device `malloc`, which cannot change from now on.
-    pub(crate) fn fix_heap_size(&self) -> u64 {
-        self.heap_in_use.store(true, Ordering::Relaxed);
-        self.value(Limit::MallocHeapSize)
+    pub(crate) fn freeze(&self, limit: Limit) {
+        self.frozen[limit as usize].store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn reset(&self) {
         for limit in Limit::ALL {
             self.values[limit as usize].store(limit.initial(), Ordering::Relaxed);
+            self.frozen[limit as usize].store(false, Ordering::Relaxed);
         }
-        self.heap_in_use.store(false, Ordering::Relaxed);
         self.cache_preference.store(0, Ordering::Relaxed);
     }
 }

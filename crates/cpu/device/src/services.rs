@@ -11,10 +11,13 @@ use rustc_hash::FxHashMap;
 use softwarp_semantics::Services;
 use softwarp_semantics::texture::Texture;
 
-use crate::memory::{Owner, Ranges, Request};
+use crate::memory::{KERNEL_HEAP, Owner, Ranges, Request};
 use crate::{Limit, Limits, Memory, fresh_id, host};
 
 const MALLOC_ALIGNMENT: u64 = 16;
+
+/// A card keeps its accounts of the heap in the heap, so kernels never get all of it.
+const HEAP_OVERHEAD: u64 = 512 << 10;
 
 /// How many failed assertions of one context are printed.
 pub const MAX_ASSERTIONS: u32 = 64;
@@ -98,8 +101,9 @@ impl DeviceServices {
     /// A heap for which there is no memory is empty.
     fn new_heap(&self) -> DeviceHeap {
         let mut heap = DeviceHeap::default();
-        if let Ok(allocation) = self.memory.allocate(self.owner, Request::internal(self.limits.fix_heap_size())) {
-            heap.free.give(allocation.range());
+        let request = Request { flags: KERNEL_HEAP, ..Request::internal(self.limits.value(Limit::MallocHeapSize)) };
+        if let Ok(allocation) = self.memory.allocate(self.owner, request) {
+            heap.free.give(allocation.address..allocation.range().end - HEAP_OVERHEAD);
         }
         heap
     }

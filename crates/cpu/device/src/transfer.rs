@@ -55,6 +55,7 @@ impl Direction {
 #[derive(Clone)]
 pub struct Transfer {
     info: CopyInfo,
+    declared: Direction,
     staged: Option<Arc<Staged>>,
 }
 
@@ -87,21 +88,23 @@ impl Transfer {
         let target_kind = kind(&target, direction.is_to_device(), true)?;
         let source_kind = kind(&source, direction.is_from_device(), false)?;
         for (region, kind, write) in [(&source, source_kind, false), (&target, target_kind, true)] {
-            if kind.is_none() && !region.is_empty() {
-                ensure(memory.allows_host_access(region, write), Error::InvalidValue)?;
-            }
+            let is_allowed = match kind {
+                None => region.is_empty() || memory.allows_host_access(region, write),
+                Some(MemoryKind::Internal) => !memory.is_in_kernel_heap(region.address),
+                Some(_) => true,
+            };
+            ensure(is_allowed, Error::InvalidValue)?;
         }
-        Ok(Self { info: CopyInfo { source, target, source_kind, target_kind }, staged: None })
+        Ok(Self { info: CopyInfo { source, target, source_kind, target_kind }, declared: direction, staged: None })
     }
 
     pub fn info(&self) -> &CopyInfo {
         &self.info
     }
 
-    /// The direction that the addresses imply.
+    /// As the program gave it.
     pub fn direction(&self) -> Direction {
-        let is_device = |kind| !matches!(kind, None | Some(MemoryKind::Pinned | MemoryKind::Registered));
-        Direction::between(is_device(self.info.source_kind), is_device(self.info.target_kind))
+        self.declared
     }
 
     pub(crate) fn can_be_staged(&self) -> bool {
@@ -156,7 +159,7 @@ impl Fill {
         ensure(matches!(element_size, 1 | 2 | 4), Error::InvalidValue)?;
         let pitch = if region.height > 1 { region.pitch } else { 0 };
         let is_aligned = (region.address | region.width | pitch).is_multiple_of(element_size.into());
-        ensure(is_aligned && rows_fit(&region), Error::InvalidValue)?;
+        ensure((is_aligned || region.is_empty()) && rows_fit(&region), Error::InvalidValue)?;
         let kind = if region.is_empty() { None } else { Some(memory.kind_of(&region, true)?) };
         Ok(Self { region, kind, value, element_size })
     }

@@ -31,5 +31,4 @@ pub mod launch {
     pub const SYNC_DOMAIN: u32 = 10;
     pub const COMPLETION_EVENT: u32 = 12;
     pub const DEVICE_UPDATABLE: u32 = 13;
-    pub const LAST: u32 = 16;
 }

@@ -24,6 +24,10 @@ exported too, as are the `_64` forms of the cuBLAS routines that are supported.
 A refused function returns \"not supported\" and names itself on standard error, and the run then exits
 with status 125. On a GPU, NVIDIA's own libraries answer every call.
 
+A call that is *unsafe during a capture* fails and invalidates the capture, unless the capture's or the thread's mode is
+relaxed. In thread-local mode, only calls from the capturing thread do so. A call that is *not on a captured stream* does
+so in every mode, when it names that stream. Other forms of a listed call, and its twin in the driver API, follow it.
+
 This page is generated from the code: `SOFTWARP_BLESS=1 cargo test -p softwarp-cuda compatibility` rewrites it.
 ";
 
@@ -38,6 +42,9 @@ pub fn page() -> String {
             let _ = writeln!(page, "\n### {heading}");
             list(&mut page, "", exports.iter().filter(|export| export.is_supported && export.note.is_empty()));
             list(&mut page, "Refused:", exports.iter().filter(|export| !export.is_supported));
+            let with_rule = |rule| exports.iter().filter(move |export| export.capture_rule.contains(rule));
+            list(&mut page, "Unsafe during a capture:", with_rule("unsafe_call"));
+            list(&mut page, "Not on a captured stream:", with_rule("not_on"));
             let mut noted = exports.iter().filter(|export| !export.note.is_empty()).peekable();
             if noted.peek().is_some() {
                 page.push('\n');

@@ -13,29 +13,53 @@ use crate::{failure, tools};
 /// Each is an ordinary Rust function that others may call, and is also exported under its own name and those in
 /// `#[also(..)]`. A name that ends in `_ptds` or `_ptsz` makes stream 0 the per-thread stream. `#[since(..)]` is the
 /// CUDA version from which `cuGetProcAddress` offers the function. A doc comment appears on the compatibility page, so
-/// it says how the function differs from NVIDIA's.
+/// it says how the function differs from NVIDIA's. `#[capture(..)]` holds a [`capture_rule!`].
 macro_rules! exports {
     ($face:ident; $(
         $(#[doc = $doc:literal])*
         $(#[since($since:literal)])?
         $(#[also($($alias:ident),*)])?
+        $(#[capture($($rule:tt)*)])?
         fn $name:ident $parameters:tt -> $outcome:ty $body:block
     )*) => {
         $(
             $(#[doc = $doc])*
             #[allow(non_snake_case, clippy::too_many_arguments)]
-            pub(crate) fn $name $parameters -> $outcome $body
+            pub(crate) fn $name $parameters -> $outcome {
+                $(capture_rule!($($rule)*);)?
+                $body
+            }
         )*
 
         pub(crate) const EXPORTS: &[$crate::export::Export] = &[$($crate::export::Export {
             since: 0 $(+ $since)?,
             note: concat!($($doc),*),
+            capture_rule: concat!($(stringify!($($rule)*))?),
             is_supported: true,
             entries: &[
                 entry!($face, $name, $name $parameters -> $outcome),
                 $($(entry!($face, $alias, $name $parameters -> $outcome),)*)?
             ],
         }),*];
+    };
+}
+
+/// What a function does to stream captures. It comes before any check of the arguments, as on a card.
+///
+/// - `not_on stream`: if that stream is being captured, in any mode, the call fails and invalidates the capture.
+/// - `unsafe_call`: it does so to every capture that the modes let mind a "potentially unsafe" call. An `if` may follow.
+macro_rules! capture_rule {
+    (not_on $stream:ident $(, $($more:tt)*)?) => {
+        $crate::thread::stream($stream)?.forbid_capture()?;
+        $(capture_rule!($($more)*);)?
+    };
+    (unsafe_call) => {
+        softwarp_device::forbid_unsafe_call()?;
+    };
+    (unsafe_call if $condition:expr) => {
+        if $condition {
+            softwarp_device::forbid_unsafe_call()?;
+        }
     };
 }
 
@@ -72,6 +96,7 @@ macro_rules! refused {
         &[$($crate::export::Export {
             since: 0,
             note: "",
+            capture_rule: "",
             is_supported: false,
             entries: &[{
                 #[unsafe(export_name = stringify!($name))]
@@ -90,6 +115,8 @@ pub type Section = (&'static str, &'static [Export]);
 pub struct Export {
     pub since: u32,
     pub note: &'static str,
+    /// The text of its [`capture_rule!`], if it has one.
+    pub capture_rule: &'static str,
     pub is_supported: bool,
     /// The function's own name comes first.
     pub entries: &'static [EntryPoint],

@@ -88,6 +88,7 @@ fn is_initialised(address: u64) -> bool {
 
 runtime_api!(
     /// Device or pinned memory for a tensor, which may outlive the program without being a leak.
+    #[capture(unsafe_call)]
     fn softwarpTensorMemory(pointer: Out<u64>, size: u64, pinned: u32) -> Result<()> {
         let context = thread::context()?;
         let kind = if pinned == 0 { MemoryKind::Device } else { MemoryKind::Pinned };

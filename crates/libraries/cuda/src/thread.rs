@@ -169,6 +169,14 @@ pub fn stream(handle: Handle<Stream>) -> Result<Arc<Stream>> {
     }
 }
 
+/// The same for a call that adds work. That the stream can take none is reported before any fault in the arguments.
+pub fn work_stream(handle: Handle<Stream>) -> Result<Arc<Stream>> {
+    let stream = stream(handle)?;
+    stream.check()?;
+    stream.is_captured()?;
+    Ok(stream)
+}
+
 fn per_thread_stream() -> Result<Arc<Stream>> {
     let context = context()?;
     let known = with_state(|state| {

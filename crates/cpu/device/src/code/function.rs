@@ -1,15 +1,16 @@
 //! Functions: a kernel loaded into a context, with the attributes that the program has set for it there.
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
 use softwarp_card::occupancy::BlockNeeds;
-use softwarp_ir::{self as ir, EntityVec, Space, Var};
+use softwarp_ir::intrinsic::SystemOp;
+use softwarp_ir::{self as ir, EntityVec, Intrinsic, Op, Space, Var};
 use softwarp_semantics::{Launch, Occupancy};
 
 use super::{Kernel, Module, Resources};
-use crate::{Error, Limits, Result, card, ensure, fresh_id, settings};
+use crate::{Error, Limit, Limits, Result, card, ensure, fresh_id, settings};
 
 const PORTABLE_CLUSTER: u32 = 8;
 
@@ -27,6 +28,7 @@ pub struct Function {
     generation: u64,
     code: OnceLock<(Arc<ir::Kernel>, EntityVec<Var, u64>)>,
     may_lack_registers: OnceLock<bool>,
+    limits_frozen: Once,
     max_dynamic_shared: AtomicU32,
     preferences: Mutex<Preferences>,
 }
@@ -105,6 +107,7 @@ impl Function {
             generation,
             code: OnceLock::new(),
             may_lack_registers: OnceLock::new(),
+            limits_frozen: Once::new(),
         })
     }
 
@@ -140,6 +143,21 @@ impl Function {
             let addresses: Vec<u64> = code.variables.values().map(address).collect();
             (code, addresses.into())
         })
+    }
+
+    /// Once a kernel that can print or allocate is launched, the size of that buffer or heap is fixed.
+    pub(crate) fn freeze_limits(&self) {
+        self.limits_frozen.call_once(|| {
+            for instruction in self.ir.functions.values().flat_map(ir::Function::instructions) {
+                match instruction.op {
+                    Op::Intrinsic(Intrinsic::System(SystemOp::Printf)) => self.limits.freeze(Limit::PrintfFifoSize),
+                    Op::Intrinsic(Intrinsic::System(SystemOp::Malloc | SystemOp::Free)) => {
+                        self.limits.freeze(Limit::MallocHeapSize)
+                    }
+                    _ => {}
+                }
+            }
+        });
     }
 
     /// The registers of a thread. The first call may run NVIDIA's assembler.

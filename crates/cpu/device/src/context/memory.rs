@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
+use softwarp_os::procfs;
+
 use super::Context;
-use crate::memory::Request;
-use crate::{Allocation, Device, Error, MemoryKind, Physical, Platform, Result, capture, ensure, host};
+use crate::memory::{READ_ONLY, Request};
+use crate::{Allocation, Device, Error, MemoryKind, Physical, Platform, Result, ensure, host};
 
 /// Rows of pitched allocations start at multiples of this.
 pub const PITCH_ALIGNMENT: u64 = 512;
+
+/// The flag of `cudaHostRegister` for the registers of another device, of which this machine shows none.
+const IO_MEMORY: u32 = 4;
 
 impl Context {
     /// Allocates device, pinned or managed memory for the program. `flags` are only remembered.
     pub fn allocate(self: &Arc<Self>, kind: MemoryKind, size: u64, flags: u32) -> Result<u64> {
         self.check()?;
-        capture::forbid_unsafe_call()?;
         Ok(self.platform().memory().allocate(self.owner(), Request { flags, ..Request::new(kind, size) })?.address)
     }
 
@@ -56,9 +60,10 @@ impl Context {
     /// The range must stay mapped until it is unregistered.
     pub unsafe fn register_host(self: &Arc<Self>, address: u64, size: u64, flags: u32) -> Result<()> {
         self.check()?;
-        capture::forbid_unsafe_call()?;
         let space = self.platform().memory().space();
         ensure(size > 0 && !space.contains(address) && host::is_mapped(address, size), Error::InvalidValue)?;
+        let write = flags & READ_ONLY == 0;
+        ensure(flags & IO_MEMORY == 0 && procfs::is_accessible(address..address + size, write), Error::InvalidValue)?;
         // SAFETY: the caller's contract.
         ensure(unsafe { space.register(address, size) }, Error::HostMemoryAlreadyRegistered)?;
         self.platform().memory().enter(
@@ -89,7 +94,6 @@ impl Context {
 
     fn free_if(&self, address: u64, freeable: impl Fn(&Allocation) -> bool) -> Result<()> {
         self.check()?;
-        capture::forbid_unsafe_call()?;
         let platform = self.platform();
         if let Some(allocation) = platform.memory.find(address).filter(|found| found.address == address) {
             let is_user =

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
+use super::nodes::check_not_empty;
 use super::schedule::Schedule;
+use super::update::{Change, Pairing, UpdateFailure};
 use super::{Attachment, Graph, Node, NodeType};
 use crate::stream::{Point, Points, StreamKind, Submission};
 use crate::{Error, HostFunction, Result, Stream, Work, ensure, fresh_id};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
+const DEVICE_LAUNCH: u64 = 4;
+const USE_NODE_PRIORITY: u64 = 8;
 const KNOWN_FLAGS: u64 = 0xf;
 
 pub struct GraphExec {
@@ -18,6 +22,20 @@ pub struct GraphExec {
     flags: u64,
     graph: Arc<Graph>,
     state: Mutex<Launcher>,
+    /// Tells the graph that it was made from that it still exists.
+    _existence: Arc<()>,
+}
+
+/// Why a graph cannot be instantiated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstantiateFailure {
+    InvalidFlags,
+    /// It has a cycle, or is for the device to launch and has no node.
+    InvalidStructure,
+    /// It is for the device to launch, and has a node that only the host can run.
+    UnsupportedNode,
+    /// It allocates or frees, and already has an executable.
+    SecondExecutable,
 }
 
 #[derive(Default)]
@@ -31,28 +49,24 @@ struct Launcher {
     last_launch: Option<Point>,
 }
 
-/// Why a graph cannot update an executable, and the node of that graph at which the two differ.
-pub struct UpdateFailure {
-    pub reason: UpdateReason,
-    pub node: Option<Arc<Node>>,
-}
-
-/// Numbered as in both APIs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UpdateReason {
-    TopologyChanged = 2,
-    NodeTypeChanged = 3,
-    ParametersChanged = 5,
-    AttributesChanged = 8,
-}
-
 impl GraphExec {
     /// `flags` are numbered as in both APIs.
-    pub fn new(graph: &Graph, flags: u64) -> Result<Arc<Self>> {
-        ensure(flags & !KNOWN_FLAGS == 0, Error::InvalidValue)?;
-        let graph = graph.snapshot();
-        let state = Launcher { schedule: Some(Schedule::new(&graph, &|_| true)?), ..Launcher::default() };
-        Ok(Arc::new(Self { id: fresh_id(), flags, graph, state: Mutex::new(state) }))
+    pub fn new(original: &Graph, flags: u64) -> Result<Arc<Self>, InstantiateFailure> {
+        let is_for_device = flags & DEVICE_LAUNCH != 0;
+        ensure(flags & !KNOWN_FLAGS == 0, InstantiateFailure::InvalidFlags)?;
+        ensure(!is_for_device || flags & AUTO_FREE_ON_LAUNCH == 0, InstantiateFailure::InvalidFlags)?;
+        let graph = original.snapshot();
+        let schedule = Schedule::new(&graph, &|_| true).map_err(|_| InstantiateFailure::InvalidStructure)?;
+        if is_for_device {
+            ensure(!schedule.steps.is_empty(), InstantiateFailure::InvalidStructure)?;
+            ensure(can_run_on_device(&graph), InstantiateFailure::UnsupportedNode)?;
+        }
+        let mut executable = original.executable.lock();
+        ensure(executable.strong_count() == 0 || !graph.has_memory_nodes(), InstantiateFailure::SecondExecutable)?;
+        let existence = Arc::new(());
+        *executable = Arc::downgrade(&existence);
+        let state = Mutex::new(Launcher { schedule: Some(schedule), ..Launcher::default() });
+        Ok(Arc::new(Self { id: fresh_id(), flags, graph, state, _existence: existence }))
     }
 
     pub fn id(&self) -> u64 {
@@ -117,6 +131,10 @@ impl GraphExec {
         Ok(())
     }
 
+    fn pairing(&self) -> Pairing {
+        Pairing { uses_priorities: self.flags & USE_NODE_PRIORITY != 0, changes: Vec::new() }
+    }
+
     fn own(&self, node: &Node) -> Result<Arc<Node>> {
         self.graph.find_clone_of(node).ok_or(Error::InvalidValue)
     }
@@ -129,9 +147,10 @@ impl GraphExec {
     /// Changes that work.
     pub fn set_work(&self, node: &Node, work: Work) -> Result<()> {
         let mut state = self.state.lock();
-        let mut changes = Vec::new();
-        pair_work(self.own(node)?, work, &mut changes).map_err(|_| Error::InvalidValue)?;
-        state.apply(changes);
+        check_not_empty(&work)?;
+        let mut pairing = self.pairing();
+        pairing.pair_work(&self.own(node)?, work).map_err(|_| Error::InvalidValue)?;
+        state.apply(pairing.changes);
         Ok(())
     }
 
@@ -157,16 +176,29 @@ impl GraphExec {
         Ok(own.id)
     }
 
-    /// Takes the work of a graph of the same shape, whose nodes were created in the same order. A failure changes
-    /// nothing.
+    /// Takes the work of a graph of the same shape. A failure changes nothing.
     pub fn update(&self, graph: &Graph) -> Result<(), UpdateFailure> {
         let mut state = self.state.lock();
-        let mut changes = Vec::new();
-        pair_graphs(&self.graph, graph, &mut changes)?;
-        state.apply(changes);
+        let mut pairing = self.pairing();
+        pairing.pair_graphs(&self.graph, graph)?;
+        state.apply(pairing.changes);
         let attachments = graph.body.lock().attachments.clone();
         self.graph.body.lock().attachments = attachments;
         Ok(())
+    }
+}
+
+fn can_run_on_device(graph: &Graph) -> bool {
+    graph.nodes().iter().all(|node| match node.work() {
+        Work::Graph(child) => can_run_on_device(&child),
+        Work::Copy(copy) => copy.info().source_kind.is_some() && copy.info().target_kind.is_some(),
+        work => matches!(NodeType::of(&work), NodeType::Kernel | NodeType::Fill),
+    })
+}
+
+impl From<InstantiateFailure> for Error {
+    fn from(failure: InstantiateFailure) -> Self {
+        if failure == InstantiateFailure::SecondExecutable { Self::NotSupported } else { Self::InvalidValue }
     }
 }
 
@@ -185,41 +217,6 @@ impl Drop for GraphExec {
             branch.destroy();
         }
     }
-}
-
-/// A node of the executable, and its new work.
-type Change = (Arc<Node>, Work);
-
-fn pair_graphs(own: &Graph, new: &Graph, changes: &mut Vec<Change>) -> Result<(), UpdateFailure> {
-    let own_nodes = own.nodes();
-    let new_nodes = new.nodes();
-    if own_nodes.len() != new_nodes.len() {
-        return Err(UpdateFailure { reason: UpdateReason::TopologyChanged, node: None });
-    }
-    let same_edges = own.dependency_lists().into_iter().zip(new.dependency_lists()).map(|(own, new)| own == new);
-    for ((own, new), same_edges) in own_nodes.into_iter().zip(new_nodes).zip(same_edges) {
-        let paired = if same_edges { pair_work(own, new.work(), changes) } else { Err(UpdateReason::TopologyChanged) };
-        paired.map_err(|reason| UpdateFailure { reason, node: Some(new) })?;
-    }
-    Ok(())
-}
-
-fn pair_work(own: Arc<Node>, work: Work, changes: &mut Vec<Change>) -> Result<(), UpdateReason> {
-    match (&own.work(), &work) {
-        (Work::Graph(own), Work::Graph(new)) => {
-            return pair_graphs(own, new, changes).map_err(|failure| failure.reason);
-        }
-        (own, new) if NodeType::of(own) != NodeType::of(new) => return Err(UpdateReason::NodeTypeChanged),
-        (Work::Launch(own), Work::Launch(new)) if own.config().cooperative != new.config().cooperative => {
-            return Err(UpdateReason::AttributesChanged);
-        }
-        (Work::Copy(own), Work::Copy(new)) if own.direction() != new.direction() => {
-            return Err(UpdateReason::ParametersChanged);
-        }
-        _ => {}
-    }
-    changes.push((own, work));
-    Ok(())
 }
 
 /// Holds a graph's attachments until its launch is complete.

@@ -1,5 +1,6 @@
 //! Graphs of [`Work`], and the rules for building and copying them.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -61,6 +62,8 @@ impl Graph {
         let distinct: FxHashSet<u64> = dependencies.iter().map(|node| node.id).collect();
         let own = dependencies.iter().all(|node| self.contains(node));
         ensure(own && distinct.len() == dependencies.len(), Error::InvalidValue)?;
+        check_not_empty(&work)?;
+        ensure(!(NodeType::of(&work).is_memory() && self.is_child.load(Ordering::Relaxed)), Error::NotSupported)?;
         let mut body = self.body.lock();
         if let Work::Free(allocation) = &work {
             let frees_it =
@@ -78,7 +81,9 @@ impl Graph {
     pub fn add_edges(&self, edges: Vec<Edge>) -> Result<()> {
         let mut body = self.body.lock();
         let mut known: FxHashSet<_> = body.edges.iter().map(Edge::ends).collect();
-        let valid = |edge: &Edge| self.contains(&edge.from) && self.contains(&edge.to) && edge.from.id != edge.to.id;
+        let valid = |edge: &Edge| {
+            self.contains(&edge.from) && self.contains(&edge.to) && edge.from.id != edge.to.id && edge.has_valid_data()
+        };
         ensure(edges.iter().all(|edge| valid(edge) && known.insert(edge.ends())), Error::InvalidValue)?;
         body.edges.extend(edges);
         Ok(())
@@ -113,7 +118,9 @@ impl Graph {
     /// A copy, as the work of a node in another graph.
     pub fn to_child(&self) -> Result<Work> {
         ensure(self.depth() < MAX_GRAPH_DEPTH, Error::InvalidValue)?;
-        self.try_clone().map(Work::Graph)
+        let child = self.try_clone()?;
+        child.is_child.store(true, Ordering::Relaxed);
+        Ok(Work::Graph(child))
     }
 
     pub(super) fn snapshot(&self) -> Arc<Self> {
@@ -139,12 +146,36 @@ impl Graph {
         own.or_else(|| nodes.iter().find_map(|node| node.child()?.find_clone_of(original)))
     }
 
-    fn has_memory_nodes(&self) -> bool {
+    pub(super) fn has_memory_nodes(&self) -> bool {
         self.body.lock().nodes.iter().any(|node| node.node_type().is_memory())
     }
 
     fn depth(&self) -> usize {
         1 + self.nodes().iter().filter_map(|node| Some(node.child()?.depth())).max().unwrap_or(0)
+    }
+}
+
+/// A stream passes over a copy of nothing, but a graph refuses it.
+pub(super) fn check_not_empty(work: &Work) -> Result<()> {
+    ensure(!matches!(work, Work::Copy(copy) if copy.info().source.is_empty()), Error::InvalidValue)
+}
+
+impl Edge {
+    /// Only a kernel has ports other than its end, and only a kernel can start early.
+    fn has_valid_data(&self) -> bool {
+        const PROGRAMMATIC_PORT: u8 = 1;
+        const LAUNCH_COMPLETION_PORT: u8 = 2;
+        const PROGRAMMATIC: u8 = 1;
+        let is_kernel = |node: &Node| node.node_type() == NodeType::Kernel;
+        // The port that it leaves from, the port that it goes to, its type, and reserved bytes.
+        match self.data {
+            [0, 0, 0, 0, 0, 0, 0, 0] => true,
+            [LAUNCH_COMPLETION_PORT, 0, 0, 0, 0, 0, 0, 0] => is_kernel(&self.from),
+            [PROGRAMMATIC_PORT | LAUNCH_COMPLETION_PORT, 0, PROGRAMMATIC, 0, 0, 0, 0, 0] => {
+                is_kernel(&self.from) && is_kernel(&self.to)
+            }
+            _ => false,
+        }
     }
 }
 
@@ -161,6 +192,7 @@ impl Node {
     pub fn set_work(&self, work: Work) -> Result<()> {
         let node_type = self.node_type();
         ensure(node_type == NodeType::of(&work) && !node_type.is_memory(), Error::InvalidValue)?;
+        check_not_empty(&work)?;
         *self.work.lock() = work;
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Nodes and the edges between them, whatever the work `W` that the nodes stand for.
 
 use std::any::Any;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -14,6 +15,10 @@ pub type Attachment = Arc<dyn Any + Send + Sync>;
 pub struct Graph<W> {
     pub(super) id: u64,
     pub(super) body: Mutex<Body<W>>,
+    /// Whether it is the work of a node in another graph.
+    pub(super) is_child: AtomicBool,
+    /// Lives for as long as the graph's last executable does.
+    pub(super) executable: Mutex<Weak<()>>,
 }
 
 pub(super) struct Body<W> {
@@ -46,7 +51,12 @@ pub struct Node<W> {
 impl<W: Clone> Graph<W> {
     pub fn new() -> Arc<Self> {
         let body = Body { nodes: Vec::new(), edges: Vec::new(), attachments: Vec::new() };
-        Arc::new(Self { id: fresh_id(), body: Mutex::new(body) })
+        Arc::new(Self {
+            id: fresh_id(),
+            body: Mutex::new(body),
+            is_child: AtomicBool::new(false),
+            executable: Mutex::default(),
+        })
     }
 
     pub fn id(&self) -> u64 {

@@ -12,6 +12,12 @@ use super::heap::{Extent, Heap};
 use super::pool::Pool;
 use crate::fresh_id;
 
+/// The flag of registered memory that the device may not write.
+pub(crate) const READ_ONLY: u32 = 8;
+
+/// The flag of the internal memory that `malloc` hands out to kernels.
+pub(crate) const KERNEL_HEAP: u32 = 1;
+
 /// Its addresses are not reused while anything holds it, such as queued work or a graph.
 pub struct Allocation {
     info: events::Allocation,

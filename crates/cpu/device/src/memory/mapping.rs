@@ -64,6 +64,7 @@ impl Memory {
     pub(crate) fn map(&self, owner: Owner, address: u64, size: u64, physical: Arc<Physical>) -> Result<()> {
         let end = address.checked_add(size).ok_or(Error::InvalidValue)?;
         ensure(is_whole(address) && is_whole(size) && (1..=physical.size).contains(&size), Error::InvalidValue)?;
+        ensure(size == physical.size, Error::NotSupported)?;
         let mut reserved = self.reserved.lock();
         let is_reserved =
             reserved.ranges.range(..=address).next_back().is_some_and(|(start, size)| end <= start + size);

@@ -13,7 +13,7 @@ mod table;
 
 pub use advice::{Advice, Location};
 pub use allocation::Allocation;
-pub(crate) use allocation::{Owner, Request};
+pub(crate) use allocation::{KERNEL_HEAP, Owner, READ_ONLY, Request};
 pub use physical::{Features, GRANULARITY, Physical};
 pub use pool::{Pool, PoolAttribute};
 pub(crate) use ranges::Ranges;

@@ -20,6 +20,14 @@ pub(super) struct Mapping {
     pub access: Vec<(Location, u32)>,
 }
 
+impl Mapping {
+    /// Whether any location has this access.
+    pub fn permits(&self, write: bool) -> bool {
+        const WRITE: u32 = 2;
+        self.access.iter().any(|&(_, flags)| !write || flags & WRITE != 0)
+    }
+}
+
 impl Reserved {
     pub fn overlaps_mapping(&self, address: u64, end: u64) -> bool {
         self.mappings.range(..end).next_back().is_some_and(|(_, last)| last.allocation.range().end > address)

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock};
 use softwarp_protocol::events::{Listener, MemoryKind, Region};
 use softwarp_semantics::{AddressSpace, trap};
 
-use super::allocation::{Allocation, Block, Owner, Request};
+use super::allocation::{Allocation, Block, KERNEL_HEAP, Owner, READ_ONLY, Request};
 use super::heap::{CHUNK, Class, Heap};
 use super::reserved::Reserved;
 use crate::{Error, Result, card, host, report};
@@ -118,13 +118,14 @@ impl Memory {
         nearest.filter(|allocation| address - allocation.address < allocation.size.max(1))
     }
 
-    /// The kind of memory that holds all of `region`. A tool is told if there is none.
+    /// The kind of memory that holds all of `region` and permits the access. A tool is told if there is none.
     pub fn kind_of(&self, region: &Region, write: bool) -> Result<MemoryKind> {
         let found = region.address.checked_add(region.span()).and_then(|end| {
-            let mut allocation = self.find(region.address)?;
+            let permitted_at = |address| self.find(address).filter(|found| self.permits(found, write));
+            let mut allocation = permitted_at(region.address)?;
             // Neighbouring mappings in reserved addresses act as one.
             while allocation.range().end < end && allocation.kind == MemoryKind::Mapped {
-                allocation = self.find(allocation.range().end).filter(|next| next.kind == MemoryKind::Mapped)?;
+                allocation = permitted_at(allocation.range().end).filter(|next| next.kind == MemoryKind::Mapped)?;
             }
             (end <= allocation.range().end).then_some(allocation.kind)
         });
@@ -139,6 +140,20 @@ impl Memory {
     /// Whether a copy may use `region` of the program's own memory, which only a tool can deny.
     pub(crate) fn allows_host_access(&self, region: &Region, write: bool) -> bool {
         self.listener.as_ref().is_none_or(|listener| listener.allows_host_access(region, write))
+    }
+
+    fn permits(&self, allocation: &Allocation, write: bool) -> bool {
+        match allocation.kind {
+            MemoryKind::Registered => !write || allocation.flags() & READ_ONLY == 0,
+            MemoryKind::Mapped => {
+                self.reserved.lock().holding(allocation.address).is_ok_and(|mapping| mapping.permits(write))
+            }
+            _ => true,
+        }
+    }
+
+    pub(crate) fn is_in_kernel_heap(&self, address: u64) -> bool {
+        self.find(address).is_some_and(|found| found.kind == MemoryKind::Internal && found.flags() == KERNEL_HEAP)
     }
 
     /// Ends the life of an allocation that the runtime or a library made for itself.

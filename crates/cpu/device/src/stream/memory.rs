@@ -31,6 +31,8 @@ impl Stream {
         if self.is_captured()? {
             return self.submit(Work::Free(platform.memory.graph_allocation(address)?));
         }
+        let is_managed = |found: Arc<Allocation>| found.kind == MemoryKind::Managed && found.pool().is_none();
+        ensure(!platform.memory.find(address).is_some_and(is_managed), Error::NotSupported)?;
         let freeable = |allocation: &Allocation| allocation.pool().is_some() || allocation.kind == MemoryKind::Device;
         let allocation = platform.memory.claim(address, freeable)?;
         self.submit(Work::Free(allocation.clone()))?;

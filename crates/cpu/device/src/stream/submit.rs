@@ -1,6 +1,6 @@
 //! A stream, and how work gets its place in one.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, RwLock};
@@ -32,7 +32,7 @@ pub struct Stream {
     context: Arc<Context>,
     timeline: Arc<Timeline>,
     runner: Arc<Runner>,
-    priority: i32,
+    priority: AtomicI32,
     /// Up to this count, the stream cannot be too far behind.
     room_until: AtomicU64,
     hints: Mutex<Hints>,
@@ -67,7 +67,7 @@ impl Stream {
         Arc::new(Self {
             context: context.clone(),
             runner: Runner::new(context.clone(), timeline.clone()),
-            priority: priority.clamp(PRIORITY_RANGE.1, PRIORITY_RANGE.0),
+            priority: AtomicI32::new(clamp_priority(priority)),
             room_until: AtomicU64::new(MAX_QUEUED_WORK),
             hints: Mutex::default(),
             capture: CaptureSlot::new(context.id(), kind),
@@ -89,7 +89,11 @@ impl Stream {
     }
 
     pub fn priority(&self) -> i32 {
-        self.priority
+        self.priority.load(Ordering::Relaxed)
+    }
+
+    pub fn set_priority(&self, priority: i32) {
+        self.priority.store(clamp_priority(priority), Ordering::Relaxed);
     }
 
     pub fn hints(&self) -> &Mutex<Hints> {
@@ -107,7 +111,8 @@ impl Stream {
         self.runner.close();
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails if the stream or its context is gone, or with the sticky error.
+    pub fn check(&self) -> Result<()> {
         ensure(!self.is_destroyed(), Error::ContextIsDestroyed)?;
         self.context.check()
     }
@@ -126,6 +131,7 @@ impl Stream {
 
     pub fn launch(self: &Arc<Self>, launch: KernelLaunch) -> Result<()> {
         ensure(launch.function().generation() == self.context().generation(), Error::InvalidHandle)?;
+        launch.function().freeze_limits();
         self.submit(Work::Launch(launch))?;
         if *LAUNCHES_BLOCK && !self.is_captured()? { self.synchronize() } else { Ok(()) }
     }
@@ -250,7 +256,13 @@ impl Stream {
 
     /// For calls on this stream that cannot be captured.
     pub fn forbid_capture(&self) -> Result<()> {
-        self.capture.position()?.map_or(Ok(()), |position| Err(position.invalidate(Error::StreamCaptureUnsupported)))
+        self.capture.forbid()
+    }
+
+    /// Invalidates the stream's capture, if it has one.
+    pub fn invalidate_capture(&self) {
+        // The caller has an error of its own to report.
+        let _ = self.capture.forbid();
     }
 }
 
@@ -275,4 +287,9 @@ impl Context {
             stream.destroy();
         }
     }
+}
+
+fn clamp_priority(priority: i32) -> i32 {
+    let (lowest, highest) = PRIORITY_RANGE;
+    priority.clamp(highest, lowest)
 }

@@ -6,7 +6,7 @@ use softwarp_ir::intrinsic::texture::Geometry;
 use softwarp_protocol::events::Region;
 use softwarp_semantics::texture::{FACES, Format, Image};
 
-use crate::{Allocation, Attribute, Context, Error, Result, capture, card, ensure, fresh_id, report};
+use crate::{Allocation, Attribute, Context, Error, Result, card, ensure, fresh_id, report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArrayFormat {
@@ -114,7 +114,6 @@ impl ArrayShape {
 impl Array {
     pub fn new(context: &Arc<Context>, shape: ArrayShape) -> Result<Arc<Self>> {
         context.check()?;
-        capture::forbid_unsafe_call()?;
         let geometry = shape.geometry()?;
         Ok(Arc::new(Self {
             shape,
@@ -143,7 +142,6 @@ impl Array {
     /// Frees the memory, once the work that might use it is complete.
     pub fn free(&self) -> Result<()> {
         let context = self.context();
-        capture::forbid_unsafe_call()?;
         context.drain()?;
         context.platform().memory().discard(&self.allocation);
         Ok(())

@@ -99,7 +99,8 @@ impl Context {
             ensure(matches!(resource, Resource::Array(_) | Resource::Mipmapped(_)), Error::InvalidValue)?;
             view.apply(&mut texture)?;
         }
-        let Texture { format, sampler, .. } = texture;
+        let Texture { format, sampler, geometry, .. } = texture;
+        ensure(!sampler.seamless || geometry.is_cube(), Error::InvalidValue)?;
         ensure(!sampler.fractions || format.has_fractions(), Error::InvalidNormSetting)?;
         ensure(!sampler.linear || sampler.fractions || format.kind == ChannelKind::Float, Error::InvalidFilterSetting)?;
         Ok(self.services.add_texture(texture))

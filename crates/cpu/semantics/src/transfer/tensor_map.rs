@@ -78,7 +78,7 @@ impl TensorElement {
         }
     }
 
-    fn bytes(self) -> u32 {
+    pub fn bytes(self) -> u32 {
         self.number().1.bytes()
     }
 }

@@ -21,6 +21,7 @@ macro_rules! routines {
         pub const EXPORTS: &[$crate::export::Export] = &[$($crate::export::Export {
             since: 0,
             note: concat!($($doc),*),
+            capture_rule: "",
             is_supported: true,
             entries: forms!($forms, $name $parameters),
         }),*];

@@ -77,6 +77,7 @@ runtime_api!(
         let state = stream.capture_state()?;
         status.set(status_of(state.as_ref()))?;
         let Some(capturing) = state else { return Ok(()) };
+        ensure(edges.is_null() || !nodes.is_null(), Error::InvalidValue)?;
         let handles: Vec<_> = capturing.dependencies().iter().map(Handle::lend).collect();
         let lent = Dependencies { edges: vec![EdgeData::default(); handles.len()], nodes: handles };
         id.offer(capturing.id());

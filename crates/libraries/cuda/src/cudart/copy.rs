@@ -1,7 +1,9 @@
 //! Copies and fills in one, two and three dimensions.
 
 use softwarp_device::texture::Array;
-use softwarp_device::{Attribute, Direction, Error, Fill, Region, Result, Stream, Transfer, ensure, report};
+use softwarp_device::{
+    Attribute, Direction, Error, Fill, Region, Result, Stream, StreamKind, Transfer, ensure, report,
+};
 
 use super::registry;
 use crate::abi::In;
@@ -58,6 +60,19 @@ pub struct PeerCopy3D {
     extent: Extent,
 }
 
+/// `cudaMemcpyAttributes`
+#[repr(C)]
+pub struct BatchAttributes {
+    source_order: u32,
+    hints: [u32; 5],
+}
+
+impl Extent {
+    pub fn is_empty(self) -> bool {
+        self.width == 0 || self.height == 0 || self.depth == 0
+    }
+}
+
 impl PitchedPointer {
     /// The part that starts at `[x, y, z]`.
     pub fn region(&self, [x, y, z]: [u64; 3], extent: Extent) -> Region {
@@ -66,6 +81,21 @@ impl PitchedPointer {
         let offset = z.saturating_mul(slice_pitch).saturating_add(y.saturating_mul(pitch)).saturating_add(x);
         let Extent { width, height, depth } = extent;
         Region { address: self.address.saturating_add(offset), width, height, depth, pitch, slice_pitch }
+    }
+
+    /// The same, if the part lies within the rows and the slices.
+    pub fn checked_region(&self, position: [u64; 3], extent: Extent) -> Result<Region> {
+        let region = check_pitch(self.region(position, extent))?;
+        if extent.is_empty() {
+            return Ok(region);
+        }
+        let [x, y, _] = position;
+        ensure(extent.depth == 1 || extent.height <= self.height, Error::InvalidPitchValue)?;
+        // A pitch or a height of 0 is not given.
+        let fits = |start: u64, length, limit| limit == 0 || start.saturating_add(length) <= limit;
+        ensure(fits(x, extent.width, self.pitch), Error::InvalidValue)?;
+        ensure(extent.depth == 1 || fits(y, extent.height, self.height), Error::InvalidValue)?;
+        Ok(region)
     }
 }
 
@@ -88,9 +118,8 @@ impl End {
                 .get()?
                 .region([x.saturating_mul(texel), y, z], [extent.width, extent.height, extent.depth]);
         }
-        let region = self.pointer.region(self.position, extent);
-        ensure(self.pointer.address != 0 || region.is_empty(), Error::InvalidValue)?;
-        check_pitch(region)
+        ensure(self.pointer.address != 0 || extent.is_empty(), Error::InvalidValue)?;
+        self.pointer.checked_region(self.position, extent)
     }
 
     fn of(region: &Region) -> Self {
@@ -104,11 +133,19 @@ impl Copy3D {
     pub fn transfer(&self) -> Result<Transfer> {
         let source_texel = self.source.texel_bytes()?;
         let target_texel = self.target.texel_bytes()?;
-        let direction = direction(self.kind, source_texel.is_some(), target_texel.is_some())?;
+        // Whatever the program says, an array is on the device.
+        let direction = match declared(self.kind, self.extent.is_empty())? {
+            Direction::Inferred => Direction::Inferred,
+            given => Direction::between(
+                given.is_from_device() || source_texel.is_some(),
+                given.is_to_device() || target_texel.is_some(),
+            ),
+        };
         ensure(source_texel.zip(target_texel).is_none_or(|(source, target)| source == target), Error::InvalidValue)?;
         let width = self.extent.width.saturating_mul(source_texel.or(target_texel).unwrap_or(1));
         let extent = Extent { width, ..self.extent };
-        transfer(self.target.region(extent)?, self.source.region(extent)?, direction)
+        let source = self.source.region(extent)?;
+        transfer(self.target.region(extent)?, source, direction)
     }
 
     pub fn of(transfer: &Transfer) -> Self {
@@ -127,6 +164,11 @@ impl PeerCopy3D {
     }
 }
 
+/// A `cudaMemcpyKind`, which is not looked at if there is nothing to copy.
+fn declared(kind: u32, is_empty: bool) -> Result<Direction> {
+    if is_empty { Ok(Direction::Inferred) } else { Direction::from_number(kind) }
+}
+
 /// The direction of a copy, which must call every array a device's memory.
 pub fn direction(kind: u32, source_is_array: bool, target_is_array: bool) -> Result<Direction> {
     let direction = Direction::from_number(kind)?;
@@ -141,7 +183,7 @@ pub fn transfer(target: Region, source: Region, direction: Direction) -> Result<
 }
 
 pub fn linear(target: u64, source: u64, size: u64, kind: u32) -> Result<Transfer> {
-    transfer(Region::linear(target, size), Region::linear(source, size), Direction::from_number(kind)?)
+    transfer(Region::linear(target, size), Region::linear(source, size), declared(kind, size == 0)?)
 }
 
 pub fn to_symbol(symbol: u64, source: u64, size: u64, offset: u64, kind: u32) -> Result<Transfer> {
@@ -154,23 +196,39 @@ pub fn from_symbol(target: u64, symbol: u64, size: u64, offset: u64, kind: u32) 
 
 fn symbol_address(symbol: u64, size: u64, offset: u64, kind: u32, write: bool) -> Result<u64> {
     let variable = registry::variable(symbol)?;
+    if size == 0 {
+        return Ok(variable.address);
+    }
+    if offset.saturating_add(size) > variable.size {
+        if offset < variable.size {
+            // This fails as the overrun of any allocation does, and tells a tool.
+            thread::platform()?.memory().kind_of(&Region::linear(variable.address + offset, size), write)?;
+        }
+        return Err(Error::InvalidValue);
+    }
     let direction = Direction::from_number(kind)?;
     let is_device = if write { direction.is_to_device() } else { direction.is_from_device() };
     ensure(is_device || direction == Direction::Inferred, Error::InvalidMemcpyDirection)?;
-    // From an offset within the variable, an overrun is refused like that of any allocation.
-    ensure(offset < variable.size || size == 0, Error::InvalidValue)?;
     Ok(variable.address.wrapping_add(offset))
 }
 
 fn pitched(target: [u64; 2], source: [u64; 2], width: u64, height: u64, kind: u32) -> Result<Transfer> {
     let region = |[address, pitch]: [u64; 2]| check_pitch(Region::pitched(address, pitch, width, height));
-    transfer(region(target)?, region(source)?, Direction::from_number(kind)?)
+    let direction = declared(kind, width == 0 || height == 0)?;
+    transfer(region(target)?, region(source)?, direction)
 }
 
 pub fn check_pitch(region: Region) -> Result<Region> {
     let is_one_row = region.height <= 1 && region.depth <= 1;
     let is_valid = (region.width..=softwarp_device::card().limit(Attribute::MaxPitch).into()).contains(&region.pitch);
-    ensure(is_valid || is_one_row || region.is_empty(), Error::InvalidPitchValue).map(|()| region)
+    if is_valid || region.is_empty() {
+        Ok(region)
+    } else if is_one_row {
+        // A single row needs no pitch, but one that is given must hold it.
+        ensure(!(1..region.width).contains(&region.pitch), Error::InvalidValue).map(|()| region)
+    } else {
+        Err(Error::InvalidPitchValue)
+    }
 }
 
 pub fn fill(region: Region, value: u32, element_size: u32) -> Result<Fill> {
@@ -180,12 +238,12 @@ pub fn fill(region: Region, value: u32, element_size: u32) -> Result<Fill> {
 runtime_api!(
     #[also(cudaMemcpy_ptds)]
     fn cudaMemcpy(target: u64, source: u64, size: u64, kind: u32) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(linear(target, source, size, kind)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(linear(target, source, size, kind)?)
     }
 
     #[also(cudaMemcpyAsync_ptsz)]
     fn cudaMemcpyAsync(target: u64, source: u64, size: u64, kind: u32, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(linear(target, source, size, kind)?)
+        thread::work_stream(stream)?.copy_async(linear(target, source, size, kind)?)
     }
 
     #[also(cudaMemcpy2D_ptds)]
@@ -198,7 +256,7 @@ runtime_api!(
         height: u64,
         kind: u32,
     ) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(pitched(
+        thread::work_stream(DEFAULT_STREAM)?.copy(pitched(
             [target, target_pitch],
             [source, source_pitch],
             width,
@@ -218,7 +276,7 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.copy_async(pitched(
+        thread::work_stream(stream)?.copy_async(pitched(
             [target, target_pitch],
             [source, source_pitch],
             width,
@@ -229,17 +287,17 @@ runtime_api!(
 
     #[also(cudaMemcpy3D_ptds)]
     fn cudaMemcpy3D(copy: In<Copy3D>) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
     }
 
     #[also(cudaMemcpy3DAsync_ptsz)]
     fn cudaMemcpy3DAsync(copy: In<Copy3D>, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(copy.get()?.transfer()?)
+        thread::work_stream(stream)?.copy_async(copy.get()?.transfer()?)
     }
 
     #[also(cudaMemcpyToSymbol_ptds)]
     fn cudaMemcpyToSymbol(symbol: u64, source: u64, size: u64, offset: u64, kind: u32) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(to_symbol(symbol, source, size, offset, kind)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(to_symbol(symbol, source, size, offset, kind)?)
     }
 
     #[also(cudaMemcpyToSymbolAsync_ptsz)]
@@ -251,12 +309,12 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.copy_async(to_symbol(symbol, source, size, offset, kind)?)
+        thread::work_stream(stream)?.copy_async(to_symbol(symbol, source, size, offset, kind)?)
     }
 
     #[also(cudaMemcpyFromSymbol_ptds)]
     fn cudaMemcpyFromSymbol(target: u64, symbol: u64, size: u64, offset: u64, kind: u32) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(from_symbol(target, symbol, size, offset, kind)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(from_symbol(target, symbol, size, offset, kind)?)
     }
 
     #[also(cudaMemcpyFromSymbolAsync_ptsz)]
@@ -268,7 +326,7 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.copy_async(from_symbol(target, symbol, size, offset, kind)?)
+        thread::work_stream(stream)?.copy_async(from_symbol(target, symbol, size, offset, kind)?)
     }
 
     fn cudaMemcpyPeer(target: u64, target_device: i32, source: u64, source_device: i32, size: u64) -> Result<()> {
@@ -276,6 +334,7 @@ runtime_api!(
         cudaMemcpy(target, source, size, Direction::DeviceToDevice as u32)
     }
 
+    #[capture(not_on stream)]
     fn cudaMemcpyPeerAsync(
         target: u64,
         target_device: i32,
@@ -290,12 +349,13 @@ runtime_api!(
 
     #[also(cudaMemcpy3DPeer_ptds)]
     fn cudaMemcpy3DPeer(copy: In<PeerCopy3D>) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
     }
 
     #[also(cudaMemcpy3DPeerAsync_ptsz)]
+    #[capture(not_on stream)]
     fn cudaMemcpy3DPeerAsync(copy: In<PeerCopy3D>, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(copy.get()?.transfer()?)
+        thread::work_stream(stream)?.copy_async(copy.get()?.transfer()?)
     }
 
     /// In the form of CUDA 13.
@@ -305,16 +365,23 @@ runtime_api!(
         sources: In<u64>,
         sizes: In<u64>,
         count: usize,
-        attributes: In<u32>,
-        _first_copies: In<usize>,
+        attributes: In<BatchAttributes>,
+        first_copies: In<usize>,
         attribute_count: usize,
         stream: Handle<Stream>,
     ) -> Result<()> {
         if crate::process::is_cuda_12() {
             return Err(report::unsupported("cudaMemcpyBatchAsync in the form of CUDA 12"));
         }
-        ensure(!attributes.is_null() && (1..=count).contains(&attribute_count), Error::InvalidValue)?;
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
+        // Unlike the other calls that cannot be captured, this one leaves the capture valid.
+        ensure(!stream.is_captured()?, Error::StreamCaptureUnsupported)?;
+        ensure(stream.kind() != StreamKind::Legacy && !sizes.slice(count)?.contains(&0), Error::InvalidValue)?;
+        let firsts = first_copies.slice(attribute_count)?;
+        let covers_all =
+            firsts.first() == Some(&0) && firsts.is_sorted_by(|a, b| a < b) && firsts.last() < Some(&count);
+        let has_orders = attributes.slice(attribute_count)?.iter().all(|given| (1..=3).contains(&given.source_order));
+        ensure(covers_all && has_orders, Error::InvalidValue)?;
         let mut copies = Vec::new();
         for ((&target, &source), &size) in
             targets.slice(count)?.iter().zip(sources.slice(count)?).zip(sizes.slice(count)?)
@@ -336,7 +403,11 @@ runtime_api!(
 
     #[also(cudaMemset2D_ptds)]
     fn cudaMemset2D(address: u64, pitch: u64, value: u32, width: u64, height: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.fill(fill(Region::pitched(address, pitch, width, height), value & 0xff, 1)?)
+        thread::work_stream(DEFAULT_STREAM)?.fill(fill(
+            Region::pitched(address, pitch, width, height),
+            value & 0xff,
+            1,
+        )?)
     }
 
     #[also(cudaMemset2DAsync_ptsz)]
@@ -348,16 +419,16 @@ runtime_api!(
         height: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.fill_async(fill(Region::pitched(address, pitch, width, height), value & 0xff, 1)?)
+        thread::work_stream(stream)?.fill_async(fill(Region::pitched(address, pitch, width, height), value & 0xff, 1)?)
     }
 
     #[also(cudaMemset3D_ptds)]
     fn cudaMemset3D(pointer: PitchedPointer, value: u32, extent: Extent) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.fill(fill(pointer.region([0; 3], extent), value & 0xff, 1)?)
+        thread::work_stream(DEFAULT_STREAM)?.fill(fill(pointer.region([0; 3], extent), value & 0xff, 1)?)
     }
 
     #[also(cudaMemset3DAsync_ptsz)]
     fn cudaMemset3DAsync(pointer: PitchedPointer, value: u32, extent: Extent, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.fill_async(fill(pointer.region([0; 3], extent), value & 0xff, 1)?)
+        thread::work_stream(stream)?.fill_async(fill(pointer.region([0; 3], extent), value & 0xff, 1)?)
     }
 );

@@ -26,6 +26,7 @@ runtime_api!(
     }
 
     fn cudaGetDevice(ordinal: Out<i32>) -> Result<()> {
+        ensure(!softwarp_device::in_host_function(), Error::NotPermitted)?;
         ordinal.set_with(|| Ok(thread::current_device()?.ordinal() as i32))
     }
 
@@ -50,6 +51,7 @@ runtime_api!(
 
     fn cudaSetValidDevices(ordinals: In<i32>, count: i32) -> Result<()> {
         let ordinals = ordinals.slice(usize::try_from(count).map_err(|_| Error::InvalidValue)?)?;
+        ensure(ordinals.len() <= thread::platform()?.devices().len(), Error::InvalidValue)?;
         ordinals.iter().try_for_each(|&ordinal| thread::device(ordinal).map(drop))?;
         match ordinals.first() {
             Some(&first) if thread::with_state(|state| state.contexts.is_empty()) => cudaSetDevice(first),
@@ -101,6 +103,7 @@ runtime_api!(
         value.set(thread::context()?.limits().get(Limit::from_number(limit)?)?)
     }
 
+    #[capture(unsafe_call)]
     fn cudaDeviceSetLimit(limit: u32, value: u64) -> Result<()> {
         thread::context()?.limits().set(Limit::from_number(limit)?, value)
     }
@@ -116,6 +119,7 @@ runtime_api!(
         preference.set(thread::context()?.limits().cache_preference())
     }
 
+    #[capture(unsafe_call)]
     fn cudaDeviceSetCacheConfig(preference: u32) -> Result<()> {
         thread::context()?.limits().set_cache_preference(preference)
     }
@@ -157,6 +161,7 @@ runtime_api!(
         thread::context().map(drop)
     }
 
+    #[capture(unsafe_call)]
     fn cudaProfilerStop() -> Result<()> {
         thread::context().map(drop)
     }

@@ -35,7 +35,7 @@ runtime_api!(
 
     #[also(cudaEventRecordWithFlags_ptsz)]
     fn cudaEventRecordWithFlags(event: Handle<Event>, stream: Handle<Stream>, flags: u32) -> Result<()> {
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         let event = event.get()?;
         match flags {
             0 => event.record(&stream),
@@ -45,10 +45,12 @@ runtime_api!(
         }
     }
 
+    #[capture(unsafe_call if !get(event)?.is_captured())]
     fn cudaEventQuery(event: Handle<Event>) -> Result<()> {
         get(event)?.query()
     }
 
+    #[capture(unsafe_call if !get(event)?.is_captured())]
     fn cudaEventSynchronize(event: Handle<Event>) -> Result<()> {
         get(event)?.synchronize()
     }

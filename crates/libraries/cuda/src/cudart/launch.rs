@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use softwarp_abi::attribute::launch::{
+    CLUSTER, COMPLETION_EVENT, COOPERATIVE, DEVICE_UPDATABLE, PROGRAMMATIC_EVENT, PROGRAMMATIC_SERIALIZATION,
+};
 pub use softwarp_abi::launch::LaunchAttribute;
 use softwarp_device::{Error, Event, Function, KernelLaunch, LaunchConfig, Result, Stream, ensure};
 
+use super::attribute::{self, Holder};
 use super::registry;
 use crate::abi::{Dim3, In};
 use crate::handle::Handle;
@@ -13,33 +17,30 @@ use crate::thread;
 /// An array of pointers, one to each argument.
 pub type Arguments = In<In<u8>>;
 
-/// The numbers of `cudaLaunchAttributeID`, and the values of those that hold integers.
-pub mod attribute {
-    use softwarp_device::HintValue;
-
-    pub use softwarp_abi::attribute::launch::*;
-
-    pub fn value(integers: &[u32]) -> HintValue {
-        std::array::from_fn(|index| integers.get(index).copied().unwrap_or(0))
-    }
-}
-
 /// Changes `config` if the attribute means anything here. Returns any event that it wants recorded.
-pub fn apply(attribute: &LaunchAttribute, config: &mut LaunchConfig) -> Result<Option<Arc<Event>>> {
-    let [first, second, third, ..] = attribute.value;
-    match attribute.id {
-        attribute::COOPERATIVE => config.cooperative = first != 0,
-        attribute::CLUSTER => config.cluster = Some([first, second, third]),
-        attribute::PROGRAMMATIC_SERIALIZATION => config.early_start = first != 0,
-        attribute::PROGRAMMATIC_EVENT | attribute::COMPLETION_EVENT => {
-            return Handle::from_bits(u64::from(second) << 32 | u64::from(first)).get().map(Some);
+pub fn apply(holder: Holder, given: &LaunchAttribute, config: &mut LaunchConfig) -> Result<Option<Arc<Event>>> {
+    attribute::check(holder, given.id, &given.value)?;
+    let [first, second, third, ..] = given.value;
+    match given.id {
+        COOPERATIVE => config.cooperative = first != 0,
+        CLUSTER => config.cluster = Some([first, second, third]),
+        PROGRAMMATIC_SERIALIZATION => config.early_start = first != 0,
+        PROGRAMMATIC_EVENT | COMPLETION_EVENT => {
+            let event = Handle::<Event>::from_bits(u64::from(second) << 32 | u64::from(first)).get()?;
+            ensure(event.suits_launch(), Error::NotSupported)?;
+            return Ok(Some(event));
         }
-        attribute::DEVICE_UPDATABLE if first != 0 => {
+        DEVICE_UPDATABLE if first != 0 => {
             return Err(softwarp_device::report::unsupported("kernel nodes that the device updates"));
         }
-        id => ensure(id <= attribute::LAST, Error::InvalidValue)?,
+        _ => {}
     }
     Ok(None)
+}
+
+/// Adds the launch that `prepare` makes to a stream. If it is refused, the stream's capture is invalidated.
+pub fn submit(stream: &Arc<Stream>, prepare: impl FnOnce() -> Result<KernelLaunch>) -> Result<()> {
+    stream.launch(prepare().inspect_err(|_| stream.invalidate_capture())?)
 }
 
 /// `cudaLaunchConfig_t`
@@ -60,17 +61,36 @@ impl ExtendedConfig {
         let mut config = plain_config(self.grid, self.block, self.dynamic_shared);
         let mut events = Vec::new();
         for attribute in self.attributes.slice(self.attribute_count as usize)? {
-            events.extend(apply(attribute, &mut config)?);
+            events.extend(apply(Holder::Launch, attribute, &mut config)?);
         }
         Ok((config, events))
     }
 
     pub fn launch(&self, function: Arc<Function>, arguments: Arguments, extra: In<u64>) -> Result<()> {
-        let stream = thread::stream(self.stream)?;
+        let stream = thread::work_stream(self.stream)?;
         let (config, events) = self.resolve()?;
-        stream.launch(prepare(function, config, arguments, extra)?)?;
+        submit(&stream, || {
+            let launch = prepare(function, config, arguments, extra)?;
+            for attribute in self.attributes.slice(self.attribute_count as usize)? {
+                match attribute.id {
+                    attribute::PREFERRED_CLUSTER => check_preferred_cluster(attribute, launch.config())?,
+                    DEVICE_UPDATABLE => ensure(stream.is_captured()?, Error::NotSupported)?,
+                    _ => {}
+                }
+            }
+            Ok(launch)
+        })?;
         events.iter().try_for_each(|event| event.record(&stream))
     }
+}
+
+/// A preferred cluster is a whole number of the launch's own clusters, and divides the grid.
+fn check_preferred_cluster(preferred: &LaunchAttribute, config: &LaunchConfig) -> Result<()> {
+    let sides = &preferred.value[..3];
+    let fits = |cluster: [u32; 3]| {
+        (0..3).all(|axis| sides[axis].is_multiple_of(cluster[axis]) && config.grid[axis].is_multiple_of(sides[axis]))
+    };
+    ensure(sides == [0; 3] || config.cluster.is_some_and(fits), Error::InvalidClusterSize)
 }
 
 pub fn plain_config(grid: Dim3, block: Dim3, dynamic_shared: u64) -> LaunchConfig {
@@ -128,8 +148,8 @@ fn packed_arguments(mut extra: In<u64>) -> Result<(In<u8>, usize)> {
 }
 
 fn launch(function: u64, config: LaunchConfig, arguments: Arguments, stream: Handle<Stream>) -> Result<()> {
-    let launch = prepare(registry::resolve(function)?, config, arguments, In::default())?;
-    thread::stream(stream)?.launch(launch)
+    let function = registry::resolve(function)?;
+    submit(&thread::work_stream(stream)?, || prepare(function, config, arguments, In::default()))
 }
 
 runtime_api!(

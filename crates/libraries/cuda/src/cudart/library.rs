@@ -146,6 +146,7 @@ runtime_api!(
         library.set_with(|| JitOptions(keys, values, count).finish(load_file(path)).map(Handle::own))
     }
 
+    #[capture(unsafe_call)]
     fn cudaLibraryUnload(library: Handle<Library>) -> Result<()> {
         library.take()?.unload();
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use softwarp_device::{Advice, Allocation, Error, Location, MemoryKind, Result, Stream, Work, ensure};
+use softwarp_device::{Advice, Allocation, Error, Location, MemoryKind, Result, Stream, StreamKind, Work, ensure};
 
 use super::memory;
 use crate::abi::{In, Out};
@@ -15,6 +15,7 @@ const ATTACH_SINGLE: u32 = 4;
 
 const DEVICE_LOCATION: i32 = 1;
 const HOST_LOCATION: i32 = 2;
+const NUMA_LOCATION: i32 = 3;
 const CURRENT_NUMA_LOCATION: i32 = 4;
 const CPU_ID: i32 = -1;
 const NO_ID: i32 = -2;
@@ -43,9 +44,19 @@ impl MemoryLocation {
     pub fn resolve(self) -> Result<Location> {
         match self.kind {
             DEVICE_LOCATION => Ok(Location::Device(thread::device(self.id)?.ordinal())),
-            HOST_LOCATION..=CURRENT_NUMA_LOCATION => Ok(Location::Host),
+            HOST_LOCATION | CURRENT_NUMA_LOCATION => Ok(Location::Host),
+            NUMA_LOCATION if softwarp_os::procfs::has_numa_node(self.id) => Ok(Location::Host),
             _ => Err(Error::InvalidValue),
         }
+    }
+
+    /// The same as the place of a pool or of physical memory, which other processes may import by `handle_types`.
+    pub fn resolve_for_allocation(self, handle_types: u32) -> Result<Location> {
+        const WINDOWS_HANDLES: u32 = 2 | 4;
+        let location = self.resolve()?;
+        let can_be_shared = handle_types == 0 || (self.kind != HOST_LOCATION && handle_types & WINDOWS_HANDLES == 0);
+        ensure(can_be_shared && self.kind != CURRENT_NUMA_LOCATION, Error::InvalidValue)?;
+        Ok(location)
     }
 
     /// Where CUDA 13 passes a location, CUDA 12 passes an `int`, which arrives as the first field.
@@ -79,18 +90,20 @@ fn accessors(advice: &Advice) -> Result<impl Iterator<Item = i32>> {
 }
 
 runtime_api!(
+    #[capture(unsafe_call if size > 0)]
     fn cudaMallocManaged(pointer: Out<u64>, size: u64, flags: u32) -> Result<()> {
-        ensure(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST), Error::InvalidValue)?;
+        ensure(size == 0 || matches!(flags, ATTACH_GLOBAL | ATTACH_HOST), Error::InvalidValue)?;
         memory::allocate(pointer, MemoryKind::Managed, size, flags)
     }
 
     #[also(cudaStreamAttachMemAsync_ptsz)]
+    #[capture(not_on stream, unsafe_call)]
     fn cudaStreamAttachMemAsync(stream: Handle<Stream>, address: u64, size: u64, flags: u32) -> Result<()> {
         let allocation = managed(address, size.max(1))?;
         let is_whole = address == allocation.address && (size == 0 || size == allocation.size);
         ensure(is_whole && matches!(flags, ATTACH_GLOBAL | ATTACH_HOST | ATTACH_SINGLE), Error::InvalidValue)?;
         let stream = thread::stream(stream)?;
-        stream.forbid_capture()?;
+        ensure(flags != ATTACH_SINGLE || stream.kind() != StreamKind::Legacy, Error::InvalidValue)?;
         stream.submit(Work::Empty)
     }
 
@@ -103,6 +116,7 @@ runtime_api!(
     }
 
     #[also(cudaMemPrefetchAsync_v2_ptsz)]
+    #[capture(not_on stream)]
     fn cudaMemPrefetchAsync_v2(
         address: u64,
         size: u64,
@@ -111,30 +125,35 @@ runtime_api!(
         stream: Handle<Stream>,
     ) -> Result<()> {
         ensure(flags == 0, Error::InvalidValue)?;
-        let allocation = managed(address, size)?;
+        ensure(address != 0 && size > 0, Error::InvalidValue)?;
         let location = to.resolve()?;
+        let allocation = managed(address, size)?;
         let stream = thread::stream(stream)?;
         allocation.advise(address..address + size, |advice| advice.last_prefetch = Some(location));
-        if stream.is_captured()? { Ok(()) } else { stream.submit(Work::Empty) }
+        stream.submit(Work::Empty)
     }
 
     fn cudaMemAdvise(address: u64, size: u64, advice: u32, location: MemoryLocation) -> Result<()> {
         cudaMemAdvise_v2(address, size, advice, location.for_this_version())
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemAdvise_v2(address: u64, size: u64, advice: u32, location: MemoryLocation) -> Result<()> {
         let allocation = managed(address, size)?;
         let range = address..address + size;
+        ensure((DEVICE_LOCATION..=CURRENT_NUMA_LOCATION).contains(&location.kind), Error::InvalidValue)?;
+        let resolve = || location.resolve().map_err(|_| Error::InvalidValue);
         // Odd numbers set, and the even number after each unsets.
         let set = advice % 2 == 1;
         match advice {
             1 | 2 => allocation.advise(range, |advice| advice.read_mostly = set),
             3 | 4 => {
-                let preferred = set.then(|| location.resolve()).transpose()?;
+                let preferred = set.then(resolve).transpose()?;
                 allocation.advise(range, |advice| advice.preferred = preferred);
             }
             5 | 6 => {
-                let bit = location.resolve()?.bit();
+                ensure(matches!(location.kind, DEVICE_LOCATION | HOST_LOCATION), Error::InvalidValue)?;
+                let bit = resolve()?.bit();
                 allocation
                     .advise(range, |advice| advice.accessed_by = advice.accessed_by & !bit | if set { bit } else { 0 });
             }

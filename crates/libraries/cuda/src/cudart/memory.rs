@@ -39,16 +39,19 @@ fn host_flags(address: u64) -> Result<u32> {
 }
 
 runtime_api!(
+    #[capture(unsafe_call if size > 0)]
     fn cudaMalloc(pointer: Out<u64>, size: u64) -> Result<()> {
         allocate(pointer, MemoryKind::Device, size, 0)
     }
 
+    #[capture(unsafe_call if width > 0 && height > 0)]
     fn cudaMallocPitch(pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) -> Result<()> {
         pointer.required().and(pitch.required())?;
         let (address, row) = allocate_pitched(width, height)?;
         pointer.set(address).and(pitch.set(row))
     }
 
+    #[capture(unsafe_call if !extent.is_empty())]
     fn cudaMalloc3D(pointer: Out<PitchedPointer>, extent: Extent) -> Result<()> {
         pointer.set_with(|| {
             let (address, pitch) = allocate_pitched(extent.width, extent.height.saturating_mul(extent.depth))?;
@@ -56,6 +59,7 @@ runtime_api!(
         })
     }
 
+    #[capture(unsafe_call)]
     fn cudaFree(address: u64) -> Result<()> {
         let context = thread::context()?;
         if address == 0 { Ok(()) } else { context.free(address) }
@@ -65,31 +69,36 @@ runtime_api!(
         cudaHostAlloc(pointer, size, 0)
     }
 
+    #[capture(unsafe_call if size > 0)]
     fn cudaHostAlloc(pointer: Out<u64>, size: u64, flags: u32) -> Result<()> {
         ensure(flags & !HOST_ALLOC_FLAGS == 0, Error::InvalidValue)?;
         allocate(pointer, MemoryKind::Pinned, size, flags)
     }
 
+    #[capture(unsafe_call)]
     fn cudaFreeHost(address: u64) -> Result<()> {
         let context = thread::context()?;
         if address == 0 { Ok(()) } else { context.free_host(address) }
     }
 
     /// Kernels reach registered memory more slowly than other kinds.
+    #[capture(unsafe_call)]
     fn cudaHostRegister(address: u64, size: u64, flags: u32) -> Result<()> {
         ensure(flags & !HOST_REGISTER_FLAGS == 0, Error::InvalidValue)?;
         // SAFETY: the API requires the program to unregister memory before it frees it.
         unsafe { thread::context()?.register_host(address, size, flags) }
     }
 
+    #[capture(unsafe_call)]
     fn cudaHostUnregister(address: u64) -> Result<()> {
         ensure(address != 0, Error::InvalidValue)?;
         thread::context()?.unregister_host(address)
     }
 
     fn cudaHostGetDevicePointer(pointer: Out<u64>, address: u64, flags: u32) -> Result<()> {
-        host_flags(address)?;
-        ensure(flags == 0, Error::InvalidValue)?;
+        let found = thread::context()?.platform().memory().find(address);
+        let is_pinned = found.is_some_and(|found| matches!(found.kind, MemoryKind::Pinned | MemoryKind::Registered));
+        ensure(is_pinned && flags == 0, Error::InvalidValue)?;
         pointer.set(address)
     }
 

@@ -1,5 +1,6 @@
 //! The runtime API, `libcudart`. Where the driver API has a function with the same arguments, it calls the one here.
 
+pub mod attribute;
 pub mod capture;
 pub mod copy;
 pub mod device;

@@ -72,16 +72,19 @@ fn allocate(pointer: Out<u64>, size: u64, pool: Option<Arc<Pool>>, stream: Handl
 
 runtime_api!(
     #[also(cudaMallocAsync_ptsz)]
+    #[capture(unsafe_call if !thread::stream(stream)?.is_captured()?)]
     fn cudaMallocAsync(pointer: Out<u64>, size: u64, stream: Handle<Stream>) -> Result<()> {
         allocate(pointer, size, None, stream)
     }
 
     #[also(cudaMallocFromPoolAsync_ptsz)]
+    #[capture(unsafe_call if !thread::stream(stream)?.is_captured()?)]
     fn cudaMallocFromPoolAsync(pointer: Out<u64>, size: u64, pool: Handle<Pool>, stream: Handle<Stream>) -> Result<()> {
         allocate(pointer, size, Some(pool.get()?), stream)
     }
 
     #[also(cudaFreeAsync_ptsz)]
+    #[capture(unsafe_call if !thread::stream(stream)?.is_captured()?)]
     fn cudaFreeAsync(address: u64, stream: Handle<Stream>) -> Result<()> {
         let stream = thread::stream(stream)?;
         if address == 0 { Ok(()) } else { stream.free(address) }
@@ -95,6 +98,7 @@ runtime_api!(
         pool.set(Handle::lend(&thread::device(ordinal)?.pool()))
     }
 
+    #[capture(unsafe_call)]
     fn cudaDeviceSetMemPool(ordinal: i32, pool: Handle<Pool>) -> Result<()> {
         thread::device(ordinal)?.set_pool(pool.get()?)
     }
@@ -108,40 +112,47 @@ runtime_api!(
         pool.set(Handle::lend(&device_at(location.get()?, kind)?.pool()))
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemSetMemPool(location: In<MemoryLocation>, kind: u32, pool: Handle<Pool>) -> Result<()> {
         device_at(location.get()?, kind)?.set_pool(pool.get()?)
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemPoolCreate(handle: Out<Handle<Pool>>, properties: In<PoolProperties>) -> Result<()> {
         let properties = properties.get()?;
-        let pool = match (properties.allocation_type, properties.location.resolve()) {
-            (PINNED, Ok(Location::Device(ordinal))) => Pool::new(ordinal, None),
-            (PINNED, Ok(Location::Host)) => Pool::new(0, Some(MemoryKind::Pinned)),
-            (MANAGED, _) => Pool::new(0, Some(MemoryKind::Managed)),
-            _ => return Err(Error::InvalidValue),
-        };
+        let pool =
+            match (properties.allocation_type, properties.location.resolve_for_allocation(properties.handle_types)) {
+                (PINNED, Ok(Location::Device(ordinal))) => Pool::new(ordinal, None),
+                (PINNED, Ok(Location::Host)) => Pool::new(0, Some(MemoryKind::Pinned)),
+                (MANAGED, _) => Pool::new(0, Some(MemoryKind::Managed)),
+                _ => return Err(Error::InvalidValue),
+            };
         if properties.max_size != 0 {
             pool.set_max_size(properties.max_size);
         }
         handle.set_with(|| Ok(Handle::own(pool)))
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemPoolDestroy(pool: Handle<Pool>) -> Result<()> {
         let pool = pool.take()?;
         thread::device(pool.device() as i32)?.destroy_pool(&pool)
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemPoolTrimTo(pool: Handle<Pool>, keep: u64) -> Result<()> {
         pool.get()?.trim_to(keep);
         Ok(())
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemPoolGetAttribute(pool: Handle<Pool>, attribute: u32, value: Out<u8>) -> Result<()> {
         let attribute = PoolAttribute::from_number(attribute)?;
         let current = pool.get()?.attribute(attribute);
         value.set_all(current.to_le_bytes().into_iter().take(size_of_attribute(attribute)))
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemPoolSetAttribute(pool: Handle<Pool>, attribute: u32, value: In<u8>) -> Result<()> {
         let attribute = PoolAttribute::from_number(attribute)?;
         let value =
@@ -149,6 +160,7 @@ runtime_api!(
         pool.get()?.set_attribute(attribute, value)
     }
 
+    #[capture(unsafe_call)]
     fn cudaMemPoolSetAccess(pool: Handle<Pool>, descriptions: In<AccessDescription>, count: usize) -> Result<()> {
         let pool = pool.get()?;
         descriptions.slice(count)?.iter().try_for_each(|access| match (access.location.resolve()?, access.flags) {

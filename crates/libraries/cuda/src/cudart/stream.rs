@@ -5,7 +5,7 @@ use std::sync::Arc;
 use softwarp_abi::NON_BLOCKING;
 use softwarp_device::{Error, Event, HintValue, HostFunction, Result, Stream, StreamKind, Work, ensure};
 
-use super::launch::attribute;
+use super::attribute::{self, Holder};
 use crate::abi::{In, Out};
 use crate::handle::Handle;
 use crate::thread;
@@ -55,12 +55,6 @@ impl HostFunction for Callback {
     }
 }
 
-fn check_attribute(id: u32) -> Result<()> {
-    use attribute::{ACCESS_POLICY_WINDOW, PRIORITY, SYNC_DOMAIN, SYNC_DOMAIN_MAP, SYNCHRONIZATION_POLICY};
-    let of_streams = [ACCESS_POLICY_WINDOW, SYNCHRONIZATION_POLICY, PRIORITY, SYNC_DOMAIN_MAP, SYNC_DOMAIN];
-    ensure(of_streams.contains(&id), Error::InvalidValue)
-}
-
 runtime_api!(
     fn cudaStreamCreate(stream: Out<Handle<Stream>>) -> Result<()> {
         cudaStreamCreateWithPriority(stream, 0, 0)
@@ -85,18 +79,20 @@ runtime_api!(
     }
 
     #[also(cudaStreamSynchronize_ptsz)]
+    #[capture(not_on stream, unsafe_call)]
     fn cudaStreamSynchronize(stream: Handle<Stream>) -> Result<()> {
         thread::stream(stream)?.synchronize()
     }
 
     #[also(cudaStreamQuery_ptsz)]
+    #[capture(not_on stream, unsafe_call)]
     fn cudaStreamQuery(stream: Handle<Stream>) -> Result<()> {
         thread::stream(stream)?.query()
     }
 
     #[also(cudaStreamWaitEvent_ptsz)]
     fn cudaStreamWaitEvent(stream: Handle<Stream>, event: Handle<Event>, flags: u32) -> Result<()> {
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         let event = event.get()?;
         match flags {
             0 => event.make_wait(&stream),
@@ -112,6 +108,7 @@ runtime_api!(
     }
 
     #[also(cudaStreamAddCallback_ptsz)]
+    #[capture(not_on stream)]
     fn cudaStreamAddCallback(
         stream: Handle<Stream>,
         function: Option<CallbackFunction>,
@@ -121,14 +118,13 @@ runtime_api!(
         let function = function.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
         let callback = Callback { function, stream, data };
         let stream = thread::stream(stream)?;
-        stream.forbid_capture()?;
         stream.submit(Work::Host(Arc::new(callback)))
     }
 
     #[also(cudaStreamGetFlags_ptsz)]
+    #[capture(not_on stream)]
     fn cudaStreamGetFlags(stream: Handle<Stream>, flags: Out<u32>) -> Result<()> {
         let stream = thread::stream(stream)?;
-        stream.forbid_capture()?;
         flags.set((stream.kind() == StreamKind::NonBlocking).into())
     }
 
@@ -138,18 +134,20 @@ runtime_api!(
     }
 
     #[also(cudaStreamGetId_ptsz)]
+    #[capture(not_on stream)]
     fn cudaStreamGetId(stream: Handle<Stream>, id: Out<u64>) -> Result<()> {
         id.set(thread::stream(stream)?.id())
     }
 
     #[also(cudaStreamGetDevice_ptsz)]
+    #[capture(not_on stream)]
     fn cudaStreamGetDevice(stream: Handle<Stream>, ordinal: Out<u32>) -> Result<()> {
         ordinal.set(thread::stream(stream)?.context().device().ordinal())
     }
 
     #[also(cudaStreamGetAttribute_ptsz)]
     fn cudaStreamGetAttribute(stream: Handle<Stream>, id: u32, value: Out<HintValue>) -> Result<()> {
-        check_attribute(id)?;
+        attribute::check_id(Holder::Stream, id)?;
         let stream = thread::stream(stream)?;
         let default = attribute::value(&[if id == attribute::PRIORITY { stream.priority() as u32 } else { 0 }]);
         value.set(stream.hints().lock().get(id).unwrap_or(default))
@@ -157,15 +155,24 @@ runtime_api!(
 
     #[also(cudaStreamSetAttribute_ptsz)]
     fn cudaStreamSetAttribute(stream: Handle<Stream>, id: u32, value: In<HintValue>) -> Result<()> {
-        check_attribute(id)?;
-        thread::stream(stream)?.hints().lock().set(id, value.get()?);
+        let stream = thread::stream(stream)?;
+        let value = value.get()?;
+        attribute::check(Holder::Stream, id, &value)?;
+        match id {
+            attribute::PRIORITY => stream.set_priority(value[0] as i32),
+            _ => stream.hints().lock().set(id, value),
+        }
         Ok(())
     }
 
     #[also(cudaStreamCopyAttributes_ptsz)]
     fn cudaStreamCopyAttributes(target: Handle<Stream>, source: Handle<Stream>) -> Result<()> {
-        let hints = thread::stream(source)?.hints().lock().clone();
-        *thread::stream(target)?.hints().lock() = hints;
+        let source = thread::stream(source)?;
+        let target = thread::stream(target)?;
+        ensure(source.context().id() == target.context().id(), Error::InvalidValue)?;
+        let hints = source.hints().lock().clone();
+        *target.hints().lock() = hints;
+        target.set_priority(source.priority());
         Ok(())
     }
 );

@@ -20,53 +20,53 @@ fn fill<T: Into<u32>>(address: u64, pitch: u64, value: T, width: u64, height: u6
 driver_api!(
     #[also(cuMemcpy_ptds)]
     fn cuMemcpy(target: u64, source: u64, size: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(linear(target, source, size, Inferred)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(linear(target, source, size, Inferred)?)
     }
 
     #[also(cuMemcpyAsync_ptsz)]
     fn cuMemcpyAsync(target: u64, source: u64, size: u64, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(linear(target, source, size, Inferred)?)
+        thread::work_stream(stream)?.copy_async(linear(target, source, size, Inferred)?)
     }
 
     #[since(3020)]
     #[also(cuMemcpyHtoD_v2_ptds)]
     fn cuMemcpyHtoD_v2(target: u64, source: u64, size: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(linear(target, source, size, HostToDevice)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(linear(target, source, size, HostToDevice)?)
     }
 
     #[since(3020)]
     #[also(cuMemcpyHtoDAsync_v2_ptsz)]
     fn cuMemcpyHtoDAsync_v2(target: u64, source: u64, size: u64, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(linear(target, source, size, HostToDevice)?)
+        thread::work_stream(stream)?.copy_async(linear(target, source, size, HostToDevice)?)
     }
 
     #[since(3020)]
     #[also(cuMemcpyDtoH_v2_ptds)]
     fn cuMemcpyDtoH_v2(target: u64, source: u64, size: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(linear(target, source, size, DeviceToHost)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(linear(target, source, size, DeviceToHost)?)
     }
 
     #[since(3020)]
     #[also(cuMemcpyDtoHAsync_v2_ptsz)]
     fn cuMemcpyDtoHAsync_v2(target: u64, source: u64, size: u64, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(linear(target, source, size, DeviceToHost)?)
+        thread::work_stream(stream)?.copy_async(linear(target, source, size, DeviceToHost)?)
     }
 
     #[since(3020)]
     #[also(cuMemcpyDtoD_v2_ptds)]
     fn cuMemcpyDtoD_v2(target: u64, source: u64, size: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(linear(target, source, size, DeviceToDevice)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(linear(target, source, size, DeviceToDevice)?)
     }
 
     #[since(3020)]
     #[also(cuMemcpyDtoDAsync_v2_ptsz)]
     fn cuMemcpyDtoDAsync_v2(target: u64, source: u64, size: u64, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(linear(target, source, size, DeviceToDevice)?)
+        thread::work_stream(stream)?.copy_async(linear(target, source, size, DeviceToDevice)?)
     }
 
     #[also(cuMemcpyPeer_ptds)]
     fn cuMemcpyPeer(target: u64, to: Handle<Context>, source: u64, from: Handle<Context>, size: u64) -> Result<()> {
-        let stream = thread::stream(DEFAULT_STREAM)?;
+        let stream = thread::work_stream(DEFAULT_STREAM)?;
         for context in [from.get()?, to.get()?] {
             context.check()?;
             context.legacy_stream().synchronize()?;
@@ -75,6 +75,7 @@ driver_api!(
     }
 
     #[also(cuMemcpyPeerAsync_ptsz)]
+    #[capture(not_on stream)]
     fn cuMemcpyPeerAsync(
         target: u64,
         to: Handle<Context>,
@@ -101,7 +102,7 @@ driver_api!(
     #[since(3020)]
     #[also(cuMemsetD2D8_v2_ptds)]
     fn cuMemsetD2D8_v2(address: u64, pitch: u64, value: u8, width: u64, height: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.fill(fill(address, pitch, value, width, height)?)
+        thread::work_stream(DEFAULT_STREAM)?.fill(fill(address, pitch, value, width, height)?)
     }
 
     #[also(cuMemsetD2D8Async_ptsz)]
@@ -113,7 +114,7 @@ driver_api!(
         height: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.fill_async(fill(address, pitch, value, width, height)?)
+        thread::work_stream(stream)?.fill_async(fill(address, pitch, value, width, height)?)
     }
 
     #[since(3020)]
@@ -130,7 +131,7 @@ driver_api!(
     #[since(3020)]
     #[also(cuMemsetD2D16_v2_ptds)]
     fn cuMemsetD2D16_v2(address: u64, pitch: u64, value: u16, width: u64, height: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.fill(fill(address, pitch, value, width, height)?)
+        thread::work_stream(DEFAULT_STREAM)?.fill(fill(address, pitch, value, width, height)?)
     }
 
     #[also(cuMemsetD2D16Async_ptsz)]
@@ -142,7 +143,7 @@ driver_api!(
         height: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.fill_async(fill(address, pitch, value, width, height)?)
+        thread::work_stream(stream)?.fill_async(fill(address, pitch, value, width, height)?)
     }
 
     #[since(3020)]
@@ -159,7 +160,7 @@ driver_api!(
     #[since(3020)]
     #[also(cuMemsetD2D32_v2_ptds)]
     fn cuMemsetD2D32_v2(address: u64, pitch: u64, value: u32, width: u64, height: u64) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.fill(fill(address, pitch, value, width, height)?)
+        thread::work_stream(DEFAULT_STREAM)?.fill(fill(address, pitch, value, width, height)?)
     }
 
     #[also(cuMemsetD2D32Async_ptsz)]
@@ -171,6 +172,6 @@ driver_api!(
         height: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.fill_async(fill(address, pitch, value, width, height)?)
+        thread::work_stream(stream)?.fill_async(fill(address, pitch, value, width, height)?)
     }
 );

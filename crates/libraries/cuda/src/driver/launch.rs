@@ -36,8 +36,9 @@ driver_api!(
         extra: In<u64>,
     ) -> Result<()> {
         let config = plain_config(Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]), shared.into());
-        let stream = thread::stream(stream)?;
-        stream.launch(launch::prepare(resolve_in(stream.context(), function)?, config, arguments, extra)?)
+        let stream = thread::work_stream(stream)?;
+        let function = resolve_in(stream.context(), function)?;
+        launch::submit(&stream, || launch::prepare(function, config, arguments, extra))
     }
 
     #[also(cuLaunchCooperativeKernel_ptsz)]
@@ -54,10 +55,10 @@ driver_api!(
         arguments: Arguments,
     ) -> Result<()> {
         let config = plain_config(Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]), shared.into());
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         let config = LaunchConfig { cooperative: true, ..config };
         let function = resolve_in(stream.context(), function)?;
-        stream.launch(launch::prepare(function, config, arguments, In::default())?)
+        launch::submit(&stream, || launch::prepare(function, config, arguments, In::default()))
     }
 
     #[since(11060)]

@@ -39,7 +39,7 @@ pub struct Properties {
 impl Properties {
     fn location(&self) -> Result<Location> {
         ensure(self.allocation_type == PINNED, Error::InvalidValue)?;
-        self.location.resolve()
+        self.location.resolve_for_allocation(self.handle_types)
     }
 }
 

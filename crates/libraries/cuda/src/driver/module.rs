@@ -63,6 +63,7 @@ driver_api!(
         load(module, JitOptions(keys, values, count), || library::load(image))
     }
 
+    #[capture(unsafe_call)]
     fn cuModuleUnload(module: Handle<Module>) -> Result<()> {
         get(module)?;
         // A library's module goes only with its library.

@@ -118,8 +118,8 @@ twins! {
     ) = managed::cudaMemRangeGetAttributes;
     #[since(13000)] #[also(cuMemcpyBatchAsync_v2_ptsz)]
     cuMemcpyBatchAsync_v2(
-        targets: In<u64>, sources: In<u64>, sizes: In<u64>, count: usize, attributes: In<u32>, first_copies: In<usize>,
-        attribute_count: usize, stream: Handle<Stream>,
+        targets: In<u64>, sources: In<u64>, sizes: In<u64>, count: usize, attributes: In<copy::BatchAttributes>,
+        first_copies: In<usize>, attribute_count: usize, stream: Handle<Stream>,
     ) = copy::cudaMemcpyBatchAsync;
 
     // Pools

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use softwarp_device::{Context, Error, LibraryCall, Memory, Platform, Region, Result, Stream, Work, ensure};
+use softwarp_device::{
+    Context, Error, LibraryCall, Memory, MemoryKind, Platform, Region, Result, Stream, Work, ensure,
+};
 
 use crate::abi::In;
 use crate::handle::Handle;
@@ -31,7 +33,9 @@ impl Word {
     fn new(address: u64, size: u64, write: bool) -> Result<Self> {
         let region = Region::linear(address, size);
         ensure(address.is_multiple_of(size), Error::InvalidValue)?;
-        thread::platform()?.memory().kind_of(&region, write).map(|_| Self(region))
+        let kind = thread::platform()?.memory().kind_of(&region, write)?;
+        ensure(!matches!(kind, MemoryKind::Managed | MemoryKind::StreamOrdered), Error::InvalidValue)?;
+        Ok(Self(region))
     }
 
     /// Puts a value's top bit in the sign bit, so that both widths compare alike.
@@ -111,30 +115,30 @@ fn wait(context: &Arc<Context>, address: u64, size: u64, value: u64, flags: u32)
 driver_api!(
     #[also(cuStreamWriteValue32_v2_ptsz, cuStreamWriteValue32, cuStreamWriteValue32_ptsz)]
     fn cuStreamWriteValue32_v2(stream: Handle<Stream>, address: u64, value: u32, flags: u32) -> Result<()> {
-        thread::stream(stream)?.submit(write(address, 4, value.into(), flags)?)
+        thread::work_stream(stream)?.submit(write(address, 4, value.into(), flags)?)
     }
 
     #[also(cuStreamWriteValue64_v2_ptsz, cuStreamWriteValue64, cuStreamWriteValue64_ptsz)]
     fn cuStreamWriteValue64_v2(stream: Handle<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
-        thread::stream(stream)?.submit(write(address, 8, value, flags)?)
+        thread::work_stream(stream)?.submit(write(address, 8, value, flags)?)
     }
 
     #[also(cuStreamWaitValue32_v2_ptsz, cuStreamWaitValue32, cuStreamWaitValue32_ptsz)]
     fn cuStreamWaitValue32_v2(stream: Handle<Stream>, address: u64, value: u32, flags: u32) -> Result<()> {
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         stream.submit(wait(stream.context(), address, 4, value.into(), flags)?)
     }
 
     #[also(cuStreamWaitValue64_v2_ptsz, cuStreamWaitValue64, cuStreamWaitValue64_ptsz)]
     fn cuStreamWaitValue64_v2(stream: Handle<Stream>, address: u64, value: u64, flags: u32) -> Result<()> {
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         stream.submit(wait(stream.context(), address, 8, value, flags)?)
     }
 
     #[also(cuStreamBatchMemOp_v2_ptsz, cuStreamBatchMemOp, cuStreamBatchMemOp_ptsz)]
     fn cuStreamBatchMemOp_v2(stream: Handle<Stream>, count: u32, operations: In<Operation>, flags: u32) -> Result<()> {
         const MOST: u32 = 256;
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         ensure(count <= MOST && flags == 0, Error::InvalidValue)?;
         let work = |&Operation { kind, address, value, flags, .. }: &Operation| match kind {
             1 => wait(stream.context(), address, 4, value, flags),

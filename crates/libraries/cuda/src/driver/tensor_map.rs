@@ -34,6 +34,14 @@ struct Tensor {
 }
 
 impl Tensor {
+    /// The elements that a copy takes from a box must fit in a multiprocessor's shared memory.
+    fn check_box(&self, sizes: &[u32]) -> Result<()> {
+        let element = ELEMENTS.get(self.element as usize).ok_or(Error::InvalidValue)?;
+        let taken = sizes.iter().zip(self.steps.slice(self.rank)?).map(|(size, &step)| size.div_ceil(step.max(1)));
+        let bytes = taken.fold(element.bytes(), u32::saturating_mul);
+        ensure(bytes <= card().limit(Attribute::MaxSharedMemoryPerMultiprocessor), Error::InvalidValue)
+    }
+
     fn encode(&self, traversal: Traversal, bytes: Out<Bytes>) -> Result<()> {
         ensure(card().has(Attribute::TensorMapAccessSupported), Error::NotSupported)?;
         ensure(self.promotion <= MAX_PROMOTION && self.fill <= 1, Error::InvalidValue)?;
@@ -85,7 +93,9 @@ driver_api!(
     ) -> Result<()> {
         let rank = rank as usize;
         let tensor = Tensor { element, rank, address, sizes, strides, steps, interleave, swizzle, promotion, fill };
-        tensor.encode(Traversal::Tiled(padded(box_sizes, rank)?), map)
+        let box_sizes = padded(box_sizes, rank)?;
+        tensor.check_box(&box_sizes[..rank])?;
+        tensor.encode(Traversal::Tiled(box_sizes), map)
     }
 
     #[since(12000)]

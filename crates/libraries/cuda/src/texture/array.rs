@@ -34,6 +34,7 @@ runtime_api!(
         cudaMalloc3DArray(array, format, Extent { width, height, depth: 0 }, flags)
     }
 
+    #[capture(unsafe_call)]
     fn cudaMalloc3DArray(
         array: Out<Handle<Array>>,
         format: In<ChannelFormat>,
@@ -43,6 +44,7 @@ runtime_api!(
         array.set_with(|| Ok(Handle::own(Array::new(&thread::context()?, shape(format, extent, flags)?)?)))
     }
 
+    #[capture(unsafe_call if array.bits() != 0)]
     fn cudaFreeArray(array: Handle<Array>) -> Result<()> {
         thread::context()?;
         if array.bits() == 0 { Ok(()) } else { array.take()?.free() }
@@ -66,6 +68,7 @@ runtime_api!(
         format.set(ChannelFormat::spell(array.get()?.shape().format))
     }
 
+    #[capture(unsafe_call)]
     fn cudaMallocMipmappedArray(
         array: Out<Handle<MipmappedArray>>,
         format: In<ChannelFormat>,
@@ -82,6 +85,7 @@ runtime_api!(
         level.set(Handle::lend(array.get()?.levels().get(index as usize).ok_or(Error::InvalidValue)?))
     }
 
+    #[capture(unsafe_call if array.bits() != 0)]
     fn cudaFreeMipmappedArray(array: Handle<MipmappedArray>) -> Result<()> {
         thread::context()?;
         if array.bits() == 0 { Ok(()) } else { array.take()?.free() }

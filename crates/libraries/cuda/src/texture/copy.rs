@@ -65,7 +65,7 @@ runtime_api!(
         height: u64,
         kind: u32,
     ) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(rectangle(
+        thread::work_stream(DEFAULT_STREAM)?.copy(rectangle(
             Side::Array(array, x, y),
             Side::Memory(source, pitch),
             width,
@@ -86,7 +86,7 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.copy_async(rectangle(
+        thread::work_stream(stream)?.copy_async(rectangle(
             Side::Array(array, x, y),
             Side::Memory(source, pitch),
             width,
@@ -106,7 +106,7 @@ runtime_api!(
         height: u64,
         kind: u32,
     ) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(rectangle(
+        thread::work_stream(DEFAULT_STREAM)?.copy(rectangle(
             Side::Memory(target, pitch),
             Side::Array(array, x, y),
             width,
@@ -127,7 +127,7 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::stream(stream)?.copy_async(rectangle(
+        thread::work_stream(stream)?.copy_async(rectangle(
             Side::Memory(target, pitch),
             Side::Array(array, x, y),
             width,
@@ -150,12 +150,12 @@ runtime_api!(
     ) -> Result<()> {
         let target = Side::Array(target, target_x, target_y);
         let source = Side::Array(source, source_x, source_y);
-        thread::stream(DEFAULT_STREAM)?.copy(rectangle(target, source, width, height, kind)?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(rectangle(target, source, width, height, kind)?)
     }
 
     #[also(cudaMemcpyToArray_ptds)]
     fn cudaMemcpyToArray(array: Handle<Array>, x: u64, y: u64, source: u64, size: u64, kind: u32) -> Result<()> {
-        let stream = thread::stream(DEFAULT_STREAM)?;
+        let stream = thread::work_stream(DEFAULT_STREAM)?;
         run(Side::Array(array, x, y), Side::Memory(source, size), size, kind, |copy| stream.copy(copy))
     }
 
@@ -169,13 +169,13 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         run(Side::Array(array, x, y), Side::Memory(source, size), size, kind, |copy| stream.copy_async(copy))
     }
 
     #[also(cudaMemcpyFromArray_ptds)]
     fn cudaMemcpyFromArray(target: u64, array: Handle<Array>, x: u64, y: u64, size: u64, kind: u32) -> Result<()> {
-        let stream = thread::stream(DEFAULT_STREAM)?;
+        let stream = thread::work_stream(DEFAULT_STREAM)?;
         run(Side::Memory(target, size), Side::Array(array, x, y), size, kind, |copy| stream.copy(copy))
     }
 
@@ -189,7 +189,7 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        let stream = thread::stream(stream)?;
+        let stream = thread::work_stream(stream)?;
         run(Side::Memory(target, size), Side::Array(array, x, y), size, kind, |copy| stream.copy_async(copy))
     }
 
@@ -206,7 +206,7 @@ runtime_api!(
     ) -> Result<()> {
         let target = Side::Array(target, target_x, target_y);
         let source = Side::Array(source, source_x, source_y);
-        let stream = thread::stream(DEFAULT_STREAM)?;
+        let stream = thread::work_stream(DEFAULT_STREAM)?;
         run(target, source, size, kind, |copy| stream.copy(copy))
     }
 );

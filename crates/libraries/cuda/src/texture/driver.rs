@@ -101,12 +101,14 @@ impl DriverSampling {
 
 driver_api!(
     #[since(3020)]
+    #[capture(unsafe_call)]
     fn cuArrayCreate_v2(array: Out<Handle<Array>>, description: In<PlaneDescription>) -> Result<()> {
         let PlaneDescription { width, height, format } = description.get()?;
         array.set_with(|| ArrayDescription { extent: [width, height, 0], format, flags: 0 }.create())
     }
 
     #[since(3020)]
+    #[capture(unsafe_call)]
     fn cuArray3DCreate_v2(array: Out<Handle<Array>>, description: In<ArrayDescription>) -> Result<()> {
         array.set_with(|| description.get()?.create())
     }
@@ -123,11 +125,13 @@ driver_api!(
         description.set(ArrayDescription::of(array)?)
     }
 
+    #[capture(unsafe_call)]
     fn cuArrayDestroy(array: Handle<Array>) -> Result<()> {
         thread::platform()?;
         array.take()?.free()
     }
 
+    #[capture(unsafe_call)]
     fn cuMipmappedArrayCreate(
         array: Out<Handle<MipmappedArray>>,
         description: In<ArrayDescription>,
@@ -142,11 +146,13 @@ driver_api!(
         cudaGetMipmappedArrayLevel(level, array, index)
     }
 
+    #[capture(unsafe_call)]
     fn cuMipmappedArrayDestroy(array: Handle<MipmappedArray>) -> Result<()> {
         thread::platform()?;
         array.take()?.free()
     }
 
+    #[capture(unsafe_call)]
     fn cuTexObjectCreate(
         texture: Out<u64>,
         resource: In<ResourceDescription<DriverFormat>>,
@@ -177,6 +183,7 @@ driver_api!(
         object::cudaGetTextureObjectResourceViewDesc(view, texture)
     }
 
+    #[capture(unsafe_call)]
     fn cuSurfObjectCreate(surface: Out<u64>, resource: In<ResourceDescription<DriverFormat>>) -> Result<()> {
         surface.set_with(|| object::create_surface(resource.get()?.parse()?))
     }

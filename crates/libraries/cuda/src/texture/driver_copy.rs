@@ -9,7 +9,7 @@ use super::copy::{
     cudaMemcpyArrayToArray, cudaMemcpyFromArray, cudaMemcpyFromArrayAsync, cudaMemcpyToArray, cudaMemcpyToArrayAsync,
 };
 use crate::abi::In;
-use crate::cudart::copy::{Extent, PitchedPointer, check_pitch, transfer};
+use crate::cudart::copy::{Extent, PitchedPointer, transfer};
 use crate::handle::Handle;
 use crate::thread::{self, DEFAULT_STREAM};
 
@@ -33,16 +33,20 @@ fn region(end: &End3D, extent: Extent) -> Result<Region> {
         _ => return Err(Error::InvalidValue),
     };
     // A pitch or a height of 0 leaves no gaps.
-    let pitch = if end.pitch == 0 { extent.width } else { end.pitch };
-    let height = if end.height == 0 { extent.height } else { end.height };
-    let region = PitchedPointer { address, pitch, width: extent.width, height }.region(end.position, extent);
-    check_pitch(region).map_err(|_| Error::InvalidValue)
+    let [x, y, _] = end.position;
+    let pitch = if end.pitch == 0 { x.saturating_add(extent.width) } else { end.pitch };
+    let height = if end.height == 0 { y.saturating_add(extent.height) } else { end.height };
+    let pointer = PitchedPointer { address, pitch, width: extent.width, height };
+    pointer.checked_region(end.position, extent).map_err(|_| Error::InvalidValue)
 }
 
 impl DriverCopy3D {
     pub fn of(transfer: &Transfer) -> Self {
         let end = |region: &Region, is_device: bool| {
             let memory = match is_device {
+                _ if transfer.direction() == Direction::Inferred => {
+                    CopyMemory { kind: UNIFIED, device: region.address, ..CopyMemory::default() }
+                }
                 true => CopyMemory { kind: DEVICE, device: region.address, ..CopyMemory::default() },
                 false => CopyMemory { kind: HOST, host: region.address, ..CopyMemory::default() },
             };
@@ -59,7 +63,10 @@ impl DriverCopy3D {
         let Memcpy3D { source, target, width, height, depth } = self.0;
         let extent = Extent { width, height, depth };
         let is_device = |end: &End3D| matches!(end.memory.kind, DEVICE | ARRAY);
-        let direction = Direction::between(is_device(&source), is_device(&target));
+        let direction = match (source.memory.kind, target.memory.kind) {
+            (UNIFIED, UNIFIED) => Direction::Inferred,
+            _ => Direction::between(is_device(&source), is_device(&target)),
+        };
         transfer(region(&target, extent)?, region(&source, extent)?, direction)
     }
 }
@@ -74,7 +81,7 @@ driver_api!(
     #[since(3020)]
     #[also(cuMemcpy2D_v2_ptds)]
     fn cuMemcpy2D_v2(copy: In<Copy2D>) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
     }
 
     #[since(3020)]
@@ -86,27 +93,28 @@ driver_api!(
     #[since(3020)]
     #[also(cuMemcpy2DAsync_v2_ptsz)]
     fn cuMemcpy2DAsync_v2(copy: In<Copy2D>, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(copy.get()?.transfer()?)
+        thread::work_stream(stream)?.copy_async(copy.get()?.transfer()?)
     }
 
     #[since(3020)]
     #[also(cuMemcpy3D_v2_ptds)]
     fn cuMemcpy3D_v2(copy: In<DriverCopy3D>) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
+        thread::work_stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
     }
 
     #[since(3020)]
     #[also(cuMemcpy3DAsync_v2_ptsz)]
     fn cuMemcpy3DAsync_v2(copy: In<DriverCopy3D>, stream: Handle<Stream>) -> Result<()> {
-        thread::stream(stream)?.copy_async(copy.get()?.transfer()?)
+        thread::work_stream(stream)?.copy_async(copy.get()?.transfer()?)
     }
 
     #[also(cuMemcpy3DPeer_ptds)]
     fn cuMemcpy3DPeer(copy: In<DriverCopy3D>) -> Result<()> {
-        thread::stream(DEFAULT_STREAM)?.submit_and_wait(copy.get()?.transfer()?.into())
+        thread::work_stream(DEFAULT_STREAM)?.submit_and_wait(copy.get()?.transfer()?.into())
     }
 
     #[also(cuMemcpy3DPeerAsync_ptsz)]
+    #[capture(not_on stream)]
     fn cuMemcpy3DPeerAsync(copy: In<DriverCopy3D>, stream: Handle<Stream>) -> Result<()> {
         cuMemcpy3DAsync_v2(copy, stream)
     }

@@ -165,6 +165,7 @@ fn destroy(handle: u64) -> Result<()> {
 }
 
 runtime_api!(
+    #[capture(unsafe_call)]
     fn cudaCreateTextureObject(
         texture: Out<u64>,
         resource: In<ResourceDescription<ChannelFormat>>,
@@ -174,6 +175,7 @@ runtime_api!(
         texture.set_with(|| create_texture(resource.get()?.parse()?, sampling.get()?, view))
     }
 
+    #[capture(unsafe_call)]
     fn cudaDestroyTextureObject(texture: u64) -> Result<()> {
         destroy(texture)
     }
@@ -190,10 +192,12 @@ runtime_api!(
         view.set(find(texture)?.view.ok_or(Error::InvalidValue)?)
     }
 
+    #[capture(unsafe_call)]
     fn cudaCreateSurfaceObject(surface: Out<u64>, resource: In<ResourceDescription<ChannelFormat>>) -> Result<()> {
         surface.set_with(|| create_surface(resource.get()?.parse()?))
     }
 
+    #[capture(unsafe_call)]
     fn cudaDestroySurfaceObject(surface: u64) -> Result<()> {
         destroy(surface)
     }

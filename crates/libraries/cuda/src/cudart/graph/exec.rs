@@ -1,6 +1,6 @@
 //! Instantiating, launching and updating graphs.
 
-use softwarp_device::{Error, Event, Graph, GraphExec, Node, Result, Stream, Work};
+use softwarp_device::{Error, Event, Graph, GraphExec, InstantiateFailure, Node, Result, Stream, Work, ensure};
 
 use super::params::{FillParams, KernelParams, NodeParams};
 use crate::abi::{In, Out};
@@ -39,38 +39,53 @@ pub fn set(exec: Handle<GraphExec>, node: Handle<Node>, work: impl FnOnce(&Work)
 
 runtime_api!(
     #[also(cudaGraphInstantiateWithFlags)]
+    #[capture(unsafe_call)]
     fn cudaGraphInstantiate(exec: Out<Handle<GraphExec>>, graph: Handle<Graph>, flags: u64) -> Result<()> {
         thread::context()?;
-        exec.set_with(|| GraphExec::new(&*graph.get()?, flags).map(Handle::own))
+        // Only the form with parameters names a stream to upload in.
+        ensure(flags & UPLOAD == 0, Error::InvalidValue)?;
+        exec.set_with(|| Ok(Handle::own(GraphExec::new(&*graph.get()?, flags)?)))
     }
 
     #[also(cudaGraphInstantiateWithParams_ptsz)]
+    #[capture(unsafe_call)]
     fn cudaGraphInstantiateWithParams(
         exec: Out<Handle<GraphExec>>,
         graph: Handle<Graph>,
         params: Out<InstantiateParams>,
     ) -> Result<()> {
         let given = params.get()?;
-        let outcome = cudaGraphInstantiate(exec, graph, given.flags);
-        params.set(InstantiateParams { error_node: Handle::default(), result: outcome.is_err().into(), ..given })?;
-        outcome
+        thread::context()?;
+        exec.set_with(|| {
+            let outcome = GraphExec::new(&*graph.get()?, given.flags);
+            let result = match outcome {
+                Ok(_) => 0,
+                Err(InstantiateFailure::InvalidFlags | InstantiateFailure::SecondExecutable) => 1,
+                Err(InstantiateFailure::InvalidStructure) => 2,
+                Err(InstantiateFailure::UnsupportedNode) => 3,
+            };
+            params.set(InstantiateParams { error_node: Handle::default(), result, ..given })?;
+            Ok(Handle::own(outcome?))
+        })
     }
 
     fn cudaGraphExecGetFlags(exec: Handle<GraphExec>, flags: Out<u64>) -> Result<()> {
         flags.set(exec.get()?.flags() & !UPLOAD)
     }
 
+    #[capture(unsafe_call)]
     fn cudaGraphExecDestroy(exec: Handle<GraphExec>) -> Result<()> {
         exec.take().map(drop)
     }
 
     #[also(cudaGraphUpload_ptsz)]
+    #[capture(not_on stream)]
     fn cudaGraphUpload(exec: Handle<GraphExec>, stream: Handle<Stream>) -> Result<()> {
-        exec.get()?;
-        thread::stream(stream)?.forbid_capture()
+        exec.get().map(drop)
     }
 
     #[also(cudaGraphLaunch_ptsz)]
+    #[capture(not_on stream)]
     fn cudaGraphLaunch(exec: Handle<GraphExec>, stream: Handle<Stream>) -> Result<()> {
         exec.get()?.launch(&thread::stream(stream)?)
     }

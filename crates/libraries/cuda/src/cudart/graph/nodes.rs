@@ -5,8 +5,9 @@ use softwarp_device::{EdgeData, Error, Event, Graph, HintValue, Node, PoolAttrib
 use super::params::{self, AllocationParams, FillParams, KernelParams, NodeParams};
 use super::{NodeList, add};
 use crate::abi::{In, Out};
+use crate::cudart::attribute::{self, Holder};
 use crate::cudart::copy::{self, Copy3D};
-use crate::cudart::launch::{self, LaunchAttribute, attribute};
+use crate::cudart::launch::{LaunchAttribute, apply};
 use crate::cudart::stream::HostCall;
 use crate::handle::Handle;
 use crate::{process, thread};
@@ -79,11 +80,11 @@ runtime_api!(
     fn cudaGraphKernelNodeGetAttribute(node: Handle<Node>, id: u32, value: Out<HintValue>) -> Result<()> {
         let node = node.get()?;
         let config = *params::launch_of(&node)?.config();
+        attribute::check_id(Holder::Node, id)?;
         value.set(match id {
             attribute::COOPERATIVE => attribute::value(&[config.cooperative.into()]),
             attribute::CLUSTER => attribute::value(&config.cluster.unwrap_or_default()),
-            1..=attribute::LAST => node.hints().lock().get(id).unwrap_or_default(),
-            _ => return Err(Error::InvalidValue),
+            _ => node.hints().lock().get(id).unwrap_or_default(),
         })
     }
 
@@ -92,7 +93,7 @@ runtime_api!(
         let value = value.get()?;
         let launch = params::launch_of(&node)?;
         let mut config = *launch.config();
-        launch::apply(&LaunchAttribute { id, padding: 0, value }, &mut config)?;
+        apply(Holder::Node, &LaunchAttribute { id, padding: 0, value }, &mut config)?;
         node.set_work(Work::Launch(launch.with_config(config)?))?;
         node.hints().lock().set(id, value);
         Ok(())

@@ -168,7 +168,8 @@ impl NodeParams {
         const SEMAPHORE_SIGNAL: u32 = 8;
         const SEMAPHORE_WAIT: u32 = 9;
         const CONDITIONAL: u32 = 13;
-        let node_type = params.get()?.node_type;
+        let Self { node_type, reserved } = params.get()?;
+        ensure(reserved == [0; 3], Error::InvalidValue)?;
         if matches!(node_type, SEMAPHORE_SIGNAL | SEMAPHORE_WAIT | CONDITIONAL) {
             return Err(report::unsupported("conditional and semaphore nodes in graphs"));
         }

@@ -28,14 +28,11 @@ fn list_ends(
     count: Out<usize>,
     end: impl Fn(&Edge) -> Handle<Node>,
 ) -> Result<()> {
+    ensure(data.is_null() || !ends.is_null(), Error::InvalidValue)?;
     let is_plain = edges.iter().all(|edge| edge.data == EdgeData::default());
     ensure(is_plain || ends.is_null() || !data.is_null(), Error::LossyQuery)?;
     list(edges, ends, count, end)?;
-    if data.is_null() || ends.is_null() {
-        Ok(())
-    } else {
-        data.set_all(edges.iter().take(count.get()?).map(|edge| edge.data))
-    }
+    if data.is_null() { Ok(()) } else { data.set_all(edges.iter().take(count.get()?).map(|edge| edge.data)) }
 }
 
 fn edges_of(node: Handle<Node>, end: impl Fn(&Edge) -> &Node) -> Result<Vec<Edge>> {
@@ -85,6 +82,7 @@ runtime_api!(
     }
 
     fn cudaGraphDestroy(graph: Handle<Graph>) -> Result<()> {
+        ensure(!graph.get()?.is_being_captured(), Error::IllegalState)?;
         graph.take().map(drop)
     }
 
