@@ -159,6 +159,8 @@ static void training() {
     EXPECT(fetch(kept + 9) == 1 && fabs(fetch(d + 9) - 0.841192) < 1e-5);
     OK(run(CUBLASLT_EPILOGUE_DGELU_BGRAD));
     EXPECT(fabs(fetch(d + 9) - 0.5 * 1.082964) < 1e-5 && fabs(fetch(bias + 7) - 4 * 1.082964) < 1e-4);
+    GIVES(CUBLAS_STATUS_NOT_SUPPORTED, run(CUBLASLT_EPILOGUE_BGRADB));
+    set(CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_T);
     OK(run(CUBLASLT_EPILOGUE_BGRADB));
     EXPECT(fetch(bias) == 2);
     GIVES(CUBLAS_STATUS_INVALID_VALUE, cublasLtMatmulDescDestroy((cublasLtMatmulDesc_t)layout));
@@ -200,7 +202,7 @@ static void random_numbers() {
     OK(curandCreateGenerator(&generator, CURAND_RNG_PSEUDO_DEFAULT));
     OK(curandSetPseudoRandomGeneratorSeed(generator, 1234));
     OK(curandGenerateUniform(generator, values, 4));
-    OK(curandSetPseudoRandomGeneratorSeed(generator, 1234));
+    OK(curandSetGeneratorOffset(generator, 0));
     OK(curandGenerateNormal(generator, values + 2, 2, 0, 1));
     EXPECT(fetch(values + 1) == 0.8201808929443359f && fabs(fetch(values + 3) + 1.80157816) < 1e-6);
     GIVES(CURAND_STATUS_LENGTH_NOT_MULTIPLE, curandGenerateNormal(generator, values, 3, 0, 1));

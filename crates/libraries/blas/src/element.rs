@@ -40,6 +40,10 @@ impl Type {
         with_element!(self, E => size_of::<E>())
     }
 
+    pub fn is_fp8(self) -> bool {
+        matches!(self, Self::E4m3 | Self::E5m2)
+    }
+
     /// The type that sums of its products are kept in. A double holds any sum that fits a 32-bit integer exactly.
     pub fn accumulator(self) -> Self {
         match self {

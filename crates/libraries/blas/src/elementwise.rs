@@ -3,9 +3,9 @@
 use std::array;
 use std::ops::Range;
 
-use crate::Matrix;
 use crate::parallel::{self, piece, pieces};
 use crate::sharing::{Shared, can_share};
+use crate::{Matrix, Type};
 
 /// The elements of a column that are converted at once.
 const RUN: usize = 512;
@@ -88,6 +88,15 @@ pub fn add(target: Matrix, alpha: f64, a: Matrix, beta: f64, b: Matrix) {
     }
 }
 
+/// `y += alpha x`, with one rounding.
+pub fn accumulate(y: Matrix, alpha: f64, x: Matrix) {
+    if y.ty() == Type::F64 && alpha != 0.0 {
+        map([y], [x, y], |[x, y]| [alpha.mul_add(x, y)]);
+    } else {
+        add(y, alpha, x, 1.0, y);
+    }
+}
+
 /// Multiplies each row of `a` by its element of the vector `x`.
 pub fn scale_rows(target: Matrix, x: Matrix, a: Matrix) {
     map([target], [x.repeated(a.columns()), a], |[x, a]| [x * a]);
@@ -120,8 +129,10 @@ fn sum<const N: usize>(vectors: [Matrix; N], term: impl Fn([f64; N]) -> f64 + Sy
     parallel::map(length.div_ceil(TASK), length, &sum_of_task).iter().fold(0.0, |total, sum| total + sum)
 }
 
+/// A product overflows where it would in the type that a card sums in.
 pub fn dot(x: Matrix, y: Matrix) -> f64 {
-    sum([x, y], |[x, y]| x * y)
+    let largest = if x.ty().accumulator() == Type::F32 { f32::MAX.into() } else { f64::MAX };
+    sum([x, y], |[x, y]| if (x * y).abs() > largest { x * y * f64::INFINITY } else { x * y })
 }
 
 pub fn absolute_sum(x: Matrix) -> f64 {

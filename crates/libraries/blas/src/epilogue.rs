@@ -68,7 +68,7 @@ impl Activation {
             Activation::Relu => {
                 let mask = |eight: &[f64]| eight.iter().rfold(0.0, |bits, &x| 2.0 * bits + f64::from(x > 0.0));
                 kept.inspect(|kept| kept.assign(&values.chunks(8).map(mask).collect::<Vec<_>>()));
-                for value in values.iter_mut() {
+                for value in values.iter_mut().filter(|value| !value.is_nan()) {
                     *value = value.max(0.0);
                 }
             }

@@ -14,8 +14,26 @@ const KERNEL: usize = 16;
 /// The multiply-adds that take as long as touching one element in memory.
 const OPERATIONS_PER_ELEMENT: usize = 16;
 
+/// The terms that a tensor core adds before it rounds the sum.
+const TERMS_AT_ONCE: usize = 16;
+
+/// What a product may round to gain speed on a card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    Full,
+    /// Operands keep ten bits of their fractions.
+    Tf32,
+    /// Partial sums have the range and the precision of `f16`.
+    HalfSums,
+}
+
 /// `c = alpha a b + beta c`. If `beta` is 0 then `c` is not read, and if `alpha` is, neither are `a` and `b`.
 pub fn gemm(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
+    gemm_in(Precision::Full, alpha, a, b, beta, c);
+}
+
+/// The same in a given precision. As on a card, a product with a side of 1 is always exact.
+pub fn gemm_in(precision: Precision, alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     assert_eq!((a.rows(), a.columns(), b.columns()), (c.rows(), b.rows(), c.columns()));
     if c.layout().is_empty() {
         return;
@@ -23,19 +41,21 @@ pub fn gemm(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     if alpha == 0.0 || a.columns() == 0 {
         return elementwise::scale(c, beta, c);
     }
+    let precision = if [c.rows(), c.columns(), a.columns()].contains(&1) { Precision::Full } else { precision };
     match (c.shape(), a.ty().accumulator()) {
         ((_, 1), _) if gemv::suits(a) => gemv::gemv(alpha, a, b, beta, c),
         ((1, _), _) if gemv::suits(b) => gemv::gemv(alpha, b.transposed(), a.transposed(), beta, c.transposed()),
-        (_, Type::F32) => by_tiles::<f32>(alpha, a, b, beta, c),
-        _ => by_tiles::<f64>(alpha, a, b, beta, c),
+        (_, Type::F32) => by_tiles::<f32>(precision, alpha, a, b, beta, c),
+        _ => by_tiles::<f64>(Precision::Full, alpha, a, b, beta, c),
     }
 }
 
-fn by_tiles<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
+fn by_tiles<R: Real>(precision: Precision, alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     let (rows, columns) = c.shape();
     // The kernels must not write what they read, so a result that overlaps an operand goes through a buffer.
     let is_separate = can_share(&[c], &[a, b]);
-    let is_native = is_separate && [a, b, c].iter().all(|matrix| matrix.ty() == R::TYPE);
+    let is_native =
+        is_separate && precision == Precision::Full && [a, b, c].iter().all(|matrix| matrix.ty() == R::TYPE);
     let cost = (rows.max(KERNEL) * columns.max(KERNEL) / OPERATIONS_PER_ELEMENT).saturating_mul(a.columns());
     let cost = if is_separate { cost } else { 0 };
     let (height, width) =
@@ -50,7 +70,11 @@ fn by_tiles<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
         let a = a.some_rows(rows.clone());
         let b = b.part(0..b.rows(), columns.clone());
         let c = c.part(rows, columns);
-        if is_native { multiply::<R>(alpha, a, b, beta, c) } else { multiply_converted::<R>(alpha, a, b, beta, c) }
+        if is_native {
+            multiply::<R>(alpha, a, b, beta, c)
+        } else {
+            multiply_converted::<R>(precision, alpha, a, b, beta, c)
+        }
     });
 }
 
@@ -81,14 +105,52 @@ fn multiply<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     };
 }
 
-fn multiply_converted<R: Real>(alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
+fn multiply_converted<R: Real>(precision: Precision, alpha: f64, a: Matrix, b: Matrix, beta: f64, c: Matrix) {
     let sums = Buffer::like(c, R::TYPE);
     for inner in pieces(BLOCK, a.columns()) {
         let a = widened::<R>(a.part(0..a.rows(), inner.clone()));
         let b = widened::<R>(b.some_rows(inner));
-        multiply::<R>(1.0, a.view(), b.view(), 1.0, sums.view());
+        let (a, b, sums) = (a.view(), b.view(), sums.view());
+        if precision == Precision::Tf32 {
+            round(a, to_ten_bits);
+            round(b, to_ten_bits);
+        }
+        if precision != Precision::HalfSums {
+            multiply::<R>(1.0, a, b, 1.0, sums);
+            continue;
+        }
+        for terms in pieces(TERMS_AT_ONCE, a.columns()) {
+            multiply::<R>(1.0, a.part(0..a.rows(), terms.clone()), b.some_rows(terms), 1.0, sums);
+            round(sums, to_half);
+        }
     }
     elementwise::add(c, alpha, sums.view(), beta, c);
+}
+
+/// To the nearest value with ten bits of fraction, and to even from a tie.
+fn to_ten_bits(value: f32) -> f32 {
+    const DROPPED: u32 = f32::MANTISSA_DIGITS - 11;
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add((1 << (DROPPED - 1)) - 1 + (bits >> DROPPED & 1)) >> DROPPED << DROPPED;
+    if value.is_nan() { value } else { f32::from_bits(rounded) }
+}
+
+fn to_half(value: f32) -> f32 {
+    const LARGEST: f32 = 65504.0;
+    let rounded = to_ten_bits(value);
+    if rounded.abs() > LARGEST { f32::INFINITY.copysign(rounded) } else { rounded }
+}
+
+fn round(matrix: Matrix, rounding: impl Fn(f32) -> f32) {
+    let matrix = matrix.transposed_if(!matrix.layout().is_by_columns());
+    let mut values = vec![0.0_f32; matrix.rows()];
+    for column in (0..matrix.columns()).map(|column| matrix.column(column)) {
+        column.read(&mut values);
+        for value in &mut values {
+            *value = rounding(*value);
+        }
+        column.write(&values);
+    }
 }
 
 fn widened<R: Real>(matrix: Matrix) -> Buffer {

@@ -26,5 +26,5 @@ mod tests;
 
 pub use buffer::Buffer;
 pub use element::Type;
-pub use gemm::gemm;
+pub use gemm::{Precision, gemm, gemm_in};
 pub use matrix::{Layout, Matrix};

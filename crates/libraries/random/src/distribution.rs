@@ -18,16 +18,16 @@ pub fn unit_from_53([low, high]: [u32; 2]) -> f64 {
     (u64::from(low) ^ u64::from(high) << 21) as f64 * STEP_53 + STEP_53 / 2.0
 }
 
-/// By the transform of Box and Muller.
-pub fn normal_pair_single([first, second]: [u32; 2]) -> [f32; 2] {
-    let radius = (-2.0 * unit_from_32(first).ln()).sqrt();
-    let (sine, cosine) = (unit_from_32(second) * TAU as f32).sin_cos();
+/// From two uniform values, by the transform of Box and Muller.
+pub fn normal_pair_single([first, second]: [f32; 2]) -> [f32; 2] {
+    let radius = (-2.0 * first.ln()).sqrt();
+    let (sine, cosine) = (second * TAU as f32).sin_cos();
     [sine * radius, cosine * radius]
 }
 
-pub fn normal_pair([first, second, third, fourth]: [u32; 4]) -> [f64; 2] {
-    let radius = (-2.0 * unit_from_53([first, second]).ln()).sqrt();
-    let (sine, cosine) = (unit_from_53([third, fourth]) * TAU).sin_cos();
+pub fn normal_pair([first, second]: [f64; 2]) -> [f64; 2] {
+    let radius = (-2.0 * first.ln()).sqrt();
+    let (sine, cosine) = (second * TAU).sin_cos();
     [sine * radius, cosine * radius]
 }
 

@@ -4,11 +4,13 @@
 //! from a distribution that are made from them.
 
 mod distribution;
+mod mrg;
 mod philox;
 pub mod sobol;
 mod xorwow;
 
 use distribution::{inverse_normal, normal_pair, poisson, unit_from_32, unit_from_53};
+use mrg::Mrg;
 use philox::Philox;
 use xorwow::Xorwow;
 
@@ -16,6 +18,7 @@ use xorwow::Xorwow;
 pub enum Algorithm {
     Xorwow,
     Philox,
+    Mrg { is_legacy: bool },
     Sobol { is_wide: bool, is_scrambled: bool },
 }
 
@@ -40,6 +43,7 @@ enum Source {
 enum Pseudo {
     Xorwow(Xorwow),
     Philox(Philox),
+    Mrg(Mrg),
 }
 
 impl Pseudo {
@@ -48,11 +52,30 @@ impl Pseudo {
         match self {
             Self::Xorwow(xorwow) => xorwow.draw(),
             Self::Philox(philox) => philox.draw(),
+            Self::Mrg(mrg) => mrg.draw(),
         }
     }
 
     fn unit(&mut self) -> f64 {
-        unit_from_53(self.draw())
+        match self {
+            Self::Mrg(mrg) => mrg.units::<1>()[0],
+            _ => unit_from_53(self.draw()),
+        }
+    }
+
+    fn unit_pair(&mut self) -> [f64; 2] {
+        if let Self::Mrg(mrg) = self {
+            return mrg.units();
+        }
+        let [first, second, third, fourth] = self.draw();
+        [[first, second], [third, fourth]].map(unit_from_53)
+    }
+
+    fn single_units<const N: usize>(&mut self) -> [f32; N] {
+        match self {
+            Self::Mrg(mrg) => mrg.units().map(|unit| unit as f32),
+            _ => self.draw().map(unit_from_32),
+        }
     }
 }
 
@@ -61,6 +84,7 @@ impl Generator {
         Self(match algorithm {
             Algorithm::Xorwow => Source::Pseudo(Pseudo::Xorwow(Xorwow::new(seed, offset))),
             Algorithm::Philox => Source::Pseudo(Pseudo::Philox(Philox::new(seed, offset))),
+            Algorithm::Mrg { is_legacy } => Source::Pseudo(Pseudo::Mrg(Mrg::new(seed, offset, is_legacy))),
             Algorithm::Sobol { is_wide, is_scrambled } => {
                 Source::Quasi(sobol::Sequence::new(dimensions, is_wide, is_scrambled, offset))
             }
@@ -89,7 +113,7 @@ impl Generator {
 
     /// Above 0, and up to 1.
     pub fn uniform(&mut self, values: &mut [f32]) {
-        self.fill(values, |source| unit_from_32(source.draw::<1>()[0]), |point| unit_from_32((point >> 32) as u32));
+        self.fill(values, |source| source.single_units::<1>()[0], |point| unit_from_32((point >> 32) as u32));
     }
 
     pub fn uniform_double(&mut self, values: &mut [f64]) {
@@ -103,8 +127,10 @@ impl Generator {
         match &mut self.0 {
             Source::Quasi(sequence) => sequence.fill(values, |point| shape(inverse_normal(point >> 32, 32) as f32)),
             Source::Pseudo(source) => {
-                for pair in values.as_chunks_mut::<2>().0 {
-                    *pair = distribution::normal_pair_single(source.draw()).map(&shape);
+                for pair in values.chunks_mut(2) {
+                    pair.copy_from_slice(
+                        &distribution::normal_pair_single(source.single_units()).map(&shape)[..pair.len()],
+                    );
                 }
             }
         }
@@ -115,8 +141,8 @@ impl Generator {
         match &mut self.0 {
             Source::Quasi(sequence) => sequence.fill(values, |point| shape(inverse_normal(point >> (64 - bits), bits))),
             Source::Pseudo(source) => {
-                for pair in values.as_chunks_mut::<2>().0.iter_mut() {
-                    *pair = normal_pair(source.draw()).map(&shape);
+                for pair in values.chunks_mut(2) {
+                    pair.copy_from_slice(&normal_pair(source.unit_pair()).map(&shape)[..pair.len()]);
                 }
             }
         }

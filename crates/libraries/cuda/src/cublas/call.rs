@@ -4,10 +4,10 @@ use std::array;
 use std::sync::{Arc, OnceLock};
 
 use softwarp_blas::{Matrix, Type, parallel};
-use softwarp_device::{LibraryCall, Memory, Stream, Work};
+use softwarp_device::{LibraryCall, Memory, Stream, Work, forbid_unsafe_call};
 
 use super::operand::{At, Int, Operand, size};
-use super::status::{Result, valid};
+use super::status::{Result, Status, valid};
 use crate::abi::In;
 use crate::tools;
 
@@ -16,6 +16,8 @@ pub struct Call {
     stream: Arc<Stream>,
     /// The pointer mode: whether scalars, given and returned, are in device memory.
     pub has_device_scalars: bool,
+    /// The math mode: whether products of `f32` may round their operands.
+    pub allows_tf32: bool,
     /// The type of element that the routine's name stands for.
     pub ty: Type,
     pub index_type: Type,
@@ -73,7 +75,7 @@ type Computation = Box<dyn Fn(&[Matrix], &[f64]) + Send + Sync>;
 
 impl Call {
     pub fn new(name: &'static str, stream: Arc<Stream>, ty: Type, has_device_scalars: bool) -> Self {
-        Self { name, stream, has_device_scalars, ty, index_type: Type::I32, batch: 1 }
+        Self { name, stream, has_device_scalars, allows_tf32: false, ty, index_type: Type::I32, batch: 1 }
     }
 
     pub fn with_type(self, ty: Type) -> Self {
@@ -83,6 +85,10 @@ impl Call {
     /// The same call, made for each member of a batch.
     pub fn batched(self, count: Int) -> Result<Self> {
         Ok(Self { batch: size(count)?, ..self })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.batch == 0
     }
 
     pub fn scalar(&self, address: u64) -> Result<Scalar> {
@@ -148,6 +154,9 @@ impl Call {
         }
         let must_wait = operands.iter().any(|used| matches!(used.operand().at, At::Anywhere(_)));
         let element_bytes = operands.first().map_or(0, |used| used.operand().layout.ty.size() as u32);
+        if must_wait {
+            stream.forbid_capture().and_then(|()| forbid_unsafe_call()).map_err(|_| Status::InternalError)?;
+        }
         let total = operations.saturating_mul(batch);
         let run = Box::new(move |memory: &Memory| run(memory, batch, total, &operands, &scalars, &body));
         let work =

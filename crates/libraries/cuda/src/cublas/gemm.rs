@@ -1,11 +1,48 @@
 //! The general matrix product, in all its forms: batched or not, and with types from its name or its arguments.
 
-use softwarp_blas::Type;
+use std::env;
+use std::sync::LazyLock;
+
+use softwarp_blas::{Precision, Type};
 
 use super::call::Use::Read;
-use super::call::{Call, product_operations};
+use super::call::{Call, Scalar, product_operations};
 use super::operand::{At, Int, Operand, data_type, size};
-use super::status::{Result, Status, supported};
+use super::status::{Result, Status, supported, valid};
+
+// `cublasComputeType_t`
+const IN_F16: u32 = 64;
+const IN_F32: u32 = 68;
+const IN_F64: u32 = 70;
+const IN_I32: u32 = 72;
+/// Those that name f16, bf16 and TF32, all of which round operands of `f32` to TF32.
+const FAST: [u32; 3] = [74, 75, 77];
+
+/// Whether `NVIDIA_TF32_OVERRIDE` turns TF32 on or off, if it is set.
+static TF32_OVERRIDE: LazyLock<Option<bool>> =
+    LazyLock::new(|| Some(env::var("NVIDIA_TF32_OVERRIDE").ok()?.parse::<u32>().ok()? != 0));
+
+/// What a card rounds in a product with this `cublasComputeType_t`.
+pub fn precision(call: &Call, computed: u32, input: Type) -> Precision {
+    let is_fast = FAST.contains(&computed);
+    match input {
+        Type::F16 if computed == IN_F16 => Precision::HalfSums,
+        Type::F32 if (is_fast || computed == IN_F32) && TF32_OVERRIDE.unwrap_or(is_fast || call.allows_tf32) => {
+            Precision::Tf32
+        }
+        _ => Precision::Full,
+    }
+}
+
+/// The `cublasComputeType_t` that sums in a type.
+fn computing_in(ty: Type) -> u32 {
+    match ty {
+        Type::F16 => IN_F16,
+        Type::F64 => IN_F64,
+        Type::I32 => IN_I32,
+        _ => IN_F32,
+    }
+}
 
 /// The type of `alpha` and `beta` for a `cublasComputeType_t`, if that can multiply inputs into outputs of these types.
 pub fn scale_type(computed: u32, input: Type, output: Type) -> Result<Type> {
@@ -23,6 +60,7 @@ pub fn scale_type(computed: u32, input: Type, output: Type) -> Result<Type> {
 /// Each matrix comes with its leading dimension. The call's type is that of the scalars.
 fn mixed_product(
     call: Call,
+    computed: u32,
     [input, output]: [Type; 2],
     [transa, transb]: [u32; 2],
     [m, n, k]: [Int; 3],
@@ -32,7 +70,8 @@ fn mixed_product(
     let m = size(m)?;
     let n = size(n)?;
     let k = size(k)?;
-    let are_rows_aligned = input != Type::I8 || (a.1 % 4 == 0 && b.1 % 4 == 0);
+    let are_rows_aligned =
+        input != Type::I8 || [a, b].iter().all(|&(at, leading)| leading % 4 == 0 && at.is_aligned_to(4));
     let mut a = Operand::applied(input, a.0, transa, (m, k), a.1)?;
     let mut b = Operand::applied(input, b.0, transb, (k, n), b.1)?;
     let c = Operand::matrix(output, c.0, m, n, c.1)?;
@@ -44,9 +83,16 @@ fn mixed_product(
         a.layout.columns = 0;
         b.layout.rows = 0;
     }
+    if m == 0 || n == 0 || (a.layout.is_empty() && matches!(beta, Scalar::Known(1.0))) {
+        return Ok(());
+    }
+    // A batch of none needs no matrices, and a factor on the device may turn out to be 0.
+    let are_read = matches!(alpha, Scalar::Known(_)) && !a.layout.is_empty();
+    valid(call.is_empty() || !(c.at.is_null() || (are_read && (a.at.is_null() || b.at.is_null()))))?;
+    let precision = precision(&call, computed, input);
     let operands = [Read(a), Read(b), beta.scaling(c)];
-    call.submit(product_operations(m, n, k), operands, [alpha, beta], |[a, b, c], [alpha, beta]| {
-        softwarp_blas::gemm(alpha, a, b, beta, c)
+    call.submit(product_operations(m, n, k), operands, [alpha, beta], move |[a, b, c], [alpha, beta]| {
+        softwarp_blas::gemm_in(precision, alpha, a, b, beta, c)
     })
 }
 
@@ -57,8 +103,8 @@ pub fn product(
     scalars: [u64; 2],
     matrices: [(At, Int); 3],
 ) -> Result<()> {
-    let types = [call.ty; 2];
-    mixed_product(call, types, operations, shape, scalars, matrices)
+    let ty = call.ty;
+    mixed_product(call, computing_in(ty), [ty; 2], operations, shape, scalars, matrices)
 }
 
 fn explicit_product(
@@ -71,9 +117,17 @@ fn explicit_product(
 ) -> Result<()> {
     let input = data_type(a_type)?;
     let output = data_type(c_type)?;
+    valid(!input.is_fp8() || output == Type::F16)?;
     supported(a_type == b_type)?;
+    // Older programs give a `cudaDataType`.
+    let computed = if matches!(computed, 0..=2 | 10) { computing_in(data_type(computed)?) } else { computed };
     let call = call.with_type(scale_type(computed, input, output)?);
-    mixed_product(call, [input, output], operations, shape, scalars, matrices)
+    mixed_product(call, computed, [input, output], operations, shape, scalars, matrices)
+}
+
+/// Every `cublasGemmAlgo_t` gives the same result.
+fn check_algorithm(algorithm: i32) -> Result<()> {
+    valid(matches!(algorithm, -1..=23 | 99..=115 | 999))
 }
 
 routines!(
@@ -98,7 +152,6 @@ routines!(
         product(call, [transa, transb], [m, n, k], [alpha, beta], matrices)
     }
 
-    /// Sums are kept in 32 bits, here and under `CUBLAS_COMPUTE_16F`.
     #[forms(half)]
     fn gemm(
         call: Call,
@@ -188,7 +241,6 @@ routines!(
         c_type: u32,
         ldc: Int,
     ) -> Result<()> {
-        const IN_F32: u32 = 68;
         let matrices = [(a.into(), lda), (b.into(), ldb), (c.into(), ldc)];
         explicit_product(call, [a_type, b_type, c_type, IN_F32], [transa, transb], [m, n, k], [alpha, beta], matrices)
     }
@@ -213,8 +265,9 @@ routines!(
         c_type: u32,
         ldc: Int,
         computed: u32,
-        _algorithm: i32,
+        algorithm: i32,
     ) -> Result<()> {
+        check_algorithm(algorithm)?;
         let matrices = [(a.into(), lda), (b.into(), ldb), (c.into(), ldc)];
         explicit_product(call, [a_type, b_type, c_type, computed], [transa, transb], [m, n, k], [alpha, beta], matrices)
     }
@@ -240,8 +293,9 @@ routines!(
         ldc: Int,
         count: Int,
         computed: u32,
-        _algorithm: i32,
+        algorithm: i32,
     ) -> Result<()> {
+        check_algorithm(algorithm)?;
         let matrices = [(At::Listed(a), lda), (At::Listed(b), ldb), (At::Listed(c), ldc)];
         explicit_product(
             call.batched(count)?,
@@ -277,8 +331,9 @@ routines!(
         stride_c: i64,
         count: Int,
         computed: u32,
-        _algorithm: i32,
+        algorithm: i32,
     ) -> Result<()> {
+        check_algorithm(algorithm)?;
         let matrices =
             [(At::Strided(a, stride_a), lda), (At::Strided(b, stride_b), ldb), (At::Strided(c, stride_c), ldc)];
         explicit_product(

@@ -10,11 +10,15 @@ use softwarp_device::{Stream, fresh_id};
 use super::call::Call;
 use super::status::{self, Result, Status, valid};
 use crate::abi::{Out, Text};
+use crate::cudart::device::cudaDeviceSynchronize;
 use crate::export::Plain;
 use crate::handle::{Handle, objects};
 use crate::{process, thread};
 
-const WORKSPACE_ALIGNMENT: u64 = 256;
+// `cublasMath_t`
+const TENSOR_OP_MATH: u32 = 1;
+const TF32_MATH: u32 = 3;
+const NO_REDUCED_SUMS: u32 = 16;
 
 pub struct Blas {
     id: u64,
@@ -39,7 +43,9 @@ impl Blas {
 
     pub fn call(&self, name: &'static str, ty: Type) -> Result<Call> {
         let settings = *self.settings.lock();
-        Ok(Call::new(name, thread::stream(settings.stream)?, ty, settings.pointer_mode == 1))
+        let mut call = Call::new(name, thread::stream(settings.stream)?, ty, settings.pointer_mode == 1);
+        call.allows_tf32 = matches!(settings.math_mode & !NO_REDUCED_SUMS, TENSOR_OP_MATH | TF32_MATH);
+        Ok(call)
     }
 }
 
@@ -58,14 +64,27 @@ fn version_parts() -> [u32; 3] {
 }
 
 library_api!(
-    #[also(cublasLtCreate, cublasXtCreate)]
+    #[also(cublasXtCreate)]
     fn cublasCreate_v2(handle: Out<Handle<Blas>>) -> Result<()> {
+        // NVIDIA's allocates memory, which a capture may forbid.
+        softwarp_device::forbid_unsafe_call().map_err(|_| Status::NotInitialized)?;
+        cublasLtCreate(handle)
+    }
+
+    fn cublasLtCreate(handle: Out<Handle<Blas>>) -> Result<()> {
         thread::context().map_err(|_| Status::NotInitialized)?;
         Ok(handle.set_with(|| Ok(Handle::own(Arc::new(Blas { id: fresh_id(), settings: Mutex::default() }))))?)
     }
 
-    #[also(cublasLtDestroy, cublasXtDestroy)]
+    #[also(cublasXtDestroy)]
     fn cublasDestroy_v2(handle: Handle<Blas>) -> Result<()> {
+        cublasLtDestroy(handle)?;
+        // NVIDIA's synchronises the device, which invalidates a capture, and ignores the outcome.
+        let _ = cudaDeviceSynchronize();
+        Ok(())
+    }
+
+    fn cublasLtDestroy(handle: Handle<Blas>) -> Result<()> {
         handle.take()?;
         // As NVIDIA's does, it waits for the device. It succeeds in a capture, and after a fault or the end of CUDA.
         let _ = thread::context().and_then(|context| context.drain());
@@ -88,9 +107,7 @@ library_api!(
         get(handle, mode, |settings| settings.pointer_mode)
     }
 
-    /// Remembered. Products always use the full precision of their operands, where an H100 may round them to TF32.
     fn cublasSetMathMode(handle: Handle<Blas>, mode: u32) -> Result<()> {
-        const NO_REDUCED_SUMS: u32 = 16;
         set(handle, matches!(mode & !NO_REDUCED_SUMS, 0..=4 | 8 | 12), |settings| settings.math_mode = mode)
     }
 
@@ -115,9 +132,8 @@ library_api!(
     }
 
     /// No routine needs a workspace.
-    fn cublasSetWorkspace_v2(handle: Handle<Blas>, address: u64, _size: u64) -> Result<()> {
-        handle.get()?;
-        valid(address.is_multiple_of(WORKSPACE_ALIGNMENT))
+    fn cublasSetWorkspace_v2(handle: Handle<Blas>, _address: u64, _size: u64) -> Result<()> {
+        Ok(handle.get().map(drop)?)
     }
 
     /// Logging can only be turned off. `softwarp profile` lists the calls.

@@ -16,6 +16,11 @@ fn only_vector(call: &Call, n: Int, address: u64, step: Int) -> Operand {
     vector(call, if step > 0 { n } else { 0 }, address, step)
 }
 
+/// Widening an `f32` would change a signalling NaN, so it moves as an integer.
+fn moving_bits(call: Call) -> Call {
+    if call.ty == Type::F32 { call.with_type(Type::I32) } else { call }
+}
+
 fn twice(n: Int) -> usize {
     2 * n.max(0) as usize
 }
@@ -53,7 +58,7 @@ fn scale(call: Call, alpha: Scalar, x: Operand) -> Result<()> {
 
 fn add(call: Call, alpha: Scalar, x: Operand, y: Operand) -> Result<()> {
     call.submit(2 * x.layout.rows, [Read(x), Update(y)], [alpha], |[x, y], [alpha]| {
-        elementwise::add(y, alpha, x, 1.0, y)
+        elementwise::accumulate(y, alpha, x)
     })
 }
 
@@ -108,12 +113,14 @@ routines!(
 
     #[forms(real)]
     fn copy_v2(call: Call, n: Int, x: u64, incx: Int, y: u64, incy: Int) -> Result<()> {
+        let call = moving_bits(call);
         let operands = [Read(vector(&call, n, x, incx)), Write(vector(&call, n, y, incy))];
         call.submit(0, operands, [], |[x, y], []| elementwise::copy(y, x))
     }
 
     #[forms(real)]
     fn swap_v2(call: Call, n: Int, x: u64, incx: Int, y: u64, incy: Int) -> Result<()> {
+        let call = moving_bits(call);
         let operands = [Update(vector(&call, n, x, incx)), Update(vector(&call, n, y, incy))];
         call.submit(0, operands, [], |[x, y], []| elementwise::swap(x, y))
     }

@@ -52,13 +52,17 @@ fn general_product(
     [alpha, beta]: [u64; 2],
     [a, x, y]: [(At, Int); 3],
 ) -> Result<()> {
-    let a = Operand::matrix(call.ty, a.0, size(m)?, size(n)?, a.1)?.transposed_if(is_transposed(operation)?);
-    let x = vector(&call, x, a.layout.columns)?;
+    let mut a = Operand::matrix(call.ty, a.0, size(m)?, size(n)?, a.1)?.transposed_if(is_transposed(operation)?);
+    let mut x = vector(&call, x, a.layout.columns)?;
     let y = vector(&call, y, a.layout.rows)?;
     let alpha = call.scalar(alpha)?;
     let beta = call.scalar(beta)?;
     if a.layout.is_empty() {
         return Ok(());
+    }
+    if alpha.is_zero() {
+        // Neither has to be valid.
+        (a.layout.columns, x.layout.rows) = (0, 0);
     }
     let operands = [Read(a), Read(x), beta.scaling(y)];
     call.submit(operations(a), operands, [alpha, beta], |[a, x, y], [alpha, beta]| gemm(alpha, a, x, beta, y))
@@ -121,6 +125,9 @@ fn symmetric_update(call: Call, mode: u32, n: Int, alpha: u64, x: Line, y: Optio
         [Read(vector(&call, x, structure.rows)?), Read(vector(&call, y.unwrap_or(x), structure.rows)?), Write(a)];
     let share = if y.is_some() { 1.0 } else { 0.5 };
     call.submit(operations(a), operands, [alpha], move |[x, y, a], [alpha]| {
+        if alpha == 0.0 {
+            return;
+        }
         let x = x.to_vec();
         let y = y.to_vec();
         structure.over(a).update(1.0, |row, column| alpha * share * (x[row] * y[column] + y[row] * x[column]));

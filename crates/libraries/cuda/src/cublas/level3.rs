@@ -9,7 +9,7 @@ use softwarp_blas::triangular::Triangle;
 use super::call::Use::{Read, ReadPart, Write};
 use super::call::{Call, product_operations};
 use super::operand::{At, Int, Operand, fill, is_right, is_transposed, size, triangular};
-use super::status::Result;
+use super::status::{Result, valid};
 
 /// A matrix's place and leading dimension.
 type Given = (At, Int);
@@ -254,6 +254,10 @@ routines!(
         let n = size(n)?;
         let alpha = call.scalar(alpha)?;
         let beta = call.scalar(beta)?;
+        // A term may be the result itself, but only element for element.
+        for (address, operation, leading) in [(a, transa, lda), (b, transb, ldb)] {
+            valid(address != c || m.min(n) == 0 || (!is_transposed(operation)? && leading == ldc))?;
+        }
         let c = Operand::matrix(call.ty, c, m, n, ldc)?;
         // A term whose factor is zero does not have to be valid, so the result stands in for it.
         let term = |is_unused: bool, address, operation, leading| {

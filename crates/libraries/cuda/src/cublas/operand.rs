@@ -20,6 +20,20 @@ pub enum At {
     Anywhere(u64),
 }
 
+impl At {
+    pub fn is_null(self) -> bool {
+        matches!(self, Self::Strided(0, _) | Self::Listed(0) | Self::Anywhere(0))
+    }
+
+    /// Of the first member. Those in a list are not known yet, and pass.
+    pub fn is_aligned_to(self, bytes: u64) -> bool {
+        match self {
+            Self::Strided(address, _) | Self::Anywhere(address) => address.is_multiple_of(bytes),
+            Self::Listed(_) => true,
+        }
+    }
+}
+
 impl From<u64> for At {
     fn from(address: u64) -> Self {
         Self::Strided(address, 0)

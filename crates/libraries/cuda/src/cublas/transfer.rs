@@ -1,6 +1,6 @@
 //! Copying vectors and matrices between the host and the device.
 
-use softwarp_device::{Direction, Region, Stream};
+use softwarp_device::{Direction, Region, Stream, ensure};
 
 use super::status::{Result, Status, valid};
 use crate::cudart::copy;
@@ -13,6 +13,7 @@ type End = (u64, i64);
 /// Blocks unless it is given a stream.
 fn copy([rows, columns, element]: [i64; 3], source: End, target: End, stream: Option<Handle<Stream>>) -> Result<()> {
     valid(rows >= 0 && columns >= 0 && element > 0 && source.1 > 0 && target.1 > 0)?;
+    ensure(source.1.min(target.1) >= rows || columns == 0, Status::MappingError)?;
     let bytes = |elements: i64| elements.saturating_mul(element) as u64;
     let region = |(address, step): End| Region::pitched(address, bytes(step), bytes(rows), columns as u64);
     let (source, target) = match source.1 == rows && target.1 == rows {

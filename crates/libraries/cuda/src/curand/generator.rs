@@ -1,10 +1,10 @@
 //! Generators: their options, and filling memory from them.
 
-use std::slice;
 use std::sync::Arc;
+use std::{mem, slice};
 
 use parking_lot::Mutex;
-use softwarp_device::{Error, LibraryCall, Memory, Region, Stream, Work, ensure, fresh_id};
+use softwarp_device::{Error, LibraryCall, Memory, Region, Stream, Work, ensure, forbid_unsafe_call, fresh_id, report};
 use softwarp_random::sobol::MAX_DIMENSIONS;
 use softwarp_random::{self as random, Algorithm, Options};
 
@@ -15,11 +15,21 @@ use crate::thread;
 
 const MAX_POISSON_MEAN: f64 = 4e9;
 
+// `curandOrdering_t`
+const BEST_ORDER: u32 = 100;
+const SEEDED_ORDER: u32 = 102;
+const LEGACY_ORDER: u32 = 103;
+const DYNAMIC_ORDER: u32 = 104;
+const QUASI_ORDER: u32 = 201;
+
+// `curandRngType_t`
+const MTGP32: u32 = 141;
+const MT19937: u32 = 142;
+
 pub struct Generator {
     id: u64,
     is_on_host: bool,
-    /// Sets apart the sequences of generators that share an algorithm here.
-    salt: u64,
+    kind: u32,
     state: Mutex<Configuration>,
 }
 
@@ -27,6 +37,10 @@ pub struct Generator {
 struct Configuration {
     options: Options,
     stream: Handle<Stream>,
+    /// The places that have been used since the offset. A new seed or ordering goes on from there.
+    used: u64,
+    /// Whether NVIDIA's generator would have allocated its states by now.
+    has_states: bool,
     /// It starts at its first use. A change of options replaces it, and leaves the old one to the work that is queued.
     sequence: Arc<Mutex<Option<random::Generator>>>,
 }
@@ -37,20 +51,43 @@ impl Generator {
     fn id(&self) -> u64 {
         self.id
     }
+
+    /// Philox stands in for the Mersenne twisters, each with a key of its own.
+    fn is_twister(&self) -> bool {
+        matches!(self.kind, MTGP32 | MT19937)
+    }
+}
+
+fn salt(kind: u32) -> u64 {
+    if matches!(kind, MTGP32 | MT19937) { u64::from(kind) << 56 } else { 0 }
+}
+
+fn note_other_sequence(what: &str) {
+    report::note_once(format_args!("cuRAND's numbers for {what} have the right distribution, but are not NVIDIA's"));
 }
 
 fn create(handle: Out<Handle<Generator>>, kind: u32, is_on_host: bool) -> Result<()> {
-    let (algorithm, salt) = match kind {
-        100 | 101 => (Algorithm::Xorwow, 0),
-        161 => (Algorithm::Philox, 0),
-        // MRG32k3a and the two Mersenne twisters.
-        121 | 141 | 142 => (Algorithm::Philox, u64::from(kind) << 56),
-        200..=204 => (Algorithm::Sobol { is_wide: kind >= 203, is_scrambled: matches!(kind, 202 | 204) }, 0),
+    let algorithm = match kind {
+        100 | 101 => Algorithm::Xorwow,
+        121 => Algorithm::Mrg { is_legacy: false },
+        161 | MTGP32 | MT19937 => Algorithm::Philox,
+        200..=204 => Algorithm::Sobol { is_wide: kind >= 203, is_scrambled: matches!(kind, 202 | 204) },
         _ => return Err(Status::TypeError),
     };
-    let options = Options { algorithm, seed: salt, dimensions: 1, offset: 0 };
-    let state = Mutex::new(Configuration { options, stream: Handle::default(), sequence: Arc::default() });
-    Ok(handle.set_with(|| Ok(Handle::own(Arc::new(Generator { id: fresh_id(), is_on_host, salt, state }))))?)
+    match kind {
+        MTGP32 | MT19937 => note_other_sequence("a Mersenne twister"),
+        202 | 204 => note_other_sequence("scrambled Sobol"),
+        _ => {}
+    }
+    let options = Options { algorithm, seed: salt(kind), dimensions: 1, offset: 0 };
+    let state = Mutex::new(Configuration {
+        options,
+        stream: Handle::default(),
+        used: 0,
+        has_states: false,
+        sequence: Arc::default(),
+    });
+    Ok(handle.set_with(|| Ok(Handle::own(Arc::new(Generator { id: fresh_id(), is_on_host, kind, state }))))?)
 }
 
 fn algorithm(handle: Handle<Generator>) -> Result<Algorithm> {
@@ -68,6 +105,10 @@ fn is_wide(handle: Handle<Generator>) -> Result<bool> {
 fn restart(handle: Handle<Generator>, change: impl FnOnce(&mut Options)) -> Result<()> {
     let generator = handle.get()?;
     let mut state = generator.state.lock();
+    let used = mem::take(&mut state.used);
+    if !generator.is_on_host {
+        state.options.offset = state.options.offset.wrapping_add(used);
+    }
     change(&mut state.options);
     state.sequence = Arc::default();
     Ok(())
@@ -81,13 +122,21 @@ fn generate<T>(
     fill: impl Fn(&mut random::Generator, &mut [T]) + Send + Sync + 'static,
 ) -> Result<()> {
     let generator = handle.get()?;
-    let Configuration { options, stream, sequence } = generator.state.lock().clone();
+    let Configuration { options, stream, sequence, has_states, .. } = generator.state.lock().clone();
     ensure(count.is_multiple_of(options.dimensions), Status::LengthNotMultiple)?;
     if count == 0 {
         return Ok(());
     }
     let size =
         count.checked_mul(size_of::<T>()).filter(|&size| size <= isize::MAX as usize).ok_or(Status::OutOfRange)?;
+    if !generator.is_on_host && !has_states && keeps_states(options.algorithm) {
+        forbid_unsafe_call().map_err(|_| Status::AllocationFailed)?;
+    }
+    let is_paired = name.contains("Normal") && keeps_states(options.algorithm);
+    let mut state = generator.state.lock();
+    state.has_states = true;
+    state.used = state.used.wrapping_add((if is_paired { count / 2 } else { count / options.dimensions }) as u64);
+    drop(state);
     let fill_at = move |place: *mut u8| {
         ensure(place.cast::<T>().is_aligned(), Error::MisalignedAddress)?;
         // SAFETY: the place is aligned, and is mapped device memory or the host memory that the API requires.
@@ -111,15 +160,19 @@ fn generate<T>(
     Ok(thread::stream(stream)?.submit(Work::Library(Arc::new(call)))?)
 }
 
-/// A pseudorandom generator makes normal values in pairs.
+/// Whether NVIDIA's generator keeps a state for each subsequence, from which a pair of normal values takes one turn.
+fn keeps_states(algorithm: Algorithm) -> bool {
+    matches!(algorithm, Algorithm::Xorwow | Algorithm::Mrg { .. })
+}
+
 fn check_pairs(handle: Handle<Generator>, count: usize) -> Result<()> {
-    ensure(is_quasi(handle)? || count.is_multiple_of(2), Status::LengthNotMultiple)
+    ensure(!keeps_states(algorithm(handle)?) || count.is_multiple_of(2), Status::LengthNotMultiple)
 }
 
 library_api!(
     /// [The libraries](libraries.md) says which sequences are NVIDIA's.
     fn curandCreateGenerator(handle: Out<Handle<Generator>>, kind: u32) -> Result<()> {
-        thread::context().map_err(|_| Status::InitializationFailed)?;
+        thread::context().and_then(|_| forbid_unsafe_call()).map_err(|_| Status::InitializationFailed)?;
         create(handle, kind, false)
     }
 
@@ -128,7 +181,11 @@ library_api!(
     }
 
     fn curandDestroyGenerator(handle: Handle<Generator>) -> Result<()> {
-        Ok(handle.take().map(drop)?)
+        if !handle.take()?.is_on_host {
+            // NVIDIA's frees memory, which may invalidate a capture, and ignores the outcome.
+            let _ = forbid_unsafe_call();
+        }
+        Ok(())
     }
 
     fn curandSetStream(handle: Handle<Generator>, stream: Handle<Stream>) -> Result<()> {
@@ -138,18 +195,32 @@ library_api!(
 
     fn curandSetPseudoRandomGeneratorSeed(handle: Handle<Generator>, seed: u64) -> Result<()> {
         ensure(!is_quasi(handle)?, Status::TypeError)?;
-        let salt = handle.get()?.salt;
+        let salt = salt(handle.get()?.kind);
         restart(handle, |options| options.seed = seed ^ salt)
     }
 
     fn curandSetGeneratorOffset(handle: Handle<Generator>, offset: u64) -> Result<()> {
+        ensure(!handle.get()?.is_twister(), Status::TypeError)?;
         restart(handle, |options| options.offset = offset)
     }
 
-    /// Every ordering gives the default one.
+    /// The seeded and the dynamic ordering give the default one.
     fn curandSetGeneratorOrdering(handle: Handle<Generator>, ordering: u32) -> Result<()> {
-        ensure(if is_quasi(handle)? { ordering == 201 } else { (100..=104).contains(&ordering) }, Status::OutOfRange)?;
-        restart(handle, |_| {})
+        let is_known = match ordering {
+            _ if is_quasi(handle)? => ordering == QUASI_ORDER,
+            SEEDED_ORDER => algorithm(handle)? == Algorithm::Xorwow,
+            DYNAMIC_ORDER => handle.get()?.kind != MT19937,
+            _ => (BEST_ORDER..=LEGACY_ORDER).contains(&ordering),
+        };
+        ensure(is_known, Status::OutOfRange)?;
+        if matches!(ordering, SEEDED_ORDER | DYNAMIC_ORDER) {
+            note_other_sequence("the seeded and dynamic orderings");
+        }
+        restart(handle, |options| {
+            if let Algorithm::Mrg { is_legacy } = &mut options.algorithm {
+                *is_legacy = ordering == LEGACY_ORDER;
+            }
+        })
     }
 
     fn curandSetQuasiRandomGeneratorDimensions(handle: Handle<Generator>, dimensions: u32) -> Result<()> {
@@ -159,6 +230,7 @@ library_api!(
     }
 
     fn curandGenerateSeeds(handle: Handle<Generator>) -> Result<()> {
+        handle.get()?.state.lock().has_states = true;
         let Configuration { options, sequence, .. } = handle.get()?.state.lock().clone();
         sequence.lock().get_or_insert_with(|| random::Generator::new(options));
         Ok(())
@@ -236,6 +308,7 @@ library_api!(
 
     fn curandGeneratePoisson(handle: Handle<Generator>, address: u64, count: usize, mean: f64) -> Result<()> {
         ensure(mean > 0.0 && mean <= MAX_POISSON_MEAN, Status::OutOfRange)?;
+        note_other_sequence("a Poisson distribution");
         generate("curandGeneratePoisson", handle, address, count, move |generator, values| {
             generator.poisson(values, mean)
         })

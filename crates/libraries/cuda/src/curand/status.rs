@@ -9,6 +9,7 @@ pub type Result<T> = std::result::Result<T, Status>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     NotInitialized = 101,
+    AllocationFailed = 102,
     TypeError = 103,
     OutOfRange = 104,
     LengthNotMultiple = 105,
@@ -47,6 +48,7 @@ impl Outcome for Result<()> {
         let name = match self {
             Ok(()) => "SUCCESS",
             Err(Status::NotInitialized) => "NOT_INITIALIZED",
+            Err(Status::AllocationFailed) => "ALLOCATION_FAILED",
             Err(Status::TypeError) => "TYPE_ERROR",
             Err(Status::OutOfRange) => "OUT_OF_RANGE",
             Err(Status::LengthNotMultiple) => "LENGTH_NOT_MULTIPLE",

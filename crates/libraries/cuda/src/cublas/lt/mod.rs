@@ -8,7 +8,7 @@ use softwarp_device::Stream;
 
 use super::call::Call;
 use super::handle::Blas;
-use super::status::{Result, valid};
+use super::status::{Result, supported, valid};
 use crate::abi::{In, Out};
 use crate::handle::Handle;
 use crate::thread;
@@ -28,9 +28,22 @@ pub struct Choice {
     reserved: [u32; 4],
 }
 
-fn choose(handle: Handle<Blas>, description: Described, layouts: [Described; 4]) -> Result<Choice> {
+/// Begins every `cublasLtMatmulAlgo_t` that is made here. The next word is the alignment that it needs.
+const OWN_ALGORITHM: u64 = u64::from_le_bytes(*b"softwarp");
+
+const WORKSPACE_ALIGNMENT: u64 = 16;
+
+fn choose(handle: Handle<Blas>, description: Described, layouts: [Described; 4], promised: u64) -> Result<Choice> {
     handle.get()?;
-    Product::new(description, layouts.map(|layout| (0, layout))).map(|_| Choice { waves: 1.0, ..Choice::default() })
+    let alignment = Product::new(description, layouts.map(|layout| (0, layout)))?.alignment_used(promised);
+    Ok(Choice { algorithm: [OWN_ALGORITHM, alignment, 0, 0, 0, 0, 0, 0], waves: 1.0, ..Choice::default() })
+}
+
+fn alignment_needed(algorithm: In<[u64; 8]>) -> Result<u64> {
+    match algorithm.get() {
+        Ok([OWN_ALGORITHM, alignment, ..]) => Ok(alignment),
+        given => supported(given != Ok([0; 8])).map(|()| 1),
+    }
 }
 
 library_api!(
@@ -48,17 +61,19 @@ library_api!(
         c_layout: Described,
         d: u64,
         d_layout: Described,
-        _algorithm: In<u8>,
-        _workspace: u64,
-        _workspace_size: u64,
+        algorithm: In<[u64; 8]>,
+        workspace: u64,
+        workspace_size: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
         handle.get()?;
         let product = Product::new(description, [(a, a_layout), (b, b_layout), (c, c_layout), (d, d_layout)])?;
+        valid(workspace_size == 0 || workspace.is_multiple_of(WORKSPACE_ALIGNMENT))?;
+        product.check_addresses(alignment_needed(algorithm)?)?;
         product.submit(Call::new("cublasLtMatmul", thread::stream(stream)?, Type::F32, false), alpha, beta)
     }
 
-    /// There is one algorithm, which needs no workspace and no alignment.
+    /// There is one algorithm, which needs no workspace. It needs aligned matrices where a card's would.
     fn cublasLtMatmulAlgoGetHeuristic(
         handle: Handle<Blas>,
         description: Described,
@@ -72,8 +87,10 @@ library_api!(
         found: Out<i32>,
     ) -> Result<()> {
         found.set(0)?;
-        let choice = choose(handle, description, [a, b, c, d])?;
-        Values::of(preferences, preference::ALL)?;
+        use preference::{A_ALIGNMENT, B_ALIGNMENT, C_ALIGNMENT, D_ALIGNMENT};
+        let preferences = Values::of(preferences, preference::ALL)?;
+        let promised = [A_ALIGNMENT, B_ALIGNMENT, C_ALIGNMENT, D_ALIGNMENT].map(|which| preferences.get(which));
+        let choice = choose(handle, description, [a, b, c, d], promised.into_iter().fold(u64::MAX, u64::min))?;
         valid(wanted > 0)?;
         Ok(choices.set(choice).and_then(|()| found.set(1))?)
     }
@@ -88,6 +105,6 @@ library_api!(
         algorithm: In<[u64; 8]>,
         choice: Out<Choice>,
     ) -> Result<()> {
-        Ok(choice.set(Choice { algorithm: algorithm.get()?, ..choose(handle, description, [a, b, c, d])? })?)
+        Ok(choice.set(Choice { algorithm: algorithm.get()?, ..choose(handle, description, [a, b, c, d], 1)? })?)
     }
 );
