@@ -38,6 +38,8 @@ pub mod status {
 
 /// Values of `CUjit_option`. The option after a log is its size.
 pub mod jit_option {
+    pub const MAX_REGISTERS: u32 = 0;
+    pub const THREADS_PER_BLOCK: u32 = 1;
     pub const INFO_LOG: u32 = 3;
     pub const ERROR_LOG: u32 = 5;
     pub const ERROR_LOG_SIZE: u32 = 6;

@@ -79,6 +79,7 @@ fn is_time_for_all(module: &ptx::Module) -> bool {
 fn assemble(module: &ptx::Module, name: Option<&str>) -> io::Result<String> {
     let mut options = vec!["--verbose"];
     options.extend(name.into_iter().flat_map(|name| ["--entry", name]));
+    options.extend(ptx::fatbin::ptxas_options(module.original_text()));
     let mut outcome = assembler::run(module, &options)?;
     if !outcome.succeeded {
         // Code that calls into other modules can only be assembled as an object.

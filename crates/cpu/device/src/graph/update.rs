@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::nodes::{Edge, Graph, Node, NodeType};
-use crate::{Region, Work};
+use crate::{MemoryKind, Region, Transfer, Work};
 
 /// The number of the attribute that holds a kernel node's priority.
 const PRIORITY: u32 = 8;
@@ -120,6 +120,7 @@ impl Pairing {
             }
             (Work::Copy(own), Work::Copy(new)) => {
                 own.direction() == new.direction()
+                    && pooled_ends(own) == pooled_ends(new)
                     && can_become(&own.info().source, &new.info().source)
                     && can_become(&own.info().target, &new.info().target)
             }
@@ -135,6 +136,10 @@ impl Pairing {
         self.changes.push((own.clone(), work));
         Ok(())
     }
+}
+
+fn pooled_ends(copy: &Transfer) -> [bool; 2] {
+    [copy.info().source_kind, copy.info().target_kind].map(|kind| kind == Some(MemoryKind::StreamOrdered))
 }
 
 fn is_one_row(region: &Region) -> bool {

@@ -56,9 +56,13 @@ impl Event {
     }
 
     fn time(&self) -> Result<Instant> {
-        self.points()?;
-        let Recording::Recorded(point, Some(time)) = self.recording.lock().clone() else {
-            return Err(Error::InvalidHandle);
+        self.check()?;
+        let recording = self.recording.lock().clone();
+        let (point, time) = match recording {
+            Recording::Recorded(point, Some(time)) => (point, time),
+            // Unlike a query, this leaves the capture valid.
+            Recording::Captured(capture) => return self.position_in(capture).and(Err(Error::CapturedEvent)),
+            _ => return Err(Error::InvalidHandle),
         };
         self.context.query(&[point].into())?;
         time.get().copied().ok_or(Error::NotReady)

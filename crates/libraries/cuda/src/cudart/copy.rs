@@ -1,5 +1,7 @@
 //! Copies and fills in one, two and three dimensions.
 
+use std::sync::Arc;
+
 use softwarp_device::texture::Array;
 use softwarp_device::{
     Attribute, Direction, Error, Fill, Region, Result, Stream, StreamKind, Transfer, ensure, report,
@@ -94,7 +96,7 @@ impl PitchedPointer {
         // A pitch or a height of 0 is not given.
         let fits = |start: u64, length, limit| limit == 0 || start.saturating_add(length) <= limit;
         ensure(fits(x, extent.width, self.pitch), Error::InvalidValue)?;
-        ensure(extent.depth == 1 || fits(y, extent.height, self.height), Error::InvalidValue)?;
+        ensure(fits(y, extent.height, self.height), Error::InvalidValue)?;
         Ok(region)
     }
 }
@@ -199,6 +201,10 @@ fn symbol_address(symbol: u64, size: u64, offset: u64, kind: u32, write: bool) -
     if size == 0 {
         return Ok(variable.address);
     }
+    let check_direction = || direction(kind, !write, write).map(drop);
+    if !write {
+        check_direction()?;
+    }
     if offset.saturating_add(size) > variable.size {
         if offset < variable.size {
             // This fails as the overrun of any allocation does, and tells a tool.
@@ -206,16 +212,13 @@ fn symbol_address(symbol: u64, size: u64, offset: u64, kind: u32, write: bool) -
         }
         return Err(Error::InvalidValue);
     }
-    let direction = Direction::from_number(kind)?;
-    let is_device = if write { direction.is_to_device() } else { direction.is_from_device() };
-    ensure(is_device || direction == Direction::Inferred, Error::InvalidMemcpyDirection)?;
+    check_direction()?;
     Ok(variable.address.wrapping_add(offset))
 }
 
 fn pitched(target: [u64; 2], source: [u64; 2], width: u64, height: u64, kind: u32) -> Result<Transfer> {
     let region = |[address, pitch]: [u64; 2]| check_pitch(Region::pitched(address, pitch, width, height));
-    let direction = declared(kind, width == 0 || height == 0)?;
-    transfer(region(target)?, region(source)?, direction)
+    transfer(region(target)?, region(source)?, declared(kind, width == 0 || height == 0)?)
 }
 
 pub fn check_pitch(region: Region) -> Result<Region> {
@@ -235,15 +238,35 @@ pub fn fill(region: Region, value: u32, element_size: u32) -> Result<Fill> {
     Fill::new(thread::context()?.platform().memory(), region, value, element_size)
 }
 
+/// The runtime checks pitches and directions, and drops what is empty, before it looks at the stream. The driver
+/// checks the addresses after.
+fn submit<W>(stream: Handle<Stream>, how: Submit<W>, work: Result<W>, is_empty: fn(&W) -> bool) -> Result<()> {
+    match work {
+        Err(error @ (Error::InvalidPitchValue | Error::InvalidMemcpyDirection)) => Err(error),
+        Ok(work) if is_empty(&work) => thread::stream(stream).map(drop),
+        _ => how(&thread::work_stream(stream)?, work?),
+    }
+}
+
+type Submit<W> = fn(&Arc<Stream>, W) -> Result<()>;
+
+fn submit_copy(stream: Handle<Stream>, how: Submit<Transfer>, copy: Result<Transfer>) -> Result<()> {
+    submit(stream, how, copy, |copy| copy.info().source.is_empty())
+}
+
+fn submit_fill(stream: Handle<Stream>, how: Submit<Fill>, fill: Result<Fill>) -> Result<()> {
+    submit(stream, how, fill, |fill| fill.region().is_empty())
+}
+
 runtime_api!(
     #[also(cudaMemcpy_ptds)]
     fn cudaMemcpy(target: u64, source: u64, size: u64, kind: u32) -> Result<()> {
-        thread::work_stream(DEFAULT_STREAM)?.copy(linear(target, source, size, kind)?)
+        submit_copy(DEFAULT_STREAM, Stream::copy, linear(target, source, size, kind))
     }
 
     #[also(cudaMemcpyAsync_ptsz)]
     fn cudaMemcpyAsync(target: u64, source: u64, size: u64, kind: u32, stream: Handle<Stream>) -> Result<()> {
-        thread::work_stream(stream)?.copy_async(linear(target, source, size, kind)?)
+        submit_copy(stream, Stream::copy_async, linear(target, source, size, kind))
     }
 
     #[also(cudaMemcpy2D_ptds)]
@@ -256,13 +279,11 @@ runtime_api!(
         height: u64,
         kind: u32,
     ) -> Result<()> {
-        thread::work_stream(DEFAULT_STREAM)?.copy(pitched(
-            [target, target_pitch],
-            [source, source_pitch],
-            width,
-            height,
-            kind,
-        )?)
+        submit_copy(
+            DEFAULT_STREAM,
+            Stream::copy,
+            pitched([target, target_pitch], [source, source_pitch], width, height, kind),
+        )
     }
 
     #[also(cudaMemcpy2DAsync_ptsz)]
@@ -276,28 +297,26 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::work_stream(stream)?.copy_async(pitched(
-            [target, target_pitch],
-            [source, source_pitch],
-            width,
-            height,
-            kind,
-        )?)
+        submit_copy(
+            stream,
+            Stream::copy_async,
+            pitched([target, target_pitch], [source, source_pitch], width, height, kind),
+        )
     }
 
     #[also(cudaMemcpy3D_ptds)]
     fn cudaMemcpy3D(copy: In<Copy3D>) -> Result<()> {
-        thread::work_stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
+        submit_copy(DEFAULT_STREAM, Stream::copy, copy.get()?.transfer())
     }
 
     #[also(cudaMemcpy3DAsync_ptsz)]
     fn cudaMemcpy3DAsync(copy: In<Copy3D>, stream: Handle<Stream>) -> Result<()> {
-        thread::work_stream(stream)?.copy_async(copy.get()?.transfer()?)
+        submit_copy(stream, Stream::copy_async, copy.get()?.transfer())
     }
 
     #[also(cudaMemcpyToSymbol_ptds)]
     fn cudaMemcpyToSymbol(symbol: u64, source: u64, size: u64, offset: u64, kind: u32) -> Result<()> {
-        thread::work_stream(DEFAULT_STREAM)?.copy(to_symbol(symbol, source, size, offset, kind)?)
+        submit_copy(DEFAULT_STREAM, Stream::copy, to_symbol(symbol, source, size, offset, kind))
     }
 
     #[also(cudaMemcpyToSymbolAsync_ptsz)]
@@ -309,12 +328,12 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::work_stream(stream)?.copy_async(to_symbol(symbol, source, size, offset, kind)?)
+        submit_copy(stream, Stream::copy_async, to_symbol(symbol, source, size, offset, kind))
     }
 
     #[also(cudaMemcpyFromSymbol_ptds)]
     fn cudaMemcpyFromSymbol(target: u64, symbol: u64, size: u64, offset: u64, kind: u32) -> Result<()> {
-        thread::work_stream(DEFAULT_STREAM)?.copy(from_symbol(target, symbol, size, offset, kind)?)
+        submit_copy(DEFAULT_STREAM, Stream::copy, from_symbol(target, symbol, size, offset, kind))
     }
 
     #[also(cudaMemcpyFromSymbolAsync_ptsz)]
@@ -326,7 +345,7 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::work_stream(stream)?.copy_async(from_symbol(target, symbol, size, offset, kind)?)
+        submit_copy(stream, Stream::copy_async, from_symbol(target, symbol, size, offset, kind))
     }
 
     fn cudaMemcpyPeer(target: u64, target_device: i32, source: u64, source_device: i32, size: u64) -> Result<()> {
@@ -349,13 +368,13 @@ runtime_api!(
 
     #[also(cudaMemcpy3DPeer_ptds)]
     fn cudaMemcpy3DPeer(copy: In<PeerCopy3D>) -> Result<()> {
-        thread::work_stream(DEFAULT_STREAM)?.copy(copy.get()?.transfer()?)
+        submit_copy(DEFAULT_STREAM, Stream::copy, copy.get()?.transfer())
     }
 
     #[also(cudaMemcpy3DPeerAsync_ptsz)]
     #[capture(not_on stream)]
     fn cudaMemcpy3DPeerAsync(copy: In<PeerCopy3D>, stream: Handle<Stream>) -> Result<()> {
-        thread::work_stream(stream)?.copy_async(copy.get()?.transfer()?)
+        submit_copy(stream, Stream::copy_async, copy.get()?.transfer())
     }
 
     /// In the form of CUDA 13.
@@ -403,11 +422,7 @@ runtime_api!(
 
     #[also(cudaMemset2D_ptds)]
     fn cudaMemset2D(address: u64, pitch: u64, value: u32, width: u64, height: u64) -> Result<()> {
-        thread::work_stream(DEFAULT_STREAM)?.fill(fill(
-            Region::pitched(address, pitch, width, height),
-            value & 0xff,
-            1,
-        )?)
+        submit_fill(DEFAULT_STREAM, Stream::fill, fill(Region::pitched(address, pitch, width, height), value & 0xff, 1))
     }
 
     #[also(cudaMemset2DAsync_ptsz)]
@@ -419,7 +434,7 @@ runtime_api!(
         height: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        thread::work_stream(stream)?.fill_async(fill(Region::pitched(address, pitch, width, height), value & 0xff, 1)?)
+        submit_fill(stream, Stream::fill_async, fill(Region::pitched(address, pitch, width, height), value & 0xff, 1))
     }
 
     #[also(cudaMemset3D_ptds)]

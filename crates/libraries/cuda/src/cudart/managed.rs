@@ -59,6 +59,10 @@ impl MemoryLocation {
         Ok(location)
     }
 
+    fn is_of_known_kind(self) -> bool {
+        (DEVICE_LOCATION..=CURRENT_NUMA_LOCATION).contains(&self.kind)
+    }
+
     /// Where CUDA 13 passes a location, CUDA 12 passes an `int`, which arrives as the first field.
     fn for_this_version(self) -> Self {
         if process::is_cuda_12() { Self::from_ordinal(self.kind) } else { self }
@@ -90,7 +94,7 @@ fn accessors(advice: &Advice) -> Result<impl Iterator<Item = i32>> {
 }
 
 runtime_api!(
-    #[capture(unsafe_call if size > 0)]
+    #[capture(unsafe_call if size > 0 && matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))]
     fn cudaMallocManaged(pointer: Out<u64>, size: u64, flags: u32) -> Result<()> {
         ensure(size == 0 || matches!(flags, ATTACH_GLOBAL | ATTACH_HOST), Error::InvalidValue)?;
         memory::allocate(pointer, MemoryKind::Managed, size, flags)
@@ -112,7 +116,9 @@ runtime_api!(
     fn cudaMemPrefetchAsync(address: u64, size: u64, to: MemoryLocation, fourth: u64, fifth: u64) -> Result<()> {
         // CUDA 12 has no flags before the stream.
         let (flags, stream) = if process::is_cuda_12() { (0, fourth) } else { (fourth as u32, fifth) };
-        cudaMemPrefetchAsync_v2(address, size, to.for_this_version(), flags, Handle::from_bits(stream))
+        let to = to.for_this_version();
+        ensure(flags == 0 && to.is_of_known_kind(), Error::InvalidValue)?;
+        cudaMemPrefetchAsync_v2(address, size, to, flags, Handle::from_bits(stream))
     }
 
     #[also(cudaMemPrefetchAsync_v2_ptsz)]
@@ -137,11 +143,11 @@ runtime_api!(
         cudaMemAdvise_v2(address, size, advice, location.for_this_version())
     }
 
-    #[capture(unsafe_call)]
+    #[capture(unsafe_call if (1..=6).contains(&advice) && location.is_of_known_kind())]
     fn cudaMemAdvise_v2(address: u64, size: u64, advice: u32, location: MemoryLocation) -> Result<()> {
         let allocation = managed(address, size)?;
         let range = address..address + size;
-        ensure((DEVICE_LOCATION..=CURRENT_NUMA_LOCATION).contains(&location.kind), Error::InvalidValue)?;
+        ensure(location.is_of_known_kind(), Error::InvalidValue)?;
         let resolve = || location.resolve().map_err(|_| Error::InvalidValue);
         // Odd numbers set, and the even number after each unsets.
         let set = advice % 2 == 1;

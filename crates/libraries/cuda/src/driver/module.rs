@@ -17,11 +17,11 @@ objects! { Module => InvalidHandle, }
 fn load(
     module: Out<Handle<Module>>,
     options: JitOptions,
-    library: impl FnOnce() -> Result<Arc<Library>, LoadError>,
+    library: impl FnOnce(&JitOptions) -> Result<Arc<Library>, LoadError>,
 ) -> Result<()> {
     let context = thread::context()?;
     module.set_with(|| {
-        let library = options.finish(library())?;
+        let library = options.finish(library(&options))?;
         context.module(&library).map(Handle::own).inspect_err(|_| library.unload())
     })
 }
@@ -43,13 +43,13 @@ fn on_device(kernel: Handle<Kernel>, ordinal: i32) -> Result<Arc<Function>> {
 
 driver_api!(
     fn cuModuleLoad(module: Out<Handle<Module>>, path: Text) -> Result<()> {
-        load(module, JitOptions::default(), || library::load_file(path))
+        load(module, JitOptions::default(), |options| library::load_file(path, options))
     }
 
     /// The image must hold PTX. One that has only machine code is refused, with advice on how to rebuild it.
     #[also(cuModuleLoadFatBinary)]
     fn cuModuleLoadData(module: Out<Handle<Module>>, image: In<u8>) -> Result<()> {
-        load(module, JitOptions::default(), || library::load(image))
+        load(module, JitOptions::default(), |options| library::load(image, options))
     }
 
     /// The error log is written. Options that tune NVIDIA's compiler have no effect.
@@ -60,7 +60,7 @@ driver_api!(
         keys: In<u32>,
         values: Out<u64>,
     ) -> Result<()> {
-        load(module, JitOptions(keys, values, count), || library::load(image))
+        load(module, JitOptions(keys, values, count), |options| library::load(image, options))
     }
 
     #[capture(unsafe_call)]
