@@ -5,6 +5,7 @@
 mod build_tools;
 mod case;
 mod ecosystems;
+mod edges;
 mod findings;
 mod gpu;
 mod host;
@@ -19,6 +20,7 @@ fn main() {
         outputs::recorded(),
         outputs::through_clang(),
         outputs::examples(),
+        edges::trials(),
         findings::bugs(),
         findings::mutations(),
         findings::libraries(),

@@ -6,10 +6,12 @@ use std::process::Command;
 use libtest_mimic::{Failed, Trial};
 
 use crate::case::{Case, ENGINES, entries, needing, stdout_of};
+use crate::edges;
 
 /// Every `NAME.cu` that has a `NAME.out` beside it must print exactly that.
 pub fn recorded() -> Vec<Trial> {
-    let cases = entries("tests/cases").into_iter().filter(|path| path.is_dir()).flat_map(Case::all_in);
+    let folders = entries("tests/cases").into_iter().filter(|path| path.is_dir() && !path.ends_with(edges::FOLDER));
+    let cases = folders.flat_map(Case::all_in);
     let cases = cases.filter(|case| case.path.with_extension("out").exists()).collect();
     on_each_engine(cases, |case, engine| prints_its_recording(case, case.command("run", engine)))
 }

@@ -162,6 +162,7 @@ pub fn smallest(x: Matrix) -> Option<usize> {
 
 fn first_best(x: Matrix, beats: impl Fn(f64, f64) -> bool) -> Option<usize> {
     let magnitudes = pieces(TASK, x.rows()).flat_map(|rows| x.some_rows(rows).to_vec()).map(f64::abs).enumerate();
-    let best = magnitudes.reduce(|best, next| if beats(next.1, best.1) || best.1.is_nan() { next } else { best });
+    let best = magnitudes
+        .reduce(|best, next| if beats(next.1, best.1) || (best.1.is_nan() && !next.1.is_nan()) { next } else { best });
     best.map(|(index, _)| index)
 }

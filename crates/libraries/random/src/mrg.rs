@@ -90,6 +90,6 @@ impl Mrg {
     }
 
     pub fn units<const N: usize>(&mut self) -> [f64; N] {
-        self.values().map(|value| value * (1.0 / (MODULI[0] + 1) as f64))
+        self.values().map(|value| value * (1.0 / MODULI[0] as f64))
     }
 }

@@ -71,7 +71,7 @@ fn mixed_product(
     let n = size(n)?;
     let k = size(k)?;
     let are_rows_aligned =
-        input != Type::I8 || [a, b].iter().all(|&(at, leading)| leading % 4 == 0 && at.is_aligned_to(4));
+        output != Type::I32 || [a, b].iter().all(|&(at, leading)| leading % 4 == 0 && at.is_aligned_to(4));
     let mut a = Operand::applied(input, a.0, transa, (m, k), a.1)?;
     let mut b = Operand::applied(input, b.0, transb, (k, n), b.1)?;
     let c = Operand::matrix(output, c.0, m, n, c.1)?;

@@ -53,7 +53,8 @@ fn general_product(
     [a, x, y]: [(At, Int); 3],
 ) -> Result<()> {
     let mut a = Operand::matrix(call.ty, a.0, size(m)?, size(n)?, a.1)?.transposed_if(is_transposed(operation)?);
-    let mut x = vector(&call, x, a.layout.columns)?;
+    // Alone in level 2, this accepts a step of 0.
+    let mut x = Operand::vector(call.ty, x.0, a.layout.columns, x.1);
     let y = vector(&call, y, a.layout.rows)?;
     let alpha = call.scalar(alpha)?;
     let beta = call.scalar(beta)?;

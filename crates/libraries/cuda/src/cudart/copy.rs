@@ -254,6 +254,11 @@ fn submit_copy(stream: Handle<Stream>, how: Submit<Transfer>, copy: Result<Trans
     submit(stream, how, copy, |copy| copy.info().source.is_empty())
 }
 
+/// An empty copy in three dimensions does reach the stream.
+fn submit_3d(stream: Handle<Stream>, how: Submit<Transfer>, copy: Result<Transfer>) -> Result<()> {
+    submit(stream, how, copy, |_| false)
+}
+
 fn submit_fill(stream: Handle<Stream>, how: Submit<Fill>, fill: Result<Fill>) -> Result<()> {
     submit(stream, how, fill, |fill| fill.region().is_empty())
 }
@@ -306,17 +311,17 @@ runtime_api!(
 
     #[also(cudaMemcpy3D_ptds)]
     fn cudaMemcpy3D(copy: In<Copy3D>) -> Result<()> {
-        submit_copy(DEFAULT_STREAM, Stream::copy, copy.get()?.transfer())
+        submit_3d(DEFAULT_STREAM, Stream::copy, copy.get()?.transfer())
     }
 
     #[also(cudaMemcpy3DAsync_ptsz)]
     fn cudaMemcpy3DAsync(copy: In<Copy3D>, stream: Handle<Stream>) -> Result<()> {
-        submit_copy(stream, Stream::copy_async, copy.get()?.transfer())
+        submit_3d(stream, Stream::copy_async, copy.get()?.transfer())
     }
 
     #[also(cudaMemcpyToSymbol_ptds)]
     fn cudaMemcpyToSymbol(symbol: u64, source: u64, size: u64, offset: u64, kind: u32) -> Result<()> {
-        submit_copy(DEFAULT_STREAM, Stream::copy, to_symbol(symbol, source, size, offset, kind))
+        cudaMemcpy(symbol_address(symbol, size, offset, kind, true)?, source, size, kind)
     }
 
     #[also(cudaMemcpyToSymbolAsync_ptsz)]
@@ -328,12 +333,12 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        submit_copy(stream, Stream::copy_async, to_symbol(symbol, source, size, offset, kind))
+        cudaMemcpyAsync(symbol_address(symbol, size, offset, kind, true)?, source, size, kind, stream)
     }
 
     #[also(cudaMemcpyFromSymbol_ptds)]
     fn cudaMemcpyFromSymbol(target: u64, symbol: u64, size: u64, offset: u64, kind: u32) -> Result<()> {
-        submit_copy(DEFAULT_STREAM, Stream::copy, from_symbol(target, symbol, size, offset, kind))
+        cudaMemcpy(target, symbol_address(symbol, size, offset, kind, false)?, size, kind)
     }
 
     #[also(cudaMemcpyFromSymbolAsync_ptsz)]
@@ -345,7 +350,7 @@ runtime_api!(
         kind: u32,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        submit_copy(stream, Stream::copy_async, from_symbol(target, symbol, size, offset, kind))
+        cudaMemcpyAsync(target, symbol_address(symbol, size, offset, kind, false)?, size, kind, stream)
     }
 
     fn cudaMemcpyPeer(target: u64, target_device: i32, source: u64, source_device: i32, size: u64) -> Result<()> {
@@ -368,13 +373,13 @@ runtime_api!(
 
     #[also(cudaMemcpy3DPeer_ptds)]
     fn cudaMemcpy3DPeer(copy: In<PeerCopy3D>) -> Result<()> {
-        submit_copy(DEFAULT_STREAM, Stream::copy, copy.get()?.transfer())
+        submit_3d(DEFAULT_STREAM, Stream::copy, copy.get()?.transfer())
     }
 
     #[also(cudaMemcpy3DPeerAsync_ptsz)]
     #[capture(not_on stream)]
     fn cudaMemcpy3DPeerAsync(copy: In<PeerCopy3D>, stream: Handle<Stream>) -> Result<()> {
-        submit_copy(stream, Stream::copy_async, copy.get()?.transfer())
+        submit_3d(stream, Stream::copy_async, copy.get()?.transfer())
     }
 
     /// In the form of CUDA 13.

@@ -64,7 +64,7 @@ fn check_types(computed: u32, scale: Type, [a, b, c, d]: [Type; 4]) -> Result<()
     if a.is_fp8() {
         valid(scale == F32)?;
         let has_result = matches!(c, F32 | F16 | Bf16) && (d == c || d.is_fp8());
-        return supported(computed == 68 && b.is_fp8() && (a, b) != (E5m2, E5m2) && has_result);
+        return supported(matches!(computed, 68 | 74 | 75 | 77) && b.is_fp8() && (a, b) != (E5m2, E5m2) && has_result);
     }
     valid(a == b && c == d)?;
     valid(scale == if matches!((computed, a, d), (72 | 73, I8, I8)) { F32 } else { scale_type(computed, a, d)? })
