@@ -19,7 +19,8 @@ use nvidia::{INTERNAL_ERROR, forward};
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 
-/// What each program's last compilation would have told ptxas, by the program's address.
+/// What each program's last compilation would have told ptxas, by the program's address. One for a virtual
+/// architecture has no entry, and no cubin.
 static PTXAS_OPTIONS: Mutex<BTreeMap<usize, Vec<String>>> = Mutex::new(BTreeMap::new());
 
 /// Exports each function as a call of NVIDIA's function of the same name.
@@ -66,7 +67,11 @@ exports! {
 pub unsafe extern "C" fn nvrtcCompileProgram(program: Program, count: c_int, given: Strings) -> c_int {
     // SAFETY: the caller vouches for the array and its strings.
     let rewritten = unsafe { read_strings(count, given) }.map(|given| {
-        ptxas_options().insert(program.addr(), options::for_ptxas(&given));
+        if options::is_for_machine_code(&given) {
+            ptxas_options().insert(program.addr(), options::for_ptxas(&given));
+        } else {
+            ptxas_options().remove(&program.addr());
+        }
         let (rewritten, note) = options::rewrite(&given, release());
         note.inspect(|note| say_once(note));
         rewritten
@@ -87,7 +92,7 @@ pub unsafe extern "C" fn nvrtcGetCUBINSize(program: Program, size: *mut usize) -
     unsafe {
         let status = nvrtcGetPTXSize(program, size);
         if status == 0 {
-            *size += last_line(program).len();
+            *size = last_line(program).map_or(0, |line| *size + line.len());
         }
         status
     }
@@ -97,20 +102,24 @@ pub unsafe extern "C" fn nvrtcGetCUBINSize(program: Program, size: *mut usize) -
 /// `cubin` has room for as many bytes as [`nvrtcGetCUBINSize`] says.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nvrtcGetCUBIN(program: Program, cubin: *mut c_char) -> c_int {
+    let Some(line) = last_line(program) else {
+        // SAFETY: the caller vouches for the program. There is nothing to write, but the program is checked.
+        return unsafe { nvrtcGetPTXSize(program, &mut 0) };
+    };
     // SAFETY: a call that succeeds has written a C string, and the size leaves room for the line after it.
     unsafe {
         let status = nvrtcGetPTX(program, cubin);
         if status == 0 {
-            let line = last_line(program) + "\0";
+            let line = line + "\0";
             cubin.add(CStr::from_ptr(cubin).count_bytes()).copy_from(line.as_ptr().cast(), line.len());
         }
         status
     }
 }
 
-/// The comment that carries ptxas's options with the PTX, if there are any.
-fn last_line(program: Program) -> String {
-    softwarp_ptx::fatbin::options_comment(&ptxas_options().get(&program.addr()).cloned().unwrap_or_default().join(" "))
+/// The comment that carries ptxas's options with the PTX, if the program has a cubin.
+fn last_line(program: Program) -> Option<String> {
+    Some(softwarp_ptx::fatbin::options_comment(&ptxas_options().get(&program.addr())?.join(" ")))
 }
 
 fn ptxas_options() -> MutexGuard<'static, BTreeMap<usize, Vec<String>>> {

@@ -37,6 +37,11 @@ fn raise(option: &CStr, release: u32) -> Option<(CString, String)> {
     Some((CString::new(format!("{start}_{successor}")).ok()?, note))
 }
 
+/// Whether the options name a real architecture, as `sm_90` is and `compute_90` is not.
+pub fn is_for_machine_code(options: &[&CStr]) -> bool {
+    options.iter().any(|option| option.to_string_lossy().split([' ', '=']).any(|word| word.starts_with("sm_")))
+}
+
 /// What the options tell ptxas, which a cubin would have been made with.
 pub fn for_ptxas(options: &[&CStr]) -> Vec<String> {
     let line = Vec::from_iter(options.iter().map(|option| option.to_string_lossy())).join(" ");
