@@ -74,6 +74,13 @@ static void crowd() {
   cooperate(stage, 2, 16 << 10);
 }
 
+static void print_loading_mode() {
+  CUmoduleLoadingMode mode;
+  cuInit(0);
+  cuModuleGetLoadingMode(&mode);
+  puts(mode == CU_MODULE_EAGER_LOADING ? "eager" : "lazy");
+}
+
 struct alignas(32) Wide {
   float words[8];
 };
@@ -112,6 +119,7 @@ int main(int, char **argv) {
   if (mode == "shared") use_shared(atoi(argv[2]));
   if (mode == "clusters") use_clusters();
   if (mode == "crowd") crowd();
+  if (mode == "loading") print_loading_mode();
   if (mode == "wide") use_wide(atoi(argv[2]));
   if (mode == "load") load(argv[2], argv[3]);
 }

@@ -54,6 +54,12 @@ fn a_cooperative_grid_is_bounded_by_barriers_and_the_carveout() {
 }
 
 #[test]
+fn the_loading_mode_is_the_one_asked_for() {
+    on("h100").arg("loading").env("CUDA_MODULE_LOADING", "EAGER").expect(0).prints("eager\n");
+    on("h100").arg("loading").env_remove("CUDA_MODULE_LOADING").expect(0).prints("lazy\n");
+}
+
+#[test]
 fn ptx_must_suit_the_card() {
     let load = |card, target, instruction| on(card).args(["load", target, instruction]).expect(0);
     load("a100", "sm_80", "cp.async.wait_all;").prints("CUDA_SUCCESS\n");

@@ -112,8 +112,8 @@ fn visible_devices_are_chosen_and_ordered() {
         ("3,1", "3;1;"),
         ("0,2,-1,1", "0;2;"),
         (&uuid[..12], "1;"),
-        ("", "cudaErrorNoDevice 0"),
-        ("1,1", "cudaErrorInvalidDevice 0"),
+        ("", "cudaErrorNoDevice -1"),
+        ("1,1", "cudaErrorInvalidDevice -1"),
     ] {
         app("run --devices 4", "cuda").env("CUDA_VISIBLE_DEVICES", list).expect(0).prints(expected);
     }

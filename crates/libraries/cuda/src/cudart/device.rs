@@ -20,9 +20,8 @@ fn write_properties(properties: Out<u8>, ordinal: i32, layout: Layout) -> Result
 
 runtime_api!(
     fn cudaGetDeviceCount(count: Out<i32>) -> Result<()> {
-        // Programs that ignore the status must still find that there is no device.
-        count.set(0)?;
-        count.set(thread::platform()?.devices().len() as i32)
+        // NVIDIA's runtime too leaves the count as it was when there is no device.
+        count.set_with(|| Ok(thread::platform()?.devices().len() as i32))
     }
 
     fn cudaGetDevice(ordinal: Out<i32>) -> Result<()> {

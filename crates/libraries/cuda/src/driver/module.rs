@@ -10,6 +10,7 @@ use crate::cudart::library::{self, JitOptions};
 use crate::handle::{Handle, objects};
 use crate::thread;
 
+const EAGER_LOADING: u32 = 1;
 const LAZY_LOADING: u32 = 2;
 
 objects! { Module => InvalidHandle, }
@@ -74,7 +75,9 @@ driver_api!(
     #[since(11070)]
     fn cuModuleGetLoadingMode(mode: Out<u32>) -> Result<()> {
         thread::platform()?;
-        mode.set(LAZY_LOADING)
+        // The mode changes only when a GPU spends its time and memory, so kernels load at their first use in both.
+        let is_eager = std::env::var_os("CUDA_MODULE_LOADING").is_some_and(|mode| mode == "EAGER");
+        mode.set(if is_eager { EAGER_LOADING } else { LAZY_LOADING })
     }
 
     fn cuModuleGetFunction(function: Out<Handle<Function>>, module: Handle<Module>, name: Text) -> Result<()> {
