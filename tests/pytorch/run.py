@@ -1,7 +1,7 @@
 """Tests the PyTorch layer through the command line.
 
 Usage: python tests/pytorch/run.py SOFTWARP [unittest's arguments], with a Python that has a CPU build of PyTorch,
-NumPy, setuptools and ninja.
+Triton, NumPy, pytest, setuptools and ninja.
 """
 
 import json
@@ -52,10 +52,10 @@ def report(verb, *arguments, status=0):
     return json.loads(path.read_text())
 
 
-def planted(mistake):
+def planted(mistake, files=("swish.cu", "mistakes.py")):
     """The files and lines that are marked for a mistake."""
     mark = re.compile(rf"planted: .*\b{mistake}\b")
-    sources = {name: (HERE / name).read_text().splitlines() for name in ("swish.cu", "mistakes.py")}
+    sources = {name: (HERE / name).read_text().splitlines() for name in files}
     return {(name, n) for name, lines in sources.items() for n, line in enumerate(lines, 1) if mark.search(line)}
 
 
@@ -95,12 +95,12 @@ torch.ones(1 << 20).cuda()
     def test_what_is_not_emulated_fails_by_name(self):
         script = """
 import contextlib, torch
-for attempt in (torch.cuda.CUDAGraph, torch.eye(2, device="cuda").to_sparse):
+for attempt in (torch.cuda.memory_summary, torch.eye(2, device="cuda").to_sparse):
     with contextlib.suppress(NotImplementedError):
         attempt()
 """
         _, said = softwarp("run", "-c", script, status=125)
-        self.assertIn("unsupported: PyTorch's CUDA graphs", said)
+        self.assertIn("unsupported: the summary of PyTorch's caching allocator", said)
         self.assertIn("unsupported: sparse", said)
 
     def test_python_without_torch_is_untouched(self):
@@ -111,6 +111,45 @@ for attempt in (torch.cuda.CUDAGraph, torch.eye(2, device="cuda").to_sparse):
         environment = ENVIRONMENT | {"PYTHONPATH": str(folder)}
         plain = subprocess.check_output([sys.executable, "-c", script], cwd=HERE, env=environment, text=True)
         self.assertEqual(softwarp("run", "-c", script, variables=environment), (plain, ""))
+
+    def test_collectives_work_with_either_back_end(self):
+        for verb, backend in (("check", "nccl"), ("run", "gloo")):
+            launcher = ("-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d")
+            meeting = ("--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1")
+            variables = {"GLOO_SOCKET_IFNAME": "lo"}
+            softwarp(
+                verb, *launcher, *meeting, "collectives.py", backend, options=("--devices", "2"), variables=variables
+            )
+
+
+class Triton(unittest.TestCase):
+    def test_kernels_work_and_raise_no_alarm(self):
+        cache = f"{SCRATCH.name}/triton"
+        for verb in ("run", "check"):
+            softwarp(verb, "triton_kernels.py", variables={"TRITON_CACHE_DIR": cache, "USERS_TRITON_CACHE": cache})
+
+    def test_pytest_fails_the_tests_with_findings(self):
+        path = Path(SCRATCH.name, "triton.json")
+        arguments = ("-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "triton_mistakes.py")
+        printed, _ = softwarp("check", *arguments, options=("--json", path), status=1)
+        for words in ("2 failed, 1 passed", "element 1000 of a 1000-element tensor", "`mask=`", "`tl.atomic_add`"):
+            self.assertIn(words, printed)
+        self.assertNotIn("test_correct", printed)
+        for mistake, kind in (("overrun", "out-of-bounds"), ("race", "global-race")):
+            findings = [finding for finding in json.loads(path.read_text())["findings"] if finding["kind"] == kind]
+            named = [place for finding in findings for place in finding["locations"] + finding["related"]]
+            places = {(Path(place["file"]).name, place["line"]) for place in named}
+            self.assertEqual(places, planted(mistake, ["triton_mistakes.py"]))
+
+        suppressions = Path(SCRATCH.name, "suppressions")
+        suppressions.write_text("global-race kernel:count\n")
+        printed, _ = softwarp("check", *arguments, "-k", "race", options=("--suppressions", suppressions))
+        self.assertIn("1 passed", printed)
+
+    def test_profile_counts_the_autotuners_choice_alone(self):
+        profile = report("profile", "triton_kernels.py", "Kernels.test_the_autotuner_picks_what_a_card_would")
+        [launch] = profile["launches"]
+        self.assertEqual((launch["kernel"], launch["counters"]["global_load_sectors"]), ("negate", 1024 * 128 // 8))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ const LIBRARIES: &[(&str, &[Name])] = &[
     ),
     ("gpu/interposer", &[DRIVER]),
     ("libraries/nvrtc", &[versioned("libnvrtc.so.12", &["nvrtc"]), versioned("libnvrtc.so.13", &["nvrtc"])]),
+    ("libraries/redirect", &[]),
     ("libraries/nvml", &[Name { soname: "libnvidia-ml.so.1", prefixes: &["nvml"], versioned: false }]),
 ];
 

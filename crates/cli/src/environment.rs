@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use softwarp_cache::{Cache, Key};
@@ -18,6 +18,8 @@ use crate::program::Linkage;
 use crate::{libraries, nvidia_smi};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+/// Lists the folders of the libraries that `libraries/redirect` puts in the place of NVIDIA's.
+const REDIRECTED_VARIABLE: &str = "SOFTWARP_LIBRARIES";
 /// The names under which build tools look for the toolkit.
 const HOME_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 
@@ -43,8 +45,20 @@ impl Environment {
             environment.add_toolkit(toolkit, device.target(options)?)?;
         }
         environment.settings.nvrtc = toolchain::find_nvrtc(cache, toolkit.as_ref());
+        if device != Device::Cpu && env::var_os(REDIRECTED_VARIABLE).is_some() {
+            // An enclosing run on the CPU device would take every library for itself.
+            environment.set(REDIRECTED_VARIABLE, "");
+        }
+        if device != Device::Gpu || verb != Verb::Run {
+            for (name, folder) in softwarp_python::client_caches(cache, device == Device::Gpu, verb as u8) {
+                environment.set(name, folder);
+            }
+        }
         match device {
-            Device::Cpu => environment.add_cpu(cache, linkage)?,
+            Device::Cpu => {
+                environment.add_cpu(cache, linkage)?;
+                environment.add_redirection(cache)?;
+            }
             Device::Gpu => {
                 environment.add_gpu(cache, toolkit.as_ref(), linkage)?;
                 environment.add_interposer(cache, &driver::file()?, linkage)?;
@@ -119,6 +133,18 @@ impl Environment {
                 self.prepend("LD_PRELOAD", library.file);
             }
         }
+        Ok(())
+    }
+
+    /// Has the loader take the CPU device's libraries even where a program would find NVIDIA's first, or holds its own.
+    fn add_redirection(&mut self, cache: &Cache) -> Result<()> {
+        let folders = [libraries::CUDA.unpack(cache)?, libraries::NVRTC.unpack(cache)?, libraries::NVML.unpack(cache)?];
+        self.set(REDIRECTED_VARIABLE, env::join_paths(folders)?);
+        let ours = libraries::REDIRECT.unpack(cache)?.join(libraries::REDIRECT.file);
+        let present = env::var_os("LD_AUDIT").unwrap_or_default();
+        // An enclosing run has named its own copy.
+        let is_other = |path: &PathBuf| !path.as_os_str().is_empty() && !path.ends_with(libraries::REDIRECT.file);
+        self.set("LD_AUDIT", env::join_paths([ours].into_iter().chain(env::split_paths(&present).filter(is_other)))?);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The `softwarp` command: reads the arguments, starts the user's program and renders what comes back.
 
 mod device;
+mod dialect;
 mod driver;
 mod enclosing;
 mod environment;
@@ -68,6 +69,9 @@ enum Verb {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// What the pytest plugin asks for the findings of its process
+    #[command(hide = true)]
+    Findings { process: u32 },
     /// Print the settings of `run` for a shell: eval "$(softwarp env)"
     Env(MachineOptions),
     /// List the devices that a program would see
@@ -115,6 +119,7 @@ fn perform(verb: Verb) -> anyhow::Result<Exit> {
         Verb::Compare(options) => verbs::compare::run(&options),
         Verb::Nvcc { arguments } => verbs::nvcc::run(&arguments),
         Verb::NvidiaSmi { arguments } => nvidia_smi::run(&arguments),
+        Verb::Findings { process } => verbs::findings::run(process),
         Verb::Env(options) => verbs::env::run(&options),
         Verb::Devices(options) => verbs::devices::run(&options),
         Verb::Doctor => verbs::doctor::run(),

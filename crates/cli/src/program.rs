@@ -33,6 +33,8 @@ pub struct Linkage {
     pub has_rpath: bool,
     /// Whether it has kernels, but registers them with a cudart of its own.
     pub static_cudart: bool,
+    /// Whether that cudart has kept the symbols by which its calls are sent to the CPU device.
+    is_redirected: bool,
 }
 
 impl Program {
@@ -56,8 +58,8 @@ impl Program {
         };
         let linkage = Linkage::read(&path).unwrap_or_default();
         ensure!(
-            !(linkage.static_cudart && device == Device::Cpu),
-            "{} has the CUDA runtime linked in statically, which works only with NVIDIA's driver. If you have its \
+            !(linkage.static_cudart && !linkage.is_redirected && device == Device::Cpu),
+            "{} has the CUDA runtime linked in statically, in a form that works only with NVIDIA's driver. If you have its \
              source, build it with `softwarp nvcc`, inside `softwarp run make`, or with `nvcc -cudart shared`; \
              otherwise it needs a GPU",
             name.display()
@@ -176,6 +178,9 @@ impl Linkage {
         linkage.static_cudart = file.section_by_name(".nvFatBinSegment").is_some()
             && !linkage.needs("libcudart.")
             && !imports().any(|name| name == "__cudaRegisterFatBinary");
+        linkage.is_redirected = cfg!(target_arch = "x86_64")
+            && linkage.static_cudart
+            && file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.starts_with("libcudart_static_")));
         Some(linkage)
     }
 }

@@ -28,6 +28,9 @@ Examples:
 /// The exit status when there is a finding.
 const FOUND: Exit = Exit::Code(1);
 
+/// Tells the pytest plugin the file of suppressions.
+pub const SUPPRESSIONS_VARIABLE: &str = "SOFTWARP_SUPPRESSIONS";
+
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
@@ -67,6 +70,9 @@ pub fn run(options: &Options) -> Result<Exit> {
     if session.device == Device::Cpu {
         // An allocator declares its pieces through NVTX.
         session.environment.set(softwarp_profile::nvtx::VARIABLE, DRIVER);
+    }
+    if let Some(path) = &options.suppressions {
+        session.environment.set(SUPPRESSIONS_VARIABLE, std::path::absolute(path)?);
     }
     let executable = session.program.path.clone();
     let alarms = Alarms::listen().context("cannot open the socket that tells of unchecked processes")?;
@@ -111,6 +117,7 @@ fn gather(outcome: &Outcome, alarms: &Alarms) -> Result<Report> {
     }
     let lines = HostLines::for_report(&report);
     report.resolve(|addresses| lines.frames(addresses));
+    crate::dialect::reword_findings(&mut report);
     Ok(report)
 }
 
@@ -141,7 +148,7 @@ fn repository(folder: &Path, run: &RunOptions) -> PathBuf {
     root.unwrap_or(folder).to_owned()
 }
 
-fn read_suppressions(path: &Path) -> Result<Suppressions> {
+pub fn read_suppressions(path: &Path) -> Result<Suppressions> {
     let bytes = fs::read(path).with_context(|| format!("cannot read the suppressions in {}", path.display()))?;
     String::from_utf8_lossy(&bytes).parse().with_context(|| path.display().to_string())
 }

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod devices;
 pub mod doctor;
 pub mod env;
+pub mod findings;
 pub mod nvcc;
 pub mod profile;
 pub mod run;

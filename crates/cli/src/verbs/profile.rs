@@ -66,6 +66,7 @@ pub fn run(options: &Options) -> Result<Exit> {
     let mut report =
         Report::read(&outcome.results, &program, measured, |stack| HostLines::for_addresses(stack).frames(stack))
             .context("cannot read the profile")?;
+    crate::dialect::reword_advice(&mut report);
     report.abnormal_end = abnormal_end(&outcome);
 
     let mut text = render::terminal(&report).to_string();

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Run, behave, fixture, softwarp};
+use crate::support::{Run, SUM, behave, fixture, softwarp};
 
 #[test]
 fn bad_arguments_are_named() {
@@ -55,12 +55,27 @@ fn build_with_nvidias_nvcc(flags: &str, executable: &Path) {
 }
 
 #[test]
-fn a_static_runtime_is_refused() {
+fn a_static_runtime_runs_unless_it_is_stripped() {
     let folder = tempfile::tempdir().unwrap();
     let executable = folder.path().join("static");
     build_with_nvidias_nvcc("-cudart static", &executable);
+    if cfg!(target_arch = "x86_64") {
+        softwarp(["check", "env"]).arg(&executable).expect(0).prints(SUM);
+        softwarp(["run"]).arg(&executable).expect(0).prints(SUM);
+    }
+    Command::new("strip").arg(&executable).expect(0);
     softwarp(["run"]).arg(&executable).expect(125).says(&["statically", "-cudart shared"]);
     softwarp(["run", "env"]).arg(&executable).expect(125).says(&["static", "-cudart shared"]);
+}
+
+#[test]
+fn a_run_path_to_nvidias_libraries_is_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let executable = folder.path().join("with-run-path");
+    let home = softwarp(["setup", "nvcc"]).env("SOFTWARP_NVCC", "pinned").expect(0).stdout;
+    let run_path = format!("--disable-new-dtags,-rpath={}/lib/nvidia", home.trim_end());
+    softwarp(["nvcc", "-Xlinker", &run_path, "-o"]).arg(&executable).arg(fixture("behaviours.cu")).expect(0);
+    softwarp(["run", "env"]).arg(&executable).expect(0).prints(SUM);
 }
 
 #[test]

@@ -76,6 +76,14 @@ fn a_manifest_says_which_ptx_stands_for_machine_code() {
 }
 
 #[test]
+fn newer_ptx_stands_in_for_the_devices_machine_code() {
+    let machine_code = cubin(".text.k", b"code");
+    let image = container(&[(CUBIN, 90, &machine_code), (PTX, 120, b"newer")]);
+    assert_eq!(fatbin::extract_for(&image, 90).unwrap(), "newer");
+    assert!(matches!(fatbin::extract_for(&image, 80), Err(Error::NoImage { .. })));
+}
+
+#[test]
 fn a_cubin_gives_its_ptx_if_it_kept_any() {
     let kept = cubin(".nv_debug_ptx_txt", b"one\0two\0");
     assert_eq!(fatbin::extract_for(&kept, 90).unwrap(), "one\ntwo\n");

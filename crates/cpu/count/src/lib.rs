@@ -7,6 +7,8 @@
 
 #![forbid(unsafe_code)]
 
+mod counting;
+mod estimator;
 mod instrument;
 mod locality;
 mod observer;
@@ -16,4 +18,5 @@ mod profiler;
 mod tally;
 mod transfers;
 
+pub use estimator::Estimator;
 pub use profiler::Profiler;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use softwarp_card::Card;
 use softwarp_ptx::fatbin::{self, Code};
 
-use crate::report;
+use crate::{origin, report};
 
 static CHOICE: OnceLock<Choice> = OnceLock::new();
 
@@ -26,9 +26,10 @@ pub fn card() -> &'static Card {
     CHOICE.get_or_init(choose).card
 }
 
-/// Lets an image of the program have its say, if it comes in time.
+/// Lets an image of the program have its say, if it comes in time. A prebuilt library has none: it holds images for
+/// every card, and uses those that suit the one that it finds.
 pub(crate) fn consider(image: &[u8]) {
-    if CHOICE.get().is_none() {
+    if CHOICE.get().is_none() && !origin::is_prebuilt(&origin::file_at(image.as_ptr().addr())) {
         // A damaged image is reported when it is used.
         REGISTERED.lock().extend(fatbin::built_for(image).ok().filter(|codes| !codes.is_empty()));
     }

@@ -170,7 +170,7 @@ impl Context {
     }
 
     /// Makes `error` sticky and stops the context's kernels. Returns whether it is the first.
-    pub(crate) fn fail(&self, error: Error) -> bool {
+    pub fn fail(&self, error: Error) -> bool {
         let mut fault = self.fault.lock();
         let first = fault.is_none();
         fault.get_or_insert(StickyError { error, visible_from: Instant::now() + FAULT_DELAY });

@@ -3,10 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use softwarp_protocol::events::{LaunchInfo, WorkInfo};
+use softwarp_protocol::events::{LaunchInfo, StreamId, WorkId, WorkInfo, WorkKind};
 use softwarp_semantics::{Fault, FaultKind, Launch};
 
-use crate::{Context, Error, Function, LaunchConfig, Limit, Result, card, deadline, fault, settings, shape};
+use crate::{
+    Context, Error, Function, LaunchConfig, Limit, Result, Tool, card, deadline, fault, fresh_id, settings, shape,
+};
+
+/// The directive in PTX that was compiled from Tile IR.
+const TILE_LANGUAGE: &str = ".language 7";
 
 /// The memory through which the blocks of a cooperative launch synchronise.
 const WORKSPACE_SIZE: u64 = 64;
@@ -26,6 +31,13 @@ impl KernelLaunch {
         mut config: LaunchConfig,
         mut fill: impl FnMut(usize, usize, &mut [u8]) -> Result<()>,
     ) -> Result<Self> {
+        // Tile IR's kernels are launched with blocks of one thread, and declare their real size.
+        if let Some(required) = function.ir().bounds.required_block
+            && config.block == [1; 3]
+            && function.kernel().ptx()?.text().contains(TILE_LANGUAGE)
+        {
+            config.block = required;
+        }
         config.cluster = shape::check(&function, &config).inspect_err(|_| {
             let kernel = crate::report::kernel_name(&function.ir().name);
             crate::refusal::explain(format!(
@@ -71,20 +83,34 @@ impl KernelLaunch {
     }
 
     pub(crate) fn run(&self, context: &Arc<Context>, work: &WorkInfo<'_>) -> Result<()> {
+        self.run_for(context.platform().tool(), context, work)
+    }
+
+    /// Runs it now, outside any stream, for `tool` alone: the process's own tool hears nothing of it.
+    pub(crate) fn run_aside(&self, tool: &dyn Tool, context: &Arc<Context>) -> Result<()> {
+        let kind = WorkKind::Launch(self.describe());
+        let id = WorkId { stream: StreamId(fresh_id()), sequence: 1 };
+        let work = WorkInfo { id, device: context.device().ordinal(), in_graph: false, kind };
+        let outcome = self.run_for(Some(tool), context, &work);
+        tool.finished(&work, outcome.is_ok());
+        outcome
+    }
+
+    fn run_for(&self, tool: Option<&dyn Tool>, context: &Arc<Context>, work: &WorkInfo<'_>) -> Result<()> {
         let platform = context.platform();
         let mut launch = self.for_engine(context);
         let workspace = self.config.cooperative.then(|| context.allocate_internal(WORKSPACE_SIZE)).transpose()?;
         if let Some(workspace) = &workspace {
             launch.env[1..3].copy_from_slice(&[(workspace.address >> 32) as u32, workspace.address as u32]);
         }
-        if let Some(tool) = platform.tool() {
+        if let Some(tool) = tool {
             tool.observe(work, &self.function, &mut launch);
         }
         let launch = Arc::new(launch);
         let executable = platform.engines.choose(&self.function.kernel().prepared(&launch.kernel), &launch)?;
         let outcome = context.while_running(&launch, || softwarp_scheduler::run(&launch, &executable));
         workspace.inspect(|workspace| platform.memory.discard(workspace));
-        outcome.map_err(|fault| Self::fail(context, work, &launch, &fault))
+        outcome.map_err(|fault| Self::fail(tool, context, work, &launch, &fault))
     }
 
     fn for_engine(&self, context: &Context) -> Launch {
@@ -113,7 +139,7 @@ impl KernelLaunch {
         }
     }
 
-    fn fail(context: &Context, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> Error {
+    fn fail(tool: Option<&dyn Tool>, context: &Context, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> Error {
         if let FaultKind::Cancelled(positions) = &fault.kind
             && deadline::has_passed()
         {
@@ -123,7 +149,7 @@ impl KernelLaunch {
         let error = fault::error_of(fault);
         let is_first = context.fail(error);
         let is_ours = matches!(fault.kind, FaultKind::Unsupported(_));
-        let reported = || context.platform().tool().is_some_and(|tool| tool.faulted(work, launch, fault));
+        let reported = || tool.is_some_and(|tool| tool.faulted(work, launch, fault));
         if is_ours || (is_first && !reported()) {
             fault::explain(&launch.kernel, fault);
         }

@@ -62,6 +62,6 @@ pub use shape::LaunchConfig;
 pub use softwarp_card::Attribute;
 pub use softwarp_protocol::events::{MemoryKind, Region};
 pub use stream::{PRIORITY_RANGE, Stream, StreamKind};
-pub use tool::Tool;
+pub use tool::{Tool, divert_launches};
 pub use transfer::{Direction, Fill, Transfer};
-pub use work::{HostFunction, LibraryCall, Work, in_host_function};
+pub use work::{HostFunction, LibraryBody, LibraryCall, Work, in_host_function};

@@ -26,7 +26,7 @@ pub fn way_out(file: &Path, option: &str) -> String {
 }
 
 /// Whether it belongs to a wheel, a conda package or the system.
-fn is_prebuilt(file: &Path) -> bool {
+pub(crate) fn is_prebuilt(file: &Path) -> bool {
     let is_system = SYSTEM.iter().any(|start| file.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()));
     let is_installation = |folder: &Path| {
         folder.ends_with("site-packages") || folder.ends_with("dist-packages") || folder.join("conda-meta").is_dir()

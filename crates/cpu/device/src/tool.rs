@@ -1,5 +1,6 @@
 //! The hooks through which a checker or profiler takes part in a run.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use softwarp_ir as ir;
@@ -37,4 +38,18 @@ pub trait Tool: Listener {
     fn faulted(&self, work: &WorkInfo<'_>, launch: &Launch, fault: &Fault) -> bool {
         false
     }
+}
+
+thread_local! {
+    static DIVERSION: RefCell<Option<Arc<dyn Tool>>> = const { RefCell::new(None) };
+}
+
+/// Has this thread's launches run at once, and seen by `tool` in place of the process's own. `None` ends that.
+pub fn divert_launches(tool: Option<Arc<dyn Tool>>) {
+    DIVERSION.set(tool);
+}
+
+pub(crate) fn diversion() -> Option<Arc<dyn Tool>> {
+    // A static destructor may launch after the thread's own have run.
+    DIVERSION.try_with(|tool| tool.borrow().clone()).ok().flatten()
 }

@@ -12,7 +12,7 @@ const LIBRARIES: &[(&str, &[Section])] = &[
     ("Finding the driver's functions", &[("Runtime API", lookup::runtime::EXPORTS), ("Driver API", lookup::EXPORTS)]),
     ("cuBLAS", cublas::SECTIONS),
     ("cuRAND", curand::SECTIONS),
-    ("PyTorch layer", tensors::SECTIONS),
+    ("The layer for Python", tensors::SECTIONS),
 ];
 
 const INTRODUCTION: &str = "\

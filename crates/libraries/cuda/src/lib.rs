@@ -16,6 +16,7 @@ mod curand;
 mod driver;
 mod failure;
 mod handle;
+mod interpreter;
 mod lookup;
 mod pools;
 mod process;

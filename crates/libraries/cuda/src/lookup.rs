@@ -70,7 +70,7 @@ driver_api!(
         Ok(())
     }
 
-    /// Always "not supported": the tables are undocumented. That is why a statically linked runtime cannot run.
+    /// Always "not supported": the tables are undocumented. That is why a stripped static runtime cannot run.
     fn cuGetExportTable(table: Out<u64>, _id: u64) -> Plain<u32> {
         table.offer(0);
         if !is_called_by_compiler() {

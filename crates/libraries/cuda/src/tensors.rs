@@ -1,22 +1,29 @@
-//! What the PyTorch layer needs beyond CUDA's API, to run a framework's operators on the host in stream order.
+//! What the layer for Python needs beyond CUDA's API, mostly to run a framework's operators on the host in stream order.
 //!
 //! An operator waits for its turn in the stream, computes on the host's view of device memory, and then enters the
 //! stream as a library call that is already done. Tools thus see work in a stream, and no synchronisation.
 
-use std::ffi::c_char;
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
-use softwarp_api_check::CallSite;
-use softwarp_device::{LibraryCall, MemoryKind, Region, Result, Stream, report};
+use softwarp_count::Estimator;
+use softwarp_device::{
+    Error, LibraryBody, LibraryCall, MemoryKind, Platform, Region, Result, Stream, Work, divert_launches, ensure,
+    report,
+};
 
 use crate::abi::{In, Out, Text};
 use crate::export::{Plain, Section};
 use crate::handle::Handle;
+use crate::interpreter::{INTERPRETER, Interpreter};
 use crate::{thread, tools};
 
 pub const SECTIONS: &[Section] = &[("Tensors", EXPORTS)];
+
+thread_local! {
+    static ESTIMATOR: Arc<Estimator> = Arc::default();
+}
 
 /// How an operator uses a tensor, as bits.
 const WRITES: u32 = 1;
@@ -86,6 +93,21 @@ fn is_initialised(address: u64) -> bool {
     buffer.is_none_or(|buffer| buffer.is_initialised())
 }
 
+fn operator(name: Text, operands: In<Operand>, count: u64, run: Box<LibraryBody>) -> Result<Arc<LibraryCall>> {
+    let mut reads = Vec::new();
+    let mut writes = Vec::new();
+    for operand in operands.slice(count as usize)? {
+        let (region, is_exact) = operand.region()?;
+        // Every byte that a library call reads must have a value.
+        let must_have_values = operand.uses & READS_ALL != 0 && is_exact;
+        if must_have_values || (operand.uses & (READS_ALL | READS_SOME) != 0 && is_initialised(region.address)) {
+            reads.push(region);
+        }
+        writes.extend((operand.uses & WRITES != 0).then_some(region));
+    }
+    Ok(Arc::new(LibraryCall { name: kept(name.string()?), flops: 0, element_bytes: 0, reads, writes, run }))
+}
+
 runtime_api!(
     /// Device or pinned memory for a tensor, which may outlive the program without being a leak.
     #[capture(unsafe_call)]
@@ -116,31 +138,59 @@ runtime_api!(
         if tools::get().is_none() {
             return Ok(());
         }
-        let mut reads = Vec::new();
-        let mut writes = Vec::new();
-        for operand in operands.slice(count as usize)? {
-            let (region, is_exact) = operand.region()?;
-            // Every byte that a library call reads must have a value.
-            let must_have_values = operand.uses & READS_ALL != 0 && is_exact;
-            if must_have_values || (operand.uses & (READS_ALL | READS_SOME) != 0 && is_initialised(region.address)) {
-                reads.push(region);
-            }
-            writes.extend((operand.uses & WRITES != 0).then_some(region));
-        }
-        let call = LibraryCall {
-            name: kept(name.string()?),
-            flops: 0,
-            element_bytes: 0,
-            reads,
-            writes,
-            run: Box::new(|_| Ok(())),
-        };
-        thread::stream(stream)?.run_in_turn(Arc::new(call))
+        thread::stream(stream)?.run_in_turn(operator(name, operands, count, Box::new(|_| Ok(())))?)
     }
 
-    /// Names the line on whose behalf this thread makes its calls; a null `file` ends that.
-    fn softwarpSetCallSite(file: In<c_char>, line: u32) -> Plain<()> {
-        CallSite::set_caller(file.string().ok().map(|file| (file, line)));
+    /// Adds an operator to the graph that the stream is capturing. Each launch of the graph calls `replay(data)`.
+    fn softwarpCaptureOperator(
+        name: Text,
+        operands: In<Operand>,
+        count: u64,
+        stream: Handle<Stream>,
+        replay: extern "C" fn(usize) -> bool,
+        data: usize,
+    ) -> Result<()> {
+        let call = operator(name, operands, count, Box::new(move |_| ensure(replay(data), Error::Assert)))?;
+        thread::stream(stream)?.submit(Work::Library(call))
+    }
+
+    /// Has `check` count the tensor at this address in elements of this size.
+    fn softwarpTensorElement(address: u64, size: u64) -> Plain<()> {
+        tools::checker().and_then(|checker| checker.host().buffers.holding(address)).inspect(|it| it.set_element(size));
+        Plain(())
+    }
+
+    /// Has `check` and `profile` ask Python for the line of each call; null ends that.
+    fn softwarpSetInterpreter(interpreter: In<Interpreter>) -> Plain<()> {
+        *INTERPRETER.write() = interpreter.get().ok();
+        Plain(())
+    }
+
+    /// Runs this thread's launches at once from now on, unseen by `check` and `profile`, and adds up their modelled time.
+    fn softwarpStartEstimate() -> Result<()> {
+        ESTIMATOR.with(|estimator| divert_launches(Some(estimator.clone())));
+        Ok(())
+    }
+
+    /// Ends that, and gives the time.
+    fn softwarpFinishEstimate(milliseconds: Out<f64>) -> Result<()> {
+        divert_launches(None);
+        milliseconds.set(ESTIMATOR.with(|estimator| estimator.take_milliseconds()))
+    }
+
+    /// Waits for all work, and counts the mistakes that `check` has found in this process. It never starts CUDA.
+    fn softwarpCountFindings() -> Plain<u64> {
+        let Ok(platform) = Platform::get() else { return Plain(0) };
+        for context in platform.contexts() {
+            // A fault is among the findings.
+            let _ = context.synchronize();
+        }
+        Plain(tools::checker().map_or(0, |checker| checker.host().findings.occurrences()))
+    }
+
+    /// For a client that ignores statuses: once the CPU device has refused a kernel, every later call fails too.
+    fn softwarpMakeRefusalsSticky() -> Plain<()> {
+        crate::failure::REFUSALS_STICK.store(true, std::sync::atomic::Ordering::Relaxed);
         Plain(())
     }
 

@@ -1,4 +1,4 @@
-"""Watches for `import torch`, and otherwise leaves the interpreter as it would have been.
+"""Watches for the import of a client of CUDA, and otherwise leaves the interpreter as it would have been.
 
 Python runs this file at start-up, because softwarp puts its folder on PYTHONPATH.
 """
@@ -7,24 +7,25 @@ import os
 import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
+_CLIENTS = ("torch", "triton", "cuda", "cupy", "numba", "pycuda", "_pytest")
 
 
-class _TorchWatcher:
-    """An import finder that finds nothing until it is asked for `torch`, and then hands over to the layer."""
+class _ClientWatcher:
+    """An import finder that finds nothing until it is asked for a client, and then hands over to the layer."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name != "torch":
+        if name not in _CLIENTS:
             return None
         sys.meta_path.remove(self)
         sys.path.insert(0, self.folder)
         try:
-            import softwarp_torch
+            from softwarp_clients import imports
         finally:
             sys.path.remove(self.folder)
-        return softwarp_torch.watch().find_spec(name)
+        return imports.watch().find_spec(name)
 
 
 TYPE_CHECKING = False  # Importing `typing` would cost every process time.
@@ -46,6 +47,6 @@ def _run_hidden_sitecustomize() -> None:
 
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
 # Under a softwarp within a softwarp, the hidden file is another copy of this one.
-if not any(type(finder).__name__ == _TorchWatcher.__name__ for finder in sys.meta_path):
-    sys.meta_path.insert(0, _TorchWatcher(_FOLDER))
+if not any(type(finder).__name__ == _ClientWatcher.__name__ for finder in sys.meta_path):
+    sys.meta_path.insert(0, _ClientWatcher(_FOLDER))
 _run_hidden_sitecustomize()

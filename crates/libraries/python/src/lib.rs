@@ -1,17 +1,30 @@
-//! Carries the layer that gives a CPU build of PyTorch a `cuda` device.
+//! Carries the layer that adapts Python's clients of CUDA to the CPU device: PyTorch, Triton, CuPy, Numba and others.
 //!
-//! The layer is the folder `layer`, and none of it is Rust. On `PYTHONPATH`, its `sitecustomize.py` waits for
-//! `import torch`. `softwarp_torch` then compiles `backend` for that PyTorch and loads it, and lets extensions build
-//! against `include`. Besides the CUDA runtime, the backend uses only the functions in `softwarp-cuda`'s `tensors`.
+//! The layer is the folder `layer`, and none of it is Rust. On `PYTHONPATH`, its `sitecustomize.py` waits for a client
+//! to be imported, and `softwarp_clients` then adds a step to some of that client's modules. For PyTorch it compiles
+//! `backend` and loads it, and lets extensions build against `include`. Besides the CUDA API, the layer uses only the
+//! functions in `softwarp-cuda`'s `tensors`.
 
 #![forbid(unsafe_code)]
 
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use softwarp_cache::{Cache, Error, Key};
 
-const SECTION: &str = "pytorch";
+const SECTION: &str = "python";
+
+/// Counts the changes to what the layer makes the clients compile.
+const CACHES: u32 = 2;
+const CACHE_VARIABLES: [&str; 6] = [
+    "CUPY_CACHE_DIR",
+    "PYCUDA_CACHE_DIR",
+    "NUMBA_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "CUDA_TILE_CACHE_DIR",
+];
 
 macro_rules! layer_files {
     ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../layer/", $path)))),*] };
@@ -19,28 +32,59 @@ macro_rules! layer_files {
 
 /// The path and text of each file.
 const FILES: &[(&str, &str)] = layer_files![
-    "sitecustomize.py",
-    "softwarp_torch/__init__.py",
-    "softwarp_torch/bindings.py",
-    "softwarp_torch/build.py",
-    "softwarp_torch/extensions.py",
-    "softwarp_torch/native.py",
-    "softwarp_torch/operators.py",
     "backend/backend.cpp",
+    "backend/capture.h",
     "backend/device.h",
     "backend/generator.h",
+    "backend/kernels.h",
     "backend/memory.h",
     "backend/operators.h",
+    "backend/profiler.h",
     "backend/softwarp.h",
     "backend/stable.h",
     "include/softwarp/aten_cuda.h",
     "include/softwarp/c10_cuda.h",
+    "sitecustomize.py",
+    "softwarp_clients/__init__.py",
+    "softwarp_clients/cubins.py",
+    "softwarp_clients/device.py",
+    "softwarp_clients/files.py",
+    "softwarp_clients/for_cuda_python.py",
+    "softwarp_clients/for_cupy.py",
+    "softwarp_clients/for_cutile.py",
+    "softwarp_clients/for_numba.py",
+    "softwarp_clients/for_pycuda.py",
+    "softwarp_clients/for_pytest.py",
+    "softwarp_clients/for_triton.py",
+    "softwarp_clients/imports.py",
+    "softwarp_clients/lines.py",
+    "softwarp_clients/pytest_plugin.py",
+    "softwarp_clients/pytorch/__init__.py",
+    "softwarp_clients/pytorch/bindings.py",
+    "softwarp_clients/pytorch/build.py",
+    "softwarp_clients/pytorch/distributed.py",
+    "softwarp_clients/pytorch/extensions.py",
+    "softwarp_clients/pytorch/graphs.py",
+    "softwarp_clients/pytorch/native.py",
+    "softwarp_clients/pytorch/operators.py",
 ];
 
 /// The folder to put on `PYTHONPATH`. The layer keeps what it compiles beside it.
 pub fn unpack(cache: &Cache) -> Result<PathBuf, Error> {
     let fill = |folder: &Path| write(folder).map_err(|reason| cache.unusable(reason));
     cache.folder_or_fill(SECTION, &Key::new().with(FILES), fill)
+}
+
+/// The variables that say where each client keeps what it compiles, with folders in softwarp's cache. What is made
+/// under softwarp must not reach a run without it, and what was made without it may have no PTX.
+pub fn client_caches(cache: &Cache, on_gpu: bool, verb: impl Hash) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    // On a GPU softwarp changes only what nvcc and NVRTC make.
+    let variables = if on_gpu { &CACHE_VARIABLES[..2] } else { &CACHE_VARIABLES[..] };
+    let layer = Key::new().with((CACHES, on_gpu));
+    // Numba's kernels differ by the verb, which its own keys know nothing of.
+    let numbas = layer.clone().with(verb);
+    let key = move |name| if name == "NUMBA_CACHE_DIR" { numbas.clone() } else { layer.clone().with(name) };
+    variables.iter().map(move |&name| (name, cache.location(SECTION, &key(name))))
 }
 
 fn write(folder: &Path) -> io::Result<()> {

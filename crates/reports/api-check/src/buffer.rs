@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
@@ -25,6 +26,8 @@ pub struct Buffer {
     /// Whether a kernel allocated it.
     pub on_heap: bool,
     is_tensor: AtomicBool,
+    /// The size of a tensor's elements; 0 if it is not known.
+    element: AtomicU64,
     is_freed: AtomicBool,
     /// Known from the call on, although a stream may carry out the free later.
     freed_at: Mutex<Option<CallSite>>,
@@ -43,6 +46,7 @@ impl Buffer {
             origin,
             on_heap: false,
             is_tensor: AtomicBool::new(false),
+            element: AtomicU64::new(0),
             is_freed: AtomicBool::new(false),
             freed_at: Mutex::default(),
             spoiled_by: OnceLock::new(),
@@ -87,6 +91,15 @@ impl Buffer {
         self.is_tensor.load(Relaxed)
     }
 
+    pub fn set_element(&self, size: u64) {
+        self.element.store(size, Relaxed);
+    }
+
+    /// The size of its elements, if the program has said it. An access may be wider, as a load of a vector is.
+    pub fn element(&self) -> Option<u64> {
+        Some(self.element.load(Relaxed)).filter(|&size| size > 0)
+    }
+
     pub fn is_initialised(&self) -> bool {
         self.written.as_ref().is_none_or(Written::is_complete)
     }
@@ -122,6 +135,7 @@ impl Buffer {
 
     /// "a 1000-element buffer", if it holds a whole number of elements of this size, or else "a 4001-byte buffer".
     pub fn describe(&self, element: u64) -> String {
+        let element = self.element().filter(|_| element > 1).unwrap_or(element);
         let whole = element > 1 && self.size().is_multiple_of(element);
         let size = if whole { sized(self.size() / element, "element") } else { sized(self.size(), "byte") };
         match (&self.allocation.variable, self.allocation.kind) {
@@ -184,7 +198,12 @@ impl Buffers {
         let remains = Buffer::new(entry.allocation.clone(), entry.origin.clone(), false);
         remains.note_free_call(entry.freed_at().unwrap_or_else(site));
         remains.set_freed(true);
-        *entry = Arc::new(Buffer { on_heap: entry.on_heap, is_tensor: entry.is_tensor().into(), ..remains });
+        *entry = Arc::new(Buffer {
+            on_heap: entry.on_heap,
+            is_tensor: entry.is_tensor().into(),
+            element: entry.element.load(Relaxed).into(),
+            ..remains
+        });
         table.freed.push_back(address);
         if table.freed.len() > MAX_FREED
             && let Some(oldest) = table.freed.pop_front()

@@ -32,9 +32,13 @@ impl CallSite {
         caller.unwrap_or_else(|| Self::ReturnAddresses(loader::return_addresses().into()))
     }
 
-    /// Makes a file and line this thread's [`here`](Self::here), in place of its stack.
-    pub fn set_caller(place: Option<(String, u32)>) {
-        let site = place.map(|(file, line)| Self::Known(Arc::new(Trace::Source(vec![Frame::new(file, line)]))));
+    /// A file and line, or no place at all.
+    pub fn at(place: Option<(String, u32)>) -> Self {
+        Self::Known(Arc::new(Trace::Source(Vec::from_iter(place.map(|(file, line)| Frame::new(file, line))))))
+    }
+
+    /// Makes `site` this thread's [`here`](Self::here), in place of its stack.
+    pub fn set_caller(site: Option<Self>) {
         _ = CALLER.try_with(|caller| caller.replace(site));
     }
 

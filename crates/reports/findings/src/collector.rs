@@ -88,6 +88,12 @@ impl Collector {
         }
     }
 
+    /// How often any mistake has been made.
+    pub fn occurrences(&self) -> u64 {
+        let ledger = self.ledger.lock();
+        ledger.findings.values().map(|&index| ledger.records[index].0).sum()
+    }
+
     /// Describes a recorded finding by a better example. Its count stays.
     pub fn reword(&self, finding: &Finding) {
         let ledger = &mut *self.ledger.lock();

@@ -5,7 +5,15 @@ pub fn demangled(symbol: &str) -> String {
     let symbol = without_file_prefix(symbol).unwrap_or(symbol);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    parsed.and_then(|parsed| parsed.demangle(&options).ok()).unwrap_or_else(|| symbol.to_owned())
+    let name = parsed.and_then(|parsed| parsed.demangle(&options).ok());
+    name.map_or_else(|| symbol.to_owned(), |name| without_abi_tags(&name))
+}
+
+/// Numba gives each kernel a hundred characters of `[abi:...]`.
+fn without_abi_tags(name: &str) -> String {
+    let mut parts = name.split("[abi:");
+    let first = parts.next().unwrap_or_default();
+    [first].into_iter().chain(parts.map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))).collect()
 }
 
 /// In relocatable code, nvcc makes a `static` name unique as `__nv_static_LENGTH_FILE_NAME`, where LENGTH is FILE's.

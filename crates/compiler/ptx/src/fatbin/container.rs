@@ -50,20 +50,30 @@ pub(super) fn built_for(image: &[u8]) -> Result<Vec<Code>> {
 }
 
 pub(super) fn extract(image: &[u8], device: u32) -> Result<Option<String>> {
-    let source = Code::chosen(&built_for(image)?, device).and_then(Code::source);
+    let chosen = Code::chosen(&built_for(image)?, device);
+    let source = chosen.and_then(Code::source);
     let entries = entries(image)?;
     // The PTX that a cubin kept may serve a device that its machine code does not.
     let best = |kind| {
         let usable = entries.iter().filter(|entry| entry.kind == kind && entry.architecture.ptx_runs_on(device));
         usable.max_by_key(|entry| (Some(entry.architecture) == source, entry.architecture))
     };
-    match best(KIND_PTX) {
-        Some(entry) => {
-            let options = options_comment(&entry.ptxas_options().unwrap_or_default());
-            Ok(Some(crate::decode(&entry.contents()?) + &options))
-        }
-        None => Ok(best(KIND_CUBIN).and_then(|entry| elf::extract(&entry.contents().ok()?).ok()?)),
+    let text = |entry: &FatbinEntry| {
+        let options = options_comment(&entry.ptxas_options().unwrap_or_default());
+        Ok(crate::decode(&entry.contents()?) + &options)
+    };
+    if let Some(entry) = best(KIND_PTX) {
+        return text(entry).map(Some);
     }
+    if let Some(kept) = best(KIND_CUBIN).and_then(|entry| elf::extract(&entry.contents().ok()?).ok()?) {
+        return Ok(Some(kept));
+    }
+    // Libraries ship machine code for today's cards, and PTX for those to come. That PTX is of the same source.
+    let newer = entries.iter().filter(|entry| {
+        let capability = entry.architecture.capability;
+        entry.kind == KIND_PTX && capability > device && capability != MANIFEST_ARCHITECTURE
+    });
+    newer.min_by_key(|entry| entry.architecture).filter(|_| chosen.is_some()).map(text).transpose()
 }
 
 fn entries(image: &[u8]) -> Result<Vec<FatbinEntry<'_>>> {

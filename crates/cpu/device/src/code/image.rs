@@ -7,12 +7,18 @@ use softwarp_ptx::fatbin::{self, Code};
 use crate::card::{self, card};
 use crate::report;
 
+/// Opens PTX for a newer card that is run in the place of this card's machine code, whatever its `.target`.
+const STANDS_IN: &str = "/* for machine code */";
+
 /// The PTX that stands for the code which the card would take.
 pub(super) fn extract(image: &[u8]) -> Result<String, fatbin::Error> {
     let device = card().capability();
     let built_for = fatbin::built_for(image)?;
     if built_for.is_empty() || Code::chosen(&built_for, device).is_some() {
-        return fatbin::extract_for(image, device);
+        let text = fatbin::extract_for(image, device)?;
+        let is_all_newer = |code: &Code| !matches!(code, Code::Ptx(_)) || !code.runs_on(device);
+        let stands_in = built_for.iter().any(|code| matches!(code, Code::Ptx(_))) && built_for.iter().all(is_all_newer);
+        return Ok(if stands_in { format!("{STANDS_IN}{text}") } else { text });
     }
     if card::is_named() {
         return Err(fatbin::Error::NoImage { built_for, device });
@@ -26,6 +32,7 @@ pub(super) fn extract(image: &[u8]) -> Result<String, fatbin::Error> {
 /// Fails, with the reason, if the card cannot compile PTX for the module's `.target`.
 pub(super) fn check_target(module: &ptx::Module) -> Result<(), String> {
     match Architecture::parse(module.target()) {
+        _ if module.text().starts_with(STANDS_IN) => Ok(()),
         Some(target) if !target.ptx_runs_on(card().capability()) => Err(refusal(&[Code::Ptx(target)])),
         _ => Ok(()),
     }

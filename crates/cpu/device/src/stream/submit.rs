@@ -132,6 +132,10 @@ impl Stream {
     pub fn launch(self: &Arc<Self>, launch: KernelLaunch) -> Result<()> {
         ensure(launch.function().generation() == self.context().generation(), Error::InvalidHandle)?;
         launch.function().freeze_limits();
+        if let Some(tool) = crate::tool::diversion() {
+            self.await_turn()?;
+            return launch.run_aside(&*tool, self.context());
+        }
         self.submit(Work::Launch(launch))?;
         if *LAUNCHES_BLOCK && !self.is_captured()? { self.synchronize() } else { Ok(()) }
     }

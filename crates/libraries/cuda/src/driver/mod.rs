@@ -6,6 +6,7 @@ mod device;
 mod graph;
 mod launch;
 mod link;
+mod logs;
 mod mapping;
 mod memory;
 mod module;
@@ -20,6 +21,7 @@ use crate::texture;
 
 pub const SECTIONS: &[Section] = &[
     ("Devices and errors", device::EXPORTS),
+    ("The log of errors", logs::EXPORTS),
     ("Contexts", context::EXPORTS),
     ("Modules and kernels", module::EXPORTS),
     ("Linking", link::EXPORTS),

@@ -1,10 +1,15 @@
-// A `cuda` back end for a CPU build of PyTorch: what it registers, and the functions that Python calls.
+// A `cuda` back end for PyTorch: what it registers, and the functions that Python calls.
 //
 // This is the one translation unit, because PyTorch's headers take most of the time to compile. It must be loaded
 // before torch._C, since PyTorch looks for an accelerator only once.
 #include <torch/library.h>
 
 #include "operators.h"
+#include "profiler.h"
+
+// A GPU build has its own devices, streams and events.
+#ifndef SOFTWARP_GPU_BUILD
+#include "device.h"
 #include "stable.h"
 
 namespace at {
@@ -14,9 +19,16 @@ REGISTER_CUDA_HOOKS(CUDAHooks);
 }  // namespace at
 
 namespace softwarp {
+C10_REGISTER_GUARD_IMPL(CUDA, Guard);
+}
+#endif
+
+namespace softwarp {
 namespace {
 
-C10_REGISTER_GUARD_IMPL(CUDA, Guard);
+struct Silence final : c10::WarningHandler {
+    void process(const c10::Warning&) override {}
+};
 
 template <void (*kernel)(const OperatorHandle&, Stack*)>
 torch::CppFunction boxed() {
@@ -28,23 +40,31 @@ bool is_view(const c10::FunctionSchema& schema) {
     return alias && !alias->isWrite();
 }
 
-// Gives a CUDA kernel to each of PyTorch's operators that has a CPU kernel. Registrations last as long as their
-// library.
+// Gives each of PyTorch's operators a CUDA kernel that uses its CPU one, in place of any that a GPU build has.
+// Registrations last as long as their library.
 void register_operators() {
+    // PyTorch warns, once, that a kernel is replaced.
+    Silence silence;
+    const c10::WarningUtils::WarningHandlerGuard silenced(&silence);
     auto& aten = *new torch::Library(torch::Library::IMPL, "aten", DispatchKey::CUDA, __FILE__, __LINE__);
+    auto& dispatcher = c10::Dispatcher::singleton();
+    for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+        const auto op = name.getNamespace() == "aten" ? dispatcher.findSchema(name) : std::nullopt;
+        if (!op) continue;
+        const std::string text = c10::toString(name);
+        if (op->hasKernelForDispatchKey(DispatchKey::CPU)) {
+            aten.impl(text.c_str(), is_view(op->schema()) ? boxed<run_as_it_is>() : boxed<run_on_host>());
+        } else if (op->hasKernelForDispatchKey(DispatchKey::CUDA)) {
+            const bool is_composite = op->hasComputedKernelForDispatchKey(DispatchKey::CPU);
+            aten.impl(text.c_str(), is_composite ? boxed<run_as_it_is>() : boxed<refuse>());
+        }
+    }
     aten.impl("empty.memory_format", TORCH_FN(empty));
     aten.impl("empty_strided", TORCH_FN(empty_strided));
     aten.impl("copy_", boxed<copy>());
     aten.impl("record_stream", boxed<record_stream>());
     // These would choose among a GPU's algorithms.
     for (const char* name : {"convolution", "convolution_backward"}) aten.impl(name, boxed<run_on_host>());
-    auto& dispatcher = c10::Dispatcher::singleton();
-    for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-        const auto op = name.getNamespace() == "aten" ? dispatcher.findSchema(name) : std::nullopt;
-        if (op && op->hasKernelForDispatchKey(DispatchKey::CPU) && !op->hasKernelForDispatchKey(DispatchKey::CUDA)) {
-            aten.impl(c10::toString(name).c_str(), is_view(op->schema()) ? boxed<make_view>() : boxed<run_on_host>());
-        }
-    }
     auto& others = *new torch::Library(torch::Library::IMPL, "_", DispatchKey::CUDA, __FILE__, __LINE__);
     others.fallback(boxed<refuse>());
 }
@@ -53,18 +73,32 @@ void register_operators() {
 
 extern "C" {
 
-// `generator` belongs to a `torch.Generator`. Operators that Python has given a CUDA kernel keep it.
+// `generator` belongs to a `torch.Generator`. A GPU build passes none.
 void softwarp_torch_start(c10::GeneratorImpl* generator) {
+#ifndef SOFTWARP_GPU_BUILD
     default_generator = at::Generator(c10::intrusive_ptr<c10::GeneratorImpl>::reclaim_copy(generator));
+#endif
     c10::SetAllocator(c10::kCUDA, &DeviceAllocator::instance());
     torch::profiler::impl::registerCUDAMethods(new ProfilerEvents);
     register_operators();
 }
 
-void softwarp_torch_find_lines_with(PythonLine::Finder finder) { PythonLine::finder = finder; }
+void softwarp_torch_begin_capture() { Capture::begin(); }
+
+std::shared_ptr<Capture>* softwarp_torch_end_capture() { return new std::shared_ptr(Capture::end()); }
+
+// Its replays must have ended first, which cannot be waited for during another capture.
+void softwarp_torch_release_capture(std::shared_ptr<Capture>* capture) {
+    if (const auto other = Capture::current()) {
+        other->keep(*capture);
+    } else {
+        C10_CUDA_IGNORE_ERROR(cudaDeviceSynchronize());
+    }
+    delete capture;
+}
 
 DeviceAllocator::Usage softwarp_torch_usage(int device, bool reset_peak) {
-    return DeviceAllocator::instance().usage(static_cast<DeviceIndex>(device), reset_peak);
+    return DeviceAllocator::instance().usage(static_cast<c10::DeviceIndex>(device), reset_peak);
 }
 
 int softwarp_torch_cuda_version() { return CUDART_VERSION; }

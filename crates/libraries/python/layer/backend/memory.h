@@ -7,7 +7,7 @@
 #include <mutex>
 #include <unordered_set>
 
-#include "softwarp.h"
+#include "capture.h"
 
 namespace softwarp {
 
@@ -27,16 +27,21 @@ public:
     c10::DataPtr allocate(size_t size) override {
         const auto stream = c10::cuda::getCurrentCUDAStream();
         if (size == 0) return {nullptr, stream.device()};
-        const PythonLine line;
         void* address = nullptr;
+        // A capture forbids allocation to any thread but a relaxed one.
+        const auto capture = Capture::current();
+        cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+        if (capture) C10_CUDA_CHECK(cudaThreadExchangeStreamCaptureMode(&mode));
         const cudaError_t status = softwarpTensorMemory(&address, size, false);
+        if (capture) C10_CUDA_CHECK(cudaThreadExchangeStreamCaptureMode(&mode));
         if (status == cudaErrorMemoryAllocation) {
             C10_CUDA_CLEAR_ERROR();
             C10_THROW_ERROR(OutOfMemoryError, c10::str("CUDA out of memory. Tried to allocate ", size, " bytes."));
         }
         C10_CUDA_CHECK(status);
         count(stream.device_index(), size);
-        return {address, new Block{address, size, stream, {}}, &release, stream.device()};
+        const auto owner = capture ? c10::cuda::getDefaultCUDAStream(stream.device_index()) : stream;
+        return {address, new Block{address, size, owner, {}, capture}, &release, stream.device()};
     }
 
     void copy_data(void* target, const void* source, size_t size) const override {
@@ -63,13 +68,23 @@ private:
         size_t size;
         c10::cuda::CUDAStream stream;
         std::unordered_set<c10::Stream> users;
+        // The capture during which it was allocated.
+        std::weak_ptr<Capture> graph;
     };
 
-    // As with PyTorch's own allocator, the memory is free in the order of the stream that allocated it.
+    // A graph goes on using the memory of the tensors that came or went while it was captured.
     static void release(void* context) {
-        const std::unique_ptr<Block> block(static_cast<Block*>(context));
+        auto* block = static_cast<Block*>(context);
         instance().count(block->stream.device_index(), -static_cast<int64_t>(block->size));
-        const PythonLine line;
+        const std::shared_ptr<void> memory(block, free);
+        for (const auto& graph : {block->graph.lock(), Capture::current()}) {
+            if (graph) graph->keep(memory);
+        }
+    }
+
+    // As with PyTorch's own allocator, the memory is free in the order of the stream that allocated it.
+    static void free(Block* released) {
+        const std::unique_ptr<Block> block(released);
         try {
             const c10::DeviceGuard guard(block->stream.device());
             for (const c10::Stream& user : block->users) {
@@ -97,7 +112,6 @@ private:
 class PinnedAllocator final : public c10::Allocator {
 public:
     c10::DataPtr allocate(size_t size) override {
-        const PythonLine line;
         void* address = nullptr;
         if (size > 0) C10_CUDA_CHECK(softwarpTensorMemory(&address, size, true));
         return {address, address, [](void* address) { C10_CUDA_IGNORE_ERROR(cudaFreeHost(address)); }, c10::kCPU};

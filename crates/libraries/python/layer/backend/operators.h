@@ -1,31 +1,22 @@
 // PyTorch's operators for `cuda` tensors: its CPU kernels, run on the host's view of device memory in stream order.
 #pragma once
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
-#include <ATen/core/Tensor.h>
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/InferenceMode.h>
 
 #include <cstring>
-#include <initializer_list>
-#include <string_view>
+#include <iostream>
 
-#include "device.h"
+#include "generator.h"
+#include "kernels.h"
+#include "memory.h"
 
 namespace softwarp {
 
-using at::Tensor;
-using c10::DispatchKey;
-using c10::DispatchKeySet;
-using c10::IValue;
-using c10::OperatorHandle;
-using c10::Stack;
-
-inline bool is_one_of(const OperatorHandle& op, std::initializer_list<std::string_view> names) {
-    const auto name = std::string_view(op.operator_name().name).substr(std::strlen("aten::"));
-    return std::find(names.begin(), names.end(), name) != names.end();
-}
+using c10::Device;
 
 // Whether every element of the inputs goes into the result, so that one without a value is a mistake.
 inline bool reads_all(const OperatorHandle& op) {
@@ -41,6 +32,12 @@ inline bool synchronises(const OperatorHandle& op) {
     return has_dynamic_shape || op.hasTag(at::Tag::data_dependent_output);
 }
 
+// Has `check` count a new tensor's memory in its elements.
+inline Tensor described(Tensor tensor) {
+    softwarpTensorElement(tensor.storage().data(), tensor.itemsize());
+    return tensor;
+}
+
 // One call of a CPU kernel. Each `cuda` tensor and storage gets a CPU twin over the same bytes.
 class HostCall {
 public:
@@ -49,7 +46,6 @@ public:
     HostCall(const OperatorHandle& op, Devices devices, Use reading) : op_(op), devices_(devices), reading_(reading) {}
 
     void run(Stack* stack) {
-        const PythonLine line;
         const auto& arguments = op_.schema().arguments();
         for (size_t index = 0; index < arguments.size(); ++index) {
             convert_argument(arguments[index], (*stack)[stack->size() - arguments.size() + index]);
@@ -59,18 +55,57 @@ public:
                     " and ", *stranger_, "! (in ", op_.operator_name(), ")");
         const c10::DeviceGuard guard(device_);
         const auto stream = c10::cuda::getCurrentCUDAStream();
-        synchronises(op_) ? stream.synchronize() : C10_CUDA_CHECK(softwarpAwaitTurn(stream));
+        std::shared_ptr<Replay> replay;
+        if (synchronises(op_)) {
+            stream.synchronize();
+        } else if (is_capturing(stream)) {
+            replay = prepare_replay(torch::jit::last(*stack, arguments.size()));
+        } else {
+            C10_CUDA_CHECK(softwarpAwaitTurn(stream));
+        }
 
-        op_.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), stack);
+        run_cpu_kernel(op_, stack);
 
         keep_changes();
         std::for_each(stack->end() - op_.schema().returns().size(), stack->end(), [&](IValue& result) {
-            for_each_tensor(result, [&](const Tensor& tensor) { return to_device(tensor); });
+            for_each_tensor(result, [&](const Tensor& tensor) {
+                const Tensor moved = to_device(tensor);
+                if (replay) replay->results.push_back(moved.is_cuda() ? host_view(moved.storage()) : nullptr);
+                return moved;
+            });
         });
-        report(stream);
+        report(stream, replay.get());
     }
 
 private:
+    // The call as a node of a graph. Like a kernel there, it holds addresses, and keeps no `cuda` tensor alive.
+    struct Replay {
+        OperatorHandle op;
+        Stack arguments;
+        // The host's view of each result's storage.
+        std::vector<void*> results;
+
+        // Runs on the stream's thread, and returns whether it succeeded.
+        static bool run(void* data) try {
+            const auto& replay = *static_cast<Replay*>(data);
+            const c10::InferenceMode without_autograd;
+            Stack stack = replay.arguments;
+            run_cpu_kernel(replay.op, &stack);
+            auto view = replay.results.begin();
+            for (IValue& result : stack) {
+                for_each_tensor(result, [&](const Tensor& tensor) {
+                    const c10::Storage& made = tensor.storage();
+                    if (void* target = *view++; target && target != made.data()) std::memcpy(target, made.data(), made.nbytes());
+                    return tensor;
+                });
+            }
+            return true;
+        } catch (const std::exception& error) {
+            std::cerr << error.what() << '\n';
+            return false;
+        }
+    };
+
     struct StorageTwins {
         c10::Storage device, host;
         // Where the host's bytes were when the kernel started; null if the kernel made the storage.
@@ -99,15 +134,29 @@ private:
         }
     }
 
+    // The operator still runs now, for the shapes of its results. The capture undoes its writes when it ends.
+    std::shared_ptr<Replay> prepare_replay(c10::ArrayRef<IValue> arguments) {
+        const auto capture = Capture::current();
+        for (const auto& [device, host, uses] : tensors_) {
+            if (uses & kWrites) capture->preserve(host.storage().mutable_data(), host.storage().nbytes());
+        }
+        auto replay = std::make_shared<Replay>(Replay{op_, arguments.vec(), {}});
+        capture->keep(replay);
+        return replay;
+    }
+
     void convert_argument(const c10::Argument& argument, IValue& value) {
         if (value.isDevice() && value.toDevice().is_cuda()) {
-            note_device(c10::cuda::detail::device(value.toDevice().index()));
+            note_device(value.toDevice().has_index() ? value.toDevice() : Device(c10::kCUDA, c10::cuda::current_device()));
             value = Device(c10::kCPU);
         } else if (value.isStorage()) {
             note_device(value.toStorage().device());
             if (value.toStorage().device().is_cuda()) value = to_host(value.toStorage());
         } else if (argument.name() == "generator") {
-            value = Generator::host(value.isNone() ? default_generator : value.toGenerator());
+            const auto generator = value.isNone() ? at::globalContext().defaultGenerator(device_) : value.toGenerator();
+            const c10::DeviceType type = generator.device().type();
+            TORCH_CHECK(type == c10::kCUDA, "Expected a 'cuda' device type for generator but found '", type, "'");
+            value = host_generator(generator);
         }
         const bool is_written = argument.alias_info() && argument.alias_info()->isWrite();
         const bool is_read = !argument.is_out() && !(is_written && devices_ == Devices::kAny);
@@ -164,7 +213,8 @@ private:
             unsupported("sparse, quantised or nested `cuda` tensors, from " + op_.operator_name().name);
         }
         // A copy to the CPU returns its own argument.
-        return devices_ == Devices::kAny ? tensor : twin(tensor, to_device(tensor.storage()), DispatchKey::CUDA);
+        if (devices_ == Devices::kAny) return tensor;
+        return described(twin(tensor, to_device(tensor.storage()), DispatchKey::CUDA));
     }
 
     // The kernel may have resized a storage, or given a tensor another shape or storage.
@@ -191,7 +241,7 @@ private:
         if (twins.is_rewritten) std::memcpy(host_view(twins.device), twins.host.data(), size);
     }
 
-    void report(cudaStream_t stream) const {
+    void report(cudaStream_t stream, Replay* replay) const {
         std::vector<Operand> operands;
         for (const auto& [device, host, view, is_rewritten] : storages_) {
             if (is_rewritten) operands.push_back({device.data(), device.nbytes(), nullptr, nullptr, 0, kWrites});
@@ -202,7 +252,9 @@ private:
                                 tensor.strides().data(), static_cast<uint32_t>(tensor.dim()), uses});
         }
         if (operands.empty()) return;
-        C10_CUDA_CHECK(softwarpOperatorRan(op_.operator_name().name.c_str(), operands.data(), operands.size(), stream));
+        const char* name = op_.operator_name().name.c_str();
+        C10_CUDA_CHECK(replay ? softwarpCaptureOperator(name, operands.data(), operands.size(), stream, Replay::run, replay)
+                              : softwarpOperatorRan(name, operands.data(), operands.size(), stream));
     }
 
     static void* host_view(const c10::Storage& storage) {
@@ -245,8 +297,8 @@ inline void run_on_host(const OperatorHandle& op, Stack* stack) {
     HostCall(op, HostCall::Devices::kSame, reads_all(op) ? kReadsAll : kReadsSome).run(stack);
 }
 
-// The CPU kernel of a view touches no element, and keeps the tensor's device.
-inline void make_view(const OperatorHandle& op, Stack* stack) {
+// For a kernel that serves any device: that of a view, which touches no element, or one made of other operators.
+inline void run_as_it_is(const OperatorHandle& op, Stack* stack) {
     op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), stack);
 }
 
@@ -265,12 +317,12 @@ inline void copy(const OperatorHandle& op, Stack* stack) {
     const auto stream = c10::cuda::getCurrentCUDAStream((target.is_cuda() ? target : source).device().index());
     if (crosses && target.is_cuda() && source.is_cuda())
         c10::cuda::getCurrentCUDAStream(source.device().index()).synchronize();
-    if (!have_same_layout(target, source)) {
+    // The operators that follow a captured copy run at once, and need its values.
+    if (!have_same_layout(target, source) || (!crosses && is_capturing(stream))) {
         if (crosses) stream.synchronize();
         return HostCall(op, HostCall::Devices::kAny, target.is_cpu() ? kReadsAll : kReadsSome).run(stack);
     }
     at::assert_no_partial_overlap(target, source);
-    const PythonLine line;
     const c10::DeviceGuard guard(stream.device());
     if (target.const_data_ptr() != source.const_data_ptr()) {
         C10_CUDA_CHECK(cudaMemcpyAsync(target.mutable_data_ptr(), source.const_data_ptr(), target.nbytes(),
@@ -281,7 +333,7 @@ inline void copy(const OperatorHandle& op, Stack* stack) {
 }
 
 inline void record_stream(const OperatorHandle&, Stack* stack) {
-    const Stream stream = torch::jit::pop(*stack).toStream();
+    const c10::Stream stream = torch::jit::pop(*stack).toStream();
     DeviceAllocator::instance().record_stream(torch::jit::pop(*stack).toTensor().storage().data_ptr(), stream);
 }
 
@@ -296,16 +348,16 @@ inline Tensor empty(c10::IntArrayRef sizes, std::optional<at::ScalarType> type, 
                     std::optional<Device> device, std::optional<bool> pinned, std::optional<at::MemoryFormat> format) {
     TORCH_CHECK(!pinned.value_or(false), "Only dense CPU tensors can be pinned");
     const c10::OptionalDeviceGuard guard(device);
-    return at::detail::empty_generic(sizes, &DeviceAllocator::instance(), DispatchKeySet(DispatchKey::CUDA),
-                                     c10::dtype_or_default(type), format);
+    return described(at::detail::empty_generic(sizes, &DeviceAllocator::instance(), DispatchKeySet(DispatchKey::CUDA),
+                                               c10::dtype_or_default(type), format));
 }
 
 inline Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides, std::optional<at::ScalarType> type,
                             std::optional<at::Layout>, std::optional<Device> device, std::optional<bool> pinned) {
     TORCH_CHECK(!pinned.value_or(false), "Only dense CPU tensors can be pinned");
     const c10::OptionalDeviceGuard guard(device);
-    return at::detail::empty_strided_generic(sizes, strides, &DeviceAllocator::instance(),
-                                             DispatchKeySet(DispatchKey::CUDA), c10::dtype_or_default(type));
+    return described(at::detail::empty_strided_generic(sizes, strides, &DeviceAllocator::instance(),
+                                                       DispatchKeySet(DispatchKey::CUDA), c10::dtype_or_default(type)));
 }
 
 }  // namespace softwarp

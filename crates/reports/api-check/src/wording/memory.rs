@@ -50,6 +50,10 @@ impl Memory {
 
     /// "element 8 of `taps`, an 8-element shared array", in bytes unless elements of this size fit.
     pub fn position(&self, address: u64, element: u64) -> String {
+        let element = match &self.kind {
+            MemoryKind::Buffer(buffer) => buffer.element().unwrap_or(element),
+            _ => element,
+        };
         let offset = address.wrapping_sub(self.start) as i64;
         let fits = element > 1 && self.size.is_multiple_of(element) && offset % element as i64 == 0;
         let (unit, element) = if fits { ("element", element) } else { ("byte", 1) };

@@ -1,27 +1,24 @@
 """Compiles the back end for one installation of PyTorch, and lays out what extensions build against.
 
-Both go into entries of the cache beside the layer's, which counts as damaged if anything is added to it. Each is named
-after its own contents, so that a new softwarp seldom makes ninja compile extensions again.
+Each is named after its own contents, so that a new softwarp seldom makes ninja compile extensions again.
 """
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import functools
-import hashlib
 import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from torch import version
 
-from . import native
+from .. import device
+from ..files import LAYER, entry, make
 
-LAYER = Path(__file__).parent.parent
+#: Read before the layer gives a CPU build a version of CUDA.
+IS_GPU_BUILD = version.cuda is not None
 
 #: Each header of ours, and those of PyTorch that it stands in for.
 _HEADERS = {
@@ -58,9 +55,9 @@ def stand_ins() -> Path:
     # An empty archive, and a linker script for the functions of the stable ABI. All else is inline.
     files["lib/libc10_cuda.a"] = "!<arch>\n"
     files["lib/libtorch_cuda.so"] = f"INPUT(AS_NEEDED(-l:{_BACKEND}))\n"
-    folder = _entry("stand-ins", files)
+    folder = entry("stand-ins", files)
     for name, text in files.items():
-        _make(folder / name, functools.partial(_write_dated, text))
+        make(folder / name, functools.partial(_write_dated, text))
     return folder
 
 
@@ -69,34 +66,13 @@ def backend() -> Path:
     """The back end for this PyTorch, which is compiled if need be."""
     sources = [path.read_bytes() for path in sorted([*LAYER.glob("backend/*"), *LAYER.glob("include/*/*")])]
     theirs = _torch_libraries() / "libtorch_cpu.so"
-    library = _entry("backend", (sources, version.__version__, theirs, theirs.stat().st_mtime_ns, toolkit())) / _BACKEND
-    _make(library, _compile)
+    library = entry("backend", (sources, version.__version__, theirs, theirs.stat().st_mtime_ns, toolkit())) / _BACKEND
+    make(library, _compile)
     return library
 
 
 def _torch_libraries() -> Path:
     return (Path(str(version.__file__)).parent / "lib/libc10.so").resolve(strict=True).parent
-
-
-def _entry(kind: str, identity: object) -> Path:
-    folder = LAYER.with_name(f"{kind}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}")
-    # The cache keeps what was touched last. The folder may be yet to make, or read-only.
-    with contextlib.suppress(OSError):
-        os.utime(folder)
-    return folder
-
-
-def _make(path: Path, write: Callable[[Path], None]) -> None:
-    """Has `write` make a missing file under another name, unless another process makes it first."""
-    if path.exists():
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with Path(f"{path}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not path.exists():
-            partial = Path(f"{path}.partial")
-            write(partial)
-            partial.replace(path)
 
 
 def _write_dated(text: str, path: Path) -> None:
@@ -106,15 +82,18 @@ def _write_dated(text: str, path: Path) -> None:
 
 def _compile(library: Path) -> None:
     if sys.stderr and sys.stderr.isatty():
-        native.say("compiling the `cuda` device for this PyTorch, once")
+        device.say("compiling the `cuda` device for this PyTorch, once")
     torch = _torch_libraries()
     # In a wheel and in a conda environment alike, the headers are beside the libraries' folder.
     command = [
         *shlex.split(os.environ.get("CXX") or "c++"),
         *("-std=c++20", "-O0", "-w", "-shared", "-fPIC", "-o", str(library), str(LAYER / "backend/backend.cpp")),
-        *(f"-I{folder}/include" for folder in (stand_ins(), torch.parent, toolkit())),
+        *(("-DSOFTWARP_GPU_BUILD",) if IS_GPU_BUILD else (f"-I{stand_ins()}/include",)),
+        *(f"-I{folder}/include" for folder in (torch.parent, toolkit())),
         f"-Wl,-soname,{_BACKEND}",
         *(f"-L{torch}", "-Xlinker", f"-rpath={torch}", "-lc10", "-ltorch_cpu", f"-L{toolkit()}/lib", "-lcudart"),
+        # A GPU build's own kernels must be registered before they are replaced.
+        *(("-Wl,--no-as-needed", "-lc10_cuda", "-ltorch_cuda") if IS_GPU_BUILD else ()),
     ]
     try:
         result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)

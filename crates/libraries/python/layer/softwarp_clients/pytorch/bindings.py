@@ -1,27 +1,33 @@
-"""What `torch.cuda` expects of `torch._C` in a CUDA build, so that the rest of it can stay PyTorch's own.
+"""What `torch.cuda` expects of `torch._C`, so that the rest of it can stay PyTorch's own.
 
-Streams and events are PyTorch's generic ones, which reach the backend by themselves.
+Both kinds of build get the bindings for memory and graphs. A CPU build also gets those for devices, streams and events,
+which are PyTorch's generic ones and reach the back end by themselves.
 """
 
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Sequence
 from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
 from torch import _C
 
-from . import native
+from ..device import SETTINGS, ask, call, say, unsupported
+from . import graphs, native
+from .build import IS_GPU_BUILD
 
-TESTED_VERSIONS = "2.13"
+TESTED_VERSIONS = "2.13 and 2.16"
 
 #: `c10::DeviceType::CUDA`
 _CUDA = 1
 #: More than any version's `cudaDeviceProp`, which starts with the name.
 _PROPERTIES_SIZE = 4096
+_UUID_AT = 256
 #: The `cudaDeviceAttr` of each property.
 _ATTRIBUTES = {
     "major": 75,
@@ -69,7 +75,7 @@ class _Event:
 
     def __new__(cls, enable_timing: bool = False, interprocess: bool = False, **hints: bool) -> Any:
         if interprocess:
-            native.unsupported("events that are shared between PyTorch processes")
+            unsupported("events that are shared between PyTorch processes")
         self = super().__new__(cls)
         self._event = _C.Event("cuda", enable_timing=enable_timing)
         return self
@@ -98,9 +104,9 @@ class _Event:
         return int(self._event.event_id)
 
 
-def _initialise() -> None:
-    os.register_at_fork(after_in_child=_note_fork)
-    native.say(
+def _initialise(theirs: Callable[[], object]) -> None:
+    theirs()
+    say(
         f"PyTorch {torch.__version__} has an emulated `cuda` device: its own operators run on its CPU back end, "
         f"and your kernels on softwarp (tested with {TESTED_VERSIONS}; see docs/guide/pytorch.md)"
     )
@@ -111,8 +117,16 @@ def _note_fork() -> None:
     _is_in_bad_fork = True
 
 
+def _device_count() -> int:
+    try:
+        return ask("cudaGetDeviceCount")
+    except RuntimeError:
+        # As when CUDA_VISIBLE_DEVICES hides them all.
+        return 0
+
+
 def _current_device() -> int:
-    return native.ask("cudaGetDevice")
+    return ask("cudaGetDevice")
 
 
 def _exchange_device(device: int) -> int:
@@ -120,7 +134,7 @@ def _exchange_device(device: int) -> int:
     if device < 0:
         return -1
     previous = _current_device()
-    native.call("cudaSetDevice", device)
+    call("cudaSetDevice", device)
     return previous
 
 
@@ -131,7 +145,7 @@ def _current_stream(device: int) -> tuple[int, int, int]:
 def _memory_info(device: int) -> tuple[int, int]:
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
     with torch.cuda.device(device):
-        native.call("cudaMemGetInfo", ctypes.byref(free), ctypes.byref(total))
+        call("cudaMemGetInfo", ctypes.byref(free), ctypes.byref(total))
     return free.value, total.value
 
 
@@ -147,9 +161,21 @@ def _reset_peak(device: int) -> None:
 
 def _properties(device: int) -> SimpleNamespace:
     name = ctypes.create_string_buffer(_PROPERTIES_SIZE)
-    native.call("cudaGetDeviceProperties", name, device)
-    numbers = {key: native.ask("cudaDeviceGetAttribute", number, device) for key, number in _ATTRIBUTES.items()}
-    return SimpleNamespace(name=name.value.decode(), total_memory=_memory_info(device)[1], **numbers)
+    call("cudaGetDeviceProperties", name, device)
+    numbers = {key: ask("cudaDeviceGetAttribute", number, device) for key, number in _ATTRIBUTES.items()}
+    identifier = uuid.UUID(bytes=name.raw[_UUID_AT:][:16])
+    text = name.value.decode()
+    return SimpleNamespace(
+        name=text, gcnArchName=text, uuid=identifier, total_memory=_memory_info(device)[1], **numbers
+    )
+
+
+def _architecture() -> str:
+    return "sm_{0.major}{0.minor}".format(_properties(0))
+
+
+def _empty_strided(sizes: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty_strided(sizes, strides, dtype=dtype, device="cuda")
 
 
 def _new_storage(cls: type, *arguments: Any, **keywords: Any) -> Any:
@@ -181,7 +207,7 @@ def _legacy_types() -> dict[str, type]:
 
 
 def _refusal(what: str) -> Callable[..., NoReturn]:
-    return lambda *arguments, **keywords: native.unsupported(what)
+    return lambda *arguments, **keywords: unsupported(what)
 
 
 def _nothing(*arguments: object) -> int:
@@ -190,35 +216,20 @@ def _nothing(*arguments: object) -> int:
 
 def install(binary: ModuleType) -> None:
     """Runs before `torch.cuda` is imported."""
-    torch.version.cuda = native.cuda_version()
-    graphs = _refusal("PyTorch's CUDA graphs")
+    if not IS_GPU_BUILD:
+        _install_devices(binary)
     history = _refusal("the history of PyTorch's caching allocator")
     vars(binary).update(
-        _CudaStreamBase=_Stream,
-        _CudaEventBase=_Event,
-        _CUDAGraph=type("_CUDAGraph", (), {"__new__": graphs}),
-        _graph_pool_handle=graphs,
-        _cuda_isCurrentStreamCapturing=lambda: False,
-        _cuda_init=_initialise,
-        _cuda_isInBadFork=lambda: _is_in_bad_fork,
-        _cuda_getArchFlags=lambda: "sm_90",
-        _cuda_getDeviceCount=lambda: native.ask("cudaGetDeviceCount"),
-        _cuda_getDevice=_current_device,
-        _cuda_setDevice=_exchange_device,
-        _cuda_exchangeDevice=_exchange_device,
-        # `torch.compile` tells these two apart by identity.
-        _cuda_maybeExchangeDevice=lambda device: _exchange_device(device),
-        _cuda_synchronize=lambda: native.call("cudaDeviceSynchronize"),
-        _cuda_getCurrentStream=_current_stream,
-        _cuda_getCurrentRawStream=lambda device: _current_stream(device)[0],
-        _cuda_getDefaultStream=lambda device: (0, device, _CUDA),
-        _cuda_setStream=lambda **identity: _C._accelerator_setStream(_C.Stream(**identity)),
+        _cuda_init=functools.partial(_initialise, binary._cuda_init),
+        _CUDAGraph=graphs.Graph,
+        _graph_pool_handle=graphs.new_pool,
+        _cuda_isCurrentStreamCapturing=graphs.is_capturing,
         _cuda_memoryStats=_memory_statistics,
         _cuda_resetPeakMemoryStats=_reset_peak,
         _cuda_resetAccumulatedMemoryStats=_nothing,
         _cuda_emptyCache=_nothing,
-        _cuda_ipc_collect=_nothing,
-        _cuda_canDeviceAccessPeer=lambda *devices: bool(native.ask("cudaDeviceCanAccessPeer", *devices)),
+        _cuda_cudaCachingAllocator_is_enabled=lambda: True,
+        _host_emptyCache=_nothing,
         _accelerator_isAllocatorInitialized=lambda: True,
         _accelerator_getDeviceStats=_memory_statistics,
         _accelerator_getMemoryInfo=_memory_info,
@@ -226,12 +237,37 @@ def install(binary: ModuleType) -> None:
         _accelerator_emptyCache=_nothing,
         _cuda_memorySnapshot=history,
         _cuda_record_memory_history=history,
+    )
+    binary._dynamo.guards._empty_strided_cuda = _empty_strided
+
+
+def _install_devices(binary: ModuleType) -> None:
+    torch.version.cuda = native.cuda_version()
+    vars(binary).update(
+        _CudaStreamBase=_Stream,
+        _CudaEventBase=_Event,
+        _cuda_init=lambda: os.register_at_fork(after_in_child=_note_fork),
+        _cuda_isInBadFork=lambda: _is_in_bad_fork,
+        _cuda_getArchFlags=_architecture,
+        _cuda_getDeviceCount=_device_count,
+        _cuda_getDevice=_current_device,
+        _cuda_setDevice=_exchange_device,
+        _cuda_exchangeDevice=_exchange_device,
+        # `torch.compile` tells these two apart by identity.
+        _cuda_maybeExchangeDevice=lambda device: _exchange_device(device),
+        _cuda_synchronize=lambda: call("cudaDeviceSynchronize"),
+        _cuda_getCurrentStream=_current_stream,
+        _cuda_getCurrentRawStream=lambda device: _current_stream(device)[0],
+        _cuda_getDefaultStream=lambda device: (0, device, _CUDA),
+        _cuda_setStream=lambda **identity: _C._accelerator_setStream(_C.Stream(**identity)),
+        _cuda_ipc_collect=_nothing,
+        _cuda_canDeviceAccessPeer=lambda *devices: bool(ask("cudaDeviceCanAccessPeer", *devices)),
         _cuda_getCurrentBlasHandle=_refusal("PyTorch's cuBLAS handle in Python"),
         _cuda_jiterator_compile_and_launch_kernel=_refusal("PyTorch's jiterator"),
         _cudart=SimpleNamespace(
             cudaMemGetInfo=_memory_info,
-            cudaProfilerStart=lambda: native.call("cudaProfilerStart"),
-            cudaProfilerStop=lambda: native.call("cudaProfilerStop"),
+            cudaProfilerStart=lambda: call("cudaProfilerStart"),
+            cudaProfilerStop=lambda: call("cudaProfilerStop"),
             cudaError=SimpleNamespace(success=0),
         ),
         _nvtx=SimpleNamespace(
@@ -240,19 +276,29 @@ def install(binary: ModuleType) -> None:
     )
 
 
-def finish() -> None:
-    """Runs once all of `torch` is imported."""
+def finish() -> int | None:
+    """Runs once all of `torch` is imported. Returns the address of the generator that a CPU build gets."""
+    vars(torch.cuda)["memory_summary"] = _refusal("the summary of PyTorch's caching allocator")
+    # Otherwise each recurrent layer warns that there is no cuDNN, or tries to use it.
+    torch.backends.cudnn.enabled = False
+    # The profiler records the device by default, and does so with events, since there is no CUPTI.
+    activity = torch.profiler.ProfilerActivity
+    torch.profiler.profiler.supported_activities = lambda: {activity.CPU, activity.CUDA}
+    torch.autograd.profiler._supported_activities = lambda: {activity.CPU}
+    if IS_GPU_BUILD:
+        # These kinds of attention have no CPU kernel.
+        for kind in ("flash", "mem_efficient", "cudnn"):
+            getattr(torch.backends.cuda, f"enable_{kind}_sdp")(False)
+        return None
     generator = torch.Generator("cuda:0")
-    native.start(generator._cdata)
     vars(torch.cuda).update(
         _legacy_types(),
-        memory_summary=_refusal("the summary of PyTorch's caching allocator"),
-        default_generators=(generator,) * native.ask("cudaGetDeviceCount"),
+        # Asking for the count would start CUDA, which a program may yet `fork` or choose devices before.
+        default_generators=(generator,) * (SETTINGS.get("devices") or 1),
         _get_device_properties=_properties,
         # A real GPU's management library would count the wrong devices.
         _device_count_nvml=lambda: -1,
     )
     torch.UntypedStorage.__new__ = staticmethod(_new_storage)
     torch.backends.cuda.is_built = lambda: True
-    # Otherwise each recurrent layer warns that there is no cuDNN.
-    torch.backends.cudnn.enabled = False
+    return int(generator._cdata)

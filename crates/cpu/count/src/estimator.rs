@@ -1,0 +1,37 @@
+//! Adds up the modelled time of launches, so that an autotuner can pick what would be fastest on the card.
+
+use parking_lot::Mutex;
+use softwarp_device::{Function, Tool};
+use softwarp_profile::model::{Demand, Model};
+use softwarp_protocol::events::{Listener, WorkInfo};
+use softwarp_semantics::Launch;
+
+use crate::counting::Counting;
+
+#[derive(Default)]
+pub struct Estimator {
+    counting: Counting,
+    microseconds: Mutex<f64>,
+}
+
+impl Estimator {
+    /// The time of the launches since the last call.
+    pub fn take_milliseconds(&self) -> f64 {
+        std::mem::take(&mut *self.microseconds.lock()) / 1000.0
+    }
+}
+
+impl Tool for Estimator {
+    fn observe(&self, work: &WorkInfo<'_>, function: &Function, launch: &mut Launch) {
+        self.counting.start(work, function, launch);
+    }
+}
+
+impl Listener for Estimator {
+    fn finished(&self, work: &WorkInfo<'_>, succeeded: bool) {
+        if let Some(counted) = self.counting.finish(work, succeeded) {
+            let model = Model::new(softwarp_device::card().clone());
+            *self.microseconds.lock() += Demand::of(&counted, &model).estimate().us;
+        }
+    }
+}

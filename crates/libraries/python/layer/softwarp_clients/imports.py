@@ -1,0 +1,75 @@
+"""Runs a step of ours straight after each module of a client that needs one."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+#: For each of the clients' modules, the module of ours and the function in it that is given theirs.
+_STEPS = {
+    "torch._C": ("pytorch", "bind"),
+    "torch": ("pytorch", "start"),
+    "torch.utils.cpp_extension": ("pytorch", "adapt_builds"),
+    "torch._inductor.config": ("pytorch", "adapt_inductor"),
+    "torch._inductor.compile_fx": ("pytorch", "adapt_compiled_graphs"),
+    "torch._inductor.runtime.benchmarking": ("pytorch", "adapt_benchmarks"),
+    "triton.backends.nvidia.compiler": ("for_triton", "adapt_compiler"),
+    "triton.backends.nvidia.driver": ("for_triton", "adapt_launches"),
+    "triton.runtime.autotuner": ("for_triton", "adapt_autotuner"),
+    "cuda.bindings.cydriver": ("for_cuda_python", "adapt_driver"),
+    "cuda.bindings.cyruntime": ("for_cuda_python", "adapt_runtime"),
+    "cuda.tile._compile": ("for_cutile", "adapt_compiler"),
+    "cupy": ("for_cupy", "adapt"),
+    "numba.cuda.decorators": ("for_numba", "adapt_decorator"),
+    "numba.cuda.cudadrv.driver": ("for_numba", "adapt_linker"),
+    "numba.cuda.cudadrv.nvvm": ("for_numba", "adapt_atomics"),
+    "pycuda.compiler": ("for_pycuda", "adapt_compiler"),
+    "pycuda.driver": ("for_pycuda", "adapt_driver"),
+    "_pytest.config": ("for_pytest", "add_plugin"),
+}
+
+
+class _Finder(threading.local):
+    """Lets the other finders find a module, and adds its step to the loader."""
+
+    def __init__(self) -> None:
+        # Numba's finder asks all the others in turn, as this one does.
+        self.is_asking = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name not in _STEPS or self.is_asking:
+            return None
+        self.is_asking = True
+        try:
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)
+        finally:
+            self.is_asking = False
+        if spec is None or spec.loader is None:
+            return spec
+        if name == "torch._C":
+            _step("pytorch", "load_backend")
+        execute = spec.loader.exec_module
+
+        def execute_and_step(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:
+                _step(*_STEPS[name], module)
+
+        vars(spec.loader)["exec_module"] = execute_and_step
+        return spec
+
+
+def _step(module: str, function: str, *arguments: object) -> None:
+    getattr(importlib.import_module(f".{module}", __package__), function)(*arguments)
+
+
+def watch() -> _Finder:
+    """Starts to watch imports."""
+    finder = _Finder()
+    sys.meta_path.insert(0, finder)
+    return finder

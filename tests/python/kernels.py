@@ -1,0 +1,53 @@
+"""Numba, CuPy and cuda-python as their users write them, beside NVIDIA's own wheels. None of it has a bug."""
+
+import unittest
+
+import cupy
+import numpy as np
+from cuda import core
+from cuda.bindings import runtime
+from numba import cuda
+from numpy.testing import assert_allclose, assert_array_equal
+
+NUMBERS = np.random.default_rng(0).random(300, dtype=np.float32)
+
+
+def largest(numbers, result):
+    best = cuda.shared.array(1, np.float32)
+    if cuda.threadIdx.x == 0:
+        best[0] = 0
+    cuda.syncthreads()
+    if cuda.grid(1) < numbers.size:
+        cuda.atomic.max(best, 0, numbers[cuda.grid(1)])
+    cuda.syncthreads()
+    if cuda.threadIdx.x == 0:
+        cuda.atomic.max(result, 0, best[0])
+
+
+class Clients(unittest.TestCase):
+    def test_numba_with_and_without_link_time_optimisation(self):
+        for lto in (True, False):
+            result = cuda.to_device(np.zeros(1, np.float32))
+            cuda.jit(lto=lto)(largest)[5, 64](cuda.to_device(NUMBERS), result)
+            self.assertEqual(result[0], NUMBERS.max())
+
+    def test_cupys_generated_and_prebuilt_kernels(self):
+        numbers = cupy.asarray(NUMBERS)
+        assert_allclose(cupy.sqrt(numbers).get(), np.sqrt(NUMBERS), rtol=1e-6)
+        assert_allclose(numbers.sum().get(), NUMBERS.sum(), rtol=1e-5)
+
+    def test_cuda_core_and_the_runtimes_bindings(self):
+        device = core.Device()
+        device.set_current()
+        source = 'extern "C" __global__ void odd(int *to) { to[threadIdx.x] = 2 * threadIdx.x + 1; }'
+        kernel = core.Program(source, "c++", core.ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
+        host = np.zeros(32, np.int32)
+        _, pointer = runtime.cudaMalloc(host.nbytes)
+        core.launch(device.default_stream, core.LaunchConfig(grid=1, block=32), kernel.get_kernel("odd"), pointer)
+        runtime.cudaMemcpy(host, pointer, host.nbytes, runtime.cudaMemcpyKind.cudaMemcpyDeviceToHost)
+        runtime.cudaFree(pointer)
+        assert_array_equal(host, np.arange(1, 64, 2))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,104 @@
+"""Triton as its users write it, alone and through PyTorch. None of it has a bug."""
+
+import os
+import unittest
+
+import torch
+import triton
+import triton.language as tl
+from torch.testing import assert_close
+
+
+@triton.jit
+def clamp_rows(source, target, width, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    place = tl.program_id(0) * width + column
+    row = tl.load(source + place, mask=column < width, other=0.0)
+    tl.store(target + place, tl.minimum(row, tl.sum(row, 0) / width), mask=column < width)
+
+
+# The strided candidate does the same work, with a sector for each element.
+@triton.autotune([triton.Config({"STRIDE": stride}) for stride in (1024, 1, 256)], key=[])
+@triton.jit
+def negate(source, target, STRIDE: tl.constexpr, BLOCK: tl.constexpr):
+    place = tl.program_id(0) % STRIDE + tl.program_id(0) // STRIDE * STRIDE * BLOCK + tl.arange(0, BLOCK) * STRIDE
+    tl.store(target + place, -tl.load(source + place))
+
+
+@triton.jit
+def square(matrix, product, SIDE: tl.constexpr):
+    place = tl.arange(0, SIDE)[:, None] * SIDE + tl.arange(0, SIDE)[None, :]
+    tile = tl.load(matrix + place)
+    tl.store(product + place, tl.dot(tile, tile))
+
+
+def clamped(rows):
+    result = torch.empty_like(rows)
+    clamp_rows[(len(rows),)](rows, result, rows.shape[1], BLOCK=256)
+    return result
+
+
+def expected_clamp(rows):
+    return torch.minimum(rows, rows.mean(1, keepdim=True))
+
+
+class Kernels(unittest.TestCase):
+    def setUp(self):
+        self.rows = torch.randn(5, 200, device="cuda")
+
+    def test_a_reduction(self):
+        assert_close(clamped(self.rows), expected_clamp(self.rows))
+
+    def test_tensor_cores(self):
+        matrix = torch.randint(-3, 4, (64, 64), device="cuda").half()
+        product = torch.empty(64, 64, device="cuda")
+        square[(1,)](matrix, product, SIDE=64)
+        assert_close(product, matrix.float() @ matrix.float())
+
+    def test_the_autotuner_picks_what_a_card_would(self):
+        source = torch.randn(1024 * 128, device="cuda")
+        target = torch.empty_like(source)
+        negate[(1024,)](source, target, BLOCK=128)
+        assert_close(target, -source)
+        self.assertEqual(negate.best_config.kwargs, {"STRIDE": 1})
+
+    def test_the_users_cache_is_left_alone(self):
+        clamped(self.rows)
+        self.assertFalse(os.path.exists(os.environ["USERS_TRITON_CACHE"]))
+
+    def test_a_graph_replays_kernels_and_operators(self):
+        clamped(self.rows)
+        count = torch.zeros((), device="cuda")
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            count += 1
+            result = clamped(self.rows * count).abs()
+        self.assertEqual(count.item(), 0)
+        for turn in (1, 2):
+            self.rows.normal_()
+            graph.replay()
+            assert_close(result, expected_clamp(self.rows * turn).abs())
+
+    def test_the_profiler_lists_kernels(self):
+        with torch.profiler.profile() as recording:
+            clamped(self.rows)
+        self.assertIn("clamp_rows", [event.key for event in recording.key_averages() if event.device_time_total > 0])
+
+    def test_torch_compile(self):
+        def loss(x):
+            return (x.tanh() * x).softmax(1).square().sum()
+
+        x = self.rows.requires_grad_()
+        compiled = torch.compile(loss, mode="reduce-overhead")
+        assert_close(*(torch.autograd.grad(function(x), x) for function in (loss, compiled)))
+
+    def test_half_precision_operators_sum_in_f32(self):
+        x = torch.randn(2048, 8, device="cuda").half()
+        gradient = torch.full_like(x, 0.1)
+        weight, bias = (torch.ones(8, device="cuda").half().requires_grad_() for _ in range(2))
+        torch.nn.functional.layer_norm(x, (8,), weight, bias).backward(gradient)
+        assert_close(bias.grad, gradient.float().sum(0).half())
+
+
+if __name__ == "__main__":
+    unittest.main()
