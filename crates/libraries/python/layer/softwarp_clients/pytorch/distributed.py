@@ -30,11 +30,12 @@ def register() -> None:
 
     def configure_gloo(self: Any, *arguments: object, **keywords: object) -> None:
         configure(self, *arguments, **keywords)
+        # Newer versions register their back ends at first use, so this cannot be done sooner.
+        c10d.Backend.backend_type_map["nccl"] = c10d.Backend.backend_type_map["gloo"]
         if self.device_backend_map.get("cuda") in ("nccl", "gloo"):
             self.device_backend_map.update(cuda=c10d.Backend.GLOO, cpu=c10d.Backend.GLOO)
 
     c10d.BackendConfig.__init__ = configure_gloo
-    c10d.Backend.backend_type_map["nccl"] = c10d.Backend.backend_type_map["gloo"]
     vars(c10d)["default_pg_nccl_timeout"] = c10d.default_pg_nccl_timeout or c10d.default_pg_timeout
     vars(torch.distributed)["is_nccl_available"] = lambda: True
 

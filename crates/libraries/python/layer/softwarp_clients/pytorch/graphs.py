@@ -42,10 +42,10 @@ def _destroy(graph: ctypes.c_void_p, executable: ctypes.c_void_p, capture: ctype
 
 
 class Graph:
-    def __new__(cls, keep_graph: bool = False) -> Any:
+    def __new__(cls, keep_graph: bool = False, *options: object, **named: object) -> Any:
         return super().__new__(cls)
 
-    def __init__(self, keep_graph: bool = False) -> None:
+    def __init__(self, keep_graph: bool = False, *options: object, **named: object) -> None:
         self._handle = ctypes.c_void_p()
         self._executable = ctypes.c_void_p()
         self._pool = new_pool()
@@ -66,6 +66,19 @@ class Graph:
         self._finaliser = weakref.finalize(self, _destroy, self._handle, self._executable, native.end_capture())
         self._finaliser.atexit = False
         device.call("cudaStreamEndCapture", _current_stream(), ctypes.byref(self._handle))
+
+    # Newer versions end a capture in two steps, and ask for the state that a GPU's generators keep in the graph.
+    capture_end_pre = capture_end
+
+    def capture_end_post(self) -> None:
+        """The first step has done it all."""
+
+    def _get_rng_state_buffers(self) -> list[object]:
+        return []
+
+    @property
+    def _has_graph_exec(self) -> bool:
+        return bool(self._executable)
 
     def instantiate(self) -> None:
         if not self._handle:
