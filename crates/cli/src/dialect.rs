@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use softwarp_findings::{Kind, Role, Trace};
-use softwarp_profile::advice::Kind as AdviceKind;
+use softwarp_profile::advice::AdviceKind;
 
 /// Numba's names for what the texts call by CUDA C++'s.
 const NUMBA_WORDS: [(&str, &str); 8] = [
