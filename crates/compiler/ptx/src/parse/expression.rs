@@ -39,11 +39,26 @@ enum Constant {
 
 impl Parser<'_> {
     pub(super) fn number(&mut self) -> Result<Number> {
-        Ok(match self.conditional()? {
+        let constant = match self.lone_literal() {
+            Some(constant) => constant,
+            None => self.conditional()?,
+        };
+        Ok(match constant {
             Constant::Int { bits, .. } => Number::Int(bits),
             Constant::F32(bits) => Number::F32(bits),
             Constant::F64(value) => Number::F64(value.to_bits()),
         })
+    }
+
+    /// Takes a literal that plainly ends its operand. Most do, and need none of the search for operators.
+    fn lone_literal(&mut self) -> Option<Constant> {
+        let is_last = matches!(self.text.as_bytes().get(self.token.end), Some(b',' | b';' | b']'));
+        if self.token.kind != Kind::Number || !is_last {
+            return None;
+        }
+        let constant = literal(self.token.text)?;
+        self.advance();
+        Some(constant)
     }
 
     pub(super) fn integer(&mut self) -> Result<u64> {

@@ -33,7 +33,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn eat(&mut self, punctuation: u8) -> bool {
-        self.eat_kind(Kind::Punctuation(punctuation)).is_some()
+        let is_there = self.at(punctuation);
+        if is_there {
+            self.jump(self.token.end);
+        }
+        is_there
     }
 
     pub fn eat_kind(&mut self, kind: Kind) -> Option<&'a str> {

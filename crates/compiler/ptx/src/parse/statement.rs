@@ -83,15 +83,38 @@ impl<'a> Parser<'a> {
         if guard.is_none() && self.eat(b':') {
             return self.labeled(opcode, start);
         }
-        let modifiers = std::iter::from_fn(|| self.eat_kind(Kind::Dotted)).collect();
-        let operands = self.list(b';', |parser| {
-            if opcode == "call" && parser.eat(b'(') {
-                return Ok(Operand::List(parser.list(b')', Self::operand)?));
-            }
-            let first = parser.operand()?;
-            Ok(if parser.eat(b'|') { Operand::Pair(Box::new([first, parser.operand()?])) } else { first })
-        })?;
+        let mut modifiers = Vec::new();
+        while self.token.kind == Kind::Dotted {
+            modifiers.push(self.token.text);
+            self.jump(self.token.end);
+        }
+        let operands = self.operands(opcode == "call")?;
         Ok(Statement::Instruction(Instruction { guard, opcode, modifiers, operands, span: self.span_from(start) }))
+    }
+
+    /// Up to and including the semicolon.
+    fn operands(&mut self, is_call: bool) -> Result<Vec<Operand<'a>>> {
+        let mut operands = Vec::new();
+        while !self.eat(b';') {
+            if !operands.is_empty() && !self.eat(b',') {
+                return Err(self.expected("`,` or `;`"));
+            }
+            // Most operands are a name alone, and a large module has millions.
+            let end = self.token.end;
+            if is_name(self.token)
+                && self.token.text != "_"
+                && matches!(self.text.as_bytes().get(end), Some(b',' | b';'))
+            {
+                operands.push(Operand::Name(self.token.text));
+                self.jump(end);
+            } else if is_call && self.eat(b'(') {
+                operands.push(Operand::List(self.list(b')', Self::operand)?));
+            } else {
+                let first = self.nested(Self::operand)?;
+                operands.push(if self.eat(b'|') { Operand::Pair(Box::new([first, self.operand()?])) } else { first });
+            }
+        }
+        Ok(operands)
     }
 
     fn labeled(&mut self, name: &'a str, start: usize) -> Result<Statement<'a>> {

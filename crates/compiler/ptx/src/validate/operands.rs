@@ -31,6 +31,13 @@ impl<'a> Operands<'_, '_, 'a> {
     }
 
     fn check(&mut self, form: &OperandForm, whole: &Operand<'a>) -> Result {
+        // The usual case, without the detours of the others.
+        if let (OperandKind::Value(value), &Operand::Name(name), Second::Never) = (&form.kind, whole, form.second)
+            && let Some(Symbol::Register { ty, lanes: 1 }) = self.scopes.local(name)
+            && holds(ty, value)
+        {
+            return Ok(());
+        }
         let (operand, second) = whole.pair();
         match (second, form.second) {
             (Some(_), Second::Never) => return Err(format!("`{whole}` cannot be a pair")),

@@ -123,8 +123,13 @@ impl<'g, 'a> Scopes<'g, 'a> {
         self.blocks.iter().any(|block| self.labels.contains(&(block.number, name)))
     }
 
+    /// A name that the function declares.
+    pub fn local(&self, name: &str) -> Option<Symbol> {
+        self.blocks.iter().rev().find_map(|block| block.lookup(name))
+    }
+
     pub fn lookup(&self, name: &str) -> Result<Symbol, String> {
-        if let Some(symbol) = self.blocks.iter().rev().find_map(|block| block.lookup(name)) {
+        if let Some(symbol) = self.local(name) {
             return Ok(symbol);
         }
         match self.globals.get(name) {
