@@ -50,6 +50,7 @@ impl Program {
                 name.display()
             );
             if needs_python(name) {
+                softwarp_toolchain::check_encoding(name)?;
                 script = Some(as_path(name));
                 find_python()?
             } else {

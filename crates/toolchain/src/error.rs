@@ -14,7 +14,7 @@ pub enum Error {
     #[error("cannot read {}: {reason}", shown(.path))]
     Read { path: PathBuf, reason: io::Error },
     #[error(
-        "{} is in {encoding}, which no CUDA compiler reads. Save it as UTF-8, or convert it with \
+        "{} is in {encoding}, which softwarp and its compilers do not read. Save it as UTF-8, or convert it with \
          `iconv -f {encoding} -t UTF-8`",
         shown(.path)
     )]

@@ -27,5 +27,5 @@ pub use error::{Error, Result};
 pub use host::{HostCompiler, find_program, is_executable};
 pub use lacking::lacking_library;
 pub use packages::Library;
-pub use source::wide_encoding;
+pub use source::check_encoding;
 pub use toolkit::{NVCC_VARIABLE, TARGET_VARIABLE, Toolkit, find_nvrtc, toolkit_for_clang};

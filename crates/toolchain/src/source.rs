@@ -15,8 +15,8 @@ const LINKS: &str = "links";
 /// nvcc pastes names into shell commands and into its own lists, where these characters would take effect.
 const SPECIAL: &[u8] = b"\"`$\\,;\n";
 
-/// Refuses a file in UTF-16 or UTF-32, for which a compiler would give an error at every character.
-pub(crate) fn check_encoding(source: &Path) -> Result<()> {
+/// Refuses a file in UTF-16 or UTF-32, in which a compiler or parser would find an error at every character.
+pub fn check_encoding(source: &Path) -> Result<()> {
     let mut start = [0; 4];
     // Whoever reads the file next says why that fails. A pipe would lose the bytes.
     if !source.is_file() || File::open(source).and_then(|mut file| file.read_exact(&mut start)).is_err() {
@@ -26,7 +26,7 @@ pub(crate) fn check_encoding(source: &Path) -> Result<()> {
 }
 
 /// The name of the text's encoding, as `iconv` has it, if that is UTF-16 or UTF-32.
-pub fn wide_encoding(text: &[u8]) -> Option<&'static str> {
+fn wide_encoding(text: &[u8]) -> Option<&'static str> {
     // A byte order mark, or the zeros that go with a first character in ASCII.
     match text {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Some("UTF-32"),

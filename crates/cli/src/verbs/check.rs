@@ -149,6 +149,7 @@ fn repository(folder: &Path, run: &RunOptions) -> PathBuf {
 }
 
 pub fn read_suppressions(path: &Path) -> Result<Suppressions> {
+    softwarp_toolchain::check_encoding(path)?;
     let bytes = fs::read(path).with_context(|| format!("cannot read the suppressions in {}", path.display()))?;
     String::from_utf8_lossy(&bytes).parse().with_context(|| path.display().to_string())
 }

@@ -28,6 +28,9 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<Exit> {
+    for file in [&options.old, &options.new] {
+        softwarp_toolchain::check_encoding(file)?;
+    }
     let comparison = Comparison::new(&Profile::read(&options.old)?, &Profile::read(&options.new)?, options.threshold);
     write!(io::stdout(), "{comparison}")?;
     Ok(if comparison.passes() { Exit::SUCCESS } else { Exit::Code(1) })

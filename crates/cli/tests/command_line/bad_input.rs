@@ -39,6 +39,16 @@ fn a_tool_that_was_named_but_is_unusable_is_refused() {
 }
 
 #[test]
+fn a_file_in_utf_16_is_named_as_that() {
+    let folder = tempfile::tempdir().unwrap();
+    let bytes: Vec<u8> = "\u{feff}# text".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(folder.path().join("wide.py"), bytes).unwrap();
+    for words in ["run wide.py", "check --suppressions wide.py true", "compare wide.py wide.py"] {
+        softwarp(words.split(' ')).current_dir(&folder).expect(125).says(&["wide.py is in UTF-16"]);
+    }
+}
+
+#[test]
 fn compiler_errors_pass_through() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.cu"), "int main() {\n  return nothing;\n}\n").unwrap();

@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::Context;
 use softwarp_protocol::events::EXIT_GRACE;
 
+use super::Context;
 use crate::{Error, Platform, Result, capture, report};
 
 /// How long cancelled work is given to stop when the process ends.
