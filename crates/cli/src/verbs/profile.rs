@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use softwarp_findings::Ending;
-use softwarp_findings::words::printable;
 use softwarp_profile::{Report, nvtx, render};
 use softwarp_protocol::settings::{GAPS_FILE, Verb};
 
@@ -68,13 +67,11 @@ pub fn run(options: &Options) -> Result<Exit> {
             .context("cannot read the profile")?;
     crate::dialect::reword_advice(&mut report);
     report.abnormal_end = abnormal_end(&outcome);
+    let gaps = fs::read_to_string(outcome.results.join(GAPS_FILE)).unwrap_or_default();
+    report.gaps = gaps.lines().map(str::to_owned).collect();
 
-    let mut text = render::terminal(&report).to_string();
-    for gap in fs::read_to_string(outcome.results.join(GAPS_FILE)).unwrap_or_default().lines() {
-        text += &format!("note: {}\n", printable(gap));
-    }
     // Each is written even if another cannot be.
-    let shown = io::stderr().write_all(text.as_bytes());
+    let shown = io::stderr().write_all(render::terminal(&report).to_string().as_bytes());
     let json = json.fill(|out| render::json(&report, out));
     let html = html.fill(|out| write!(out, "{}", render::html(&report)));
     let trace = trace.fill(|out| render::trace(&report, out));

@@ -15,7 +15,7 @@ use softwarp_semantics::Launch;
 
 use crate::instrument::instrument;
 use crate::observer::LaunchCounter;
-use crate::plan::Plan;
+use crate::plan::CountPlan;
 
 #[derive(Default)]
 pub(crate) struct Counting {
@@ -32,7 +32,7 @@ struct Running {
 
 struct Instrumented {
     code: Arc<ir::Kernel>,
-    plan: Arc<Plan>,
+    plan: Arc<CountPlan>,
     about: Kernel,
 }
 

@@ -12,13 +12,13 @@ use softwarp_profile::rules::Action;
 use softwarp_profile::work::Place;
 use softwarp_profile::{Counter, Counters};
 
-use crate::plan::{Access, Atomic, Branch, Operand, Plan, Term};
+use crate::plan::{Access, Atomic, Branch, CountPlan, Operand, Term};
 
 /// The addresses that one probe takes. More would keep too many values alive.
 const MAX_PROBE_OPERANDS: usize = 8;
 
 /// Takes a kernel in which each `Op::Count` holds the bits of a [`Class`].
-pub fn instrument(kernel: &mut Kernel) -> Plan {
+pub fn instrument(kernel: &mut Kernel) -> CountPlan {
     let mut plan = lines(kernel);
     for function in kernel.functions.values_mut() {
         let def_use = DefUse::of(function);
@@ -33,7 +33,7 @@ pub fn instrument(kernel: &mut Kernel) -> Plan {
 }
 
 /// A plan with nothing but the lines, on which inlined library code counts as the line that called it.
-fn lines(kernel: &Kernel) -> Plan {
+fn lines(kernel: &Kernel) -> CountPlan {
     let mut libraries = Libraries::default();
     let mut place = |loc: Loc| {
         let chain = kernel.locations.inlining_chain(loc);
@@ -48,7 +48,7 @@ fn lines(kernel: &Kernel) -> Plan {
     places.sort();
     places.dedup();
     let line_of: Vec<usize> = by_loc.iter().map(|place| places.partition_point(|other| other < place)).collect();
-    Plan { places, line_of: line_of.into(), start, ..Plan::default() }
+    CountPlan { places, line_of: line_of.into(), start, ..CountPlan::default() }
 }
 
 struct DefUse {
@@ -68,7 +68,7 @@ impl DefUse {
 
 struct Rewriter<'a> {
     function: &'a mut Function,
-    plan: &'a mut Plan,
+    plan: &'a mut CountPlan,
     def_use: &'a DefUse,
     /// The addresses that have yet to be probed.
     pending: Vec<(Value, Space, Vec<Access>)>,
@@ -179,7 +179,7 @@ impl Rewriter<'_> {
             return;
         }
         let bases: Vec<Value> = self.pending.iter().map(|(base, ..)| *base).collect();
-        let Plan { probes, operands, accesses, .. } = &mut *self.plan;
+        let CountPlan { probes, operands, accesses, .. } = &mut *self.plan;
         self.output.push(self.function.add_inst(Op::Probe(probes.len() as u32), &bases, &[], loc));
         probes.push(operands.len()..operands.len() + bases.len());
         for (_, space, own) in self.pending.drain(..) {

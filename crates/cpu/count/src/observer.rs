@@ -12,20 +12,20 @@ use softwarp_semantics::{BlockMemory, BlockObserver, Call, Completion, LaneMask,
 use crate::instrument::local_counters;
 use crate::locality::{Source, is_sampled};
 use crate::pattern::{Addresses, Patterns};
-use crate::plan::{Access, Plan};
+use crate::plan::{Access, CountPlan};
 use crate::tally::Tally;
 use crate::transfers::Packer;
 
 #[derive(Clone)]
 pub struct LaunchCounter {
-    plan: Arc<Plan>,
+    plan: Arc<CountPlan>,
     grid: [u32; 3],
     /// What the observers that have been dropped counted.
     total: Arc<Mutex<Option<Tally>>>,
 }
 
 impl LaunchCounter {
-    pub fn new(plan: Arc<Plan>, grid: [u32; 3]) -> Self {
+    pub fn new(plan: Arc<CountPlan>, grid: [u32; 3]) -> Self {
         Self { plan, grid, total: Arc::default() }
     }
 

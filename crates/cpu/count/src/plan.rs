@@ -8,7 +8,7 @@ use softwarp_profile::rules::Action;
 use softwarp_profile::work::Place;
 
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct CountPlan {
     /// The source lines, in order. A `line` anywhere in this crate is an index into them.
     pub places: Vec<Option<Place>>,
     pub line_of: EntityVec<Loc, usize>,

@@ -6,7 +6,7 @@ use softwarp_profile::{Counter, Counters};
 
 use crate::locality::Sample;
 use crate::pattern::Addresses;
-use crate::plan::{Access, Plan};
+use crate::plan::{Access, CountPlan};
 
 #[derive(Default)]
 pub struct Tally {
@@ -35,7 +35,7 @@ impl Access {
 }
 
 impl Tally {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &CountPlan) -> Self {
         let lines = plan.places.iter().map(|_| None).collect();
         Self { counts: vec![0; 2 * plan.blocks.len()], lines, sample: Sample::default() }
     }
@@ -71,7 +71,7 @@ impl Tally {
     }
 
     /// The lines that did anything, and how far their addresses spread.
-    pub fn finish(mut self, plan: &Plan) -> (Vec<Line>, Locality) {
+    pub fn finish(mut self, plan: &CountPlan) -> (Vec<Line>, Locality) {
         let counts = std::mem::take(&mut self.counts);
         let warps = |count: usize| counts[2 * count];
         let lanes = |count: usize| counts[2 * count + 1];

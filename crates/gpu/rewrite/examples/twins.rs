@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use softwarp_ptx::{ItemKind, Module};
-use softwarp_rewrite::check::{self, Binding, MAX_RACE_SITES, Plan, Shadows};
+use softwarp_rewrite::check::{self, Binding, MAX_RACE_SITES, Shadows, TwinPlan};
 use softwarp_rewrite::{Source, Survey, count};
 
 const THREADS: u32 = 256;
@@ -37,13 +37,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn plan(survey: &Survey, shadows: bool) -> Plan {
+fn plan(survey: &Survey, shadows: bool) -> TwinPlan {
     let races = shadows && !survey.features.has_unseen_order && survey.features.accesses <= MAX_RACE_SITES;
     let binding = |pointer: &softwarp_rewrite::Pointer| {
         let race_granule = (races && pointer.writes()).then_some(pointer.granule);
         Binding::Buffer(Shadows { race_granule, written: shadows, footprint: shadows })
     };
-    Plan {
+    TwinPlan {
         threads: THREADS,
         static_shared: 4096,
         dynamic_shared: 0,

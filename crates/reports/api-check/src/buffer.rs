@@ -32,7 +32,7 @@ pub struct Buffer {
     /// Known from the call on, although a stream may carry out the free later.
     freed_at: Mutex<Option<CallSite>>,
     /// The load whose undefined bytes a kernel first moved here.
-    pub(crate) spoiled_by: OnceLock<Trace>,
+    pub(crate) undefined_origin: OnceLock<Trace>,
     pub(crate) history: Mutex<History>,
 }
 
@@ -49,7 +49,7 @@ impl Buffer {
             element: AtomicU64::new(0),
             is_freed: AtomicBool::new(false),
             freed_at: Mutex::default(),
-            spoiled_by: OnceLock::new(),
+            undefined_origin: OnceLock::new(),
             history: Mutex::default(),
         }
     }
@@ -116,7 +116,7 @@ impl Buffer {
         if let Some(written) = &self.written {
             written.store(address - self.start(), bits);
             if bits.iter().all(|&bits| bits == u8::MAX) {
-                self.spoiled_by.get_or_init(origin);
+                self.undefined_origin.get_or_init(origin);
             }
         }
     }

@@ -36,7 +36,7 @@ pub(crate) fn copy(buffers: &Buffers, copy: &CopyInfo, site: &CallSite) -> Optio
                 source,
                 "check that the grid covers every element, or clear the buffer with `cudaMemset`",
             ));
-        let finding = source.spoiled_by.get().into_iter().fold(finding, |finding, load| {
+        let finding = source.undefined_origin.get().into_iter().fold(finding, |finding, load| {
             finding.label(Role::Fault, load.clone(), "a kernel moved bytes that were never written from here into it")
         });
         return Some(source.explain(finding));

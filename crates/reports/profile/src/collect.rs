@@ -299,6 +299,7 @@ impl RunTotals {
             model,
             timing,
             abnormal_end: None,
+            gaps: Vec::new(),
             unlisted_launches: (self.launch_count - self.launches.len()) as u64,
             launches: self.launches.into_iter().flatten().collect(),
             skipped_launches: self.skipped,

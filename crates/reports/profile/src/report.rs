@@ -34,6 +34,9 @@ pub struct Report {
     /// Why the program did not end normally, in words that follow "The program".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abnormal_end: Option<String>,
+    /// What a GPU ran without counting or timing it, a sentence each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
     /// In the order of their API calls.
     pub launches: Vec<Launch>,
     /// The launches past [`MAX_LISTED_LAUNCHES`].

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use softwarp_api_check::Buffers;
 use softwarp_protocol::events::{Allocation, MemoryKind};
-use softwarp_rewrite::check::{Entry, MAX_RECORDS, Record, table_words};
+use softwarp_rewrite::check::{AllocationBounds, MAX_RECORDS, Record, table_words};
 
 use crate::allocations::RED_ZONE;
 use crate::device::{Block, Device};
@@ -55,7 +55,7 @@ impl Log {
             // Only allocations of these kinds are padded, and the padding of a pitched one may be missing.
             let is_padded = variable.is_none() && matches!(kind, MemoryKind::Device | MemoryKind::Pinned);
             let reserved = if is_padded { (size + 1).next_multiple_of(RED_ZONE) } else { size };
-            Entry { start: address, length: buffers.reach(buffer).end - address, reserved }
+            AllocationBounds { start: address, length: buffers.reach(buffer).end - address, reserved }
         };
         let entries: Vec<_> = buffers.all().iter().map(entry).collect();
         let table = upload(device, &table_words(self.counter.address, self.on_device, &entries))?;

@@ -17,7 +17,7 @@ use softwarp_api_check::{Buffers, CallSite, HostAccesses, HostChecker, ReadDevic
 use softwarp_findings::{Collector, Finding, Kind, Kinds, selects};
 use softwarp_protocol::events::{Allocation, Listener, WorkId};
 use softwarp_protocol::settings::Settings;
-use softwarp_rewrite::check::{self, Arguments, COUNTS, Plan, SharedLayout, Site};
+use softwarp_rewrite::check::{self, Arguments, COUNTS, SharedLayout, Site, TwinPlan};
 
 pub use plan::is_device_memory;
 
@@ -37,7 +37,7 @@ pub struct Checker {
     host: Arc<HostChecker>,
     /// Patterns for the kernels to check; all of them if there is none.
     kernels: Vec<String>,
-    twins: FxHashMap<(u64, Plan), std::result::Result<Arc<Checking>, Reason>>,
+    twins: FxHashMap<(u64, TwinPlan), std::result::Result<Arc<Checking>, Reason>>,
     /// By context.
     logs: FxHashMap<u64, Log>,
     /// The latest launches, oldest first. They are numbered without gaps.
@@ -223,7 +223,7 @@ impl Checker {
     }
 }
 
-fn build(device: &Device, kernel: &Kernel, ptx: &Ptx, plan: &Plan) -> std::result::Result<Arc<Checking>, Reason> {
+fn build(device: &Device, kernel: &Kernel, ptx: &Ptx, plan: &TwinPlan) -> std::result::Result<Arc<Checking>, Reason> {
     let checked = check::instrument(kernel.source(ptx), plan).map_err(|error| error.to_string())?;
     let twin = kernel.load_twin(device, &checked.ptx)?;
     let (counts, _) = driver::find_variable(twin.module, &c_string(COUNTS)).map_err(|_| "its twin has no counts")?;

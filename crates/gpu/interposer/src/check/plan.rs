@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use softwarp_api_check::{Buffer, HostChecker, Mode, libraries};
 use softwarp_findings::Kind;
-use softwarp_rewrite::check::{Binding, MAX_RACE_SITES, Plan, Shadows};
+use softwarp_rewrite::check::{Binding, MAX_RACE_SITES, Shadows, TwinPlan};
 use softwarp_rewrite::{Pointer, PointerSource, Survey};
 
 use super::CheckedLaunch;
@@ -25,7 +25,7 @@ pub struct Planner<'a> {
     pub bindings: Vec<Result<usize, Binding>>,
     /// Checks that were asked for and are left out, each with why.
     pub dropped: Vec<(&'static str, String)>,
-    plan: Plan,
+    plan: TwinPlan,
 }
 
 pub struct Target {
@@ -47,7 +47,7 @@ impl<'a> Planner<'a> {
         let survey = &subject.ptx.survey;
         let wants = |kind| host.findings.wants(kind);
         let has_shared = survey.shared.granule.is_some();
-        let plan = Plan {
+        let plan = TwinPlan {
             threads: subject.launch.threads(),
             static_shared: subject.kernel.static_shared,
             dynamic_shared: subject.launch.shared,
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
 
     /// Gives up the check that takes the most shared memory. Returns whether there was one.
     pub fn lighten(&mut self, reason: &str) -> bool {
-        let Plan { shared_races, shared_definedness, barriers, .. } = &mut self.plan;
+        let TwinPlan { shared_races, shared_definedness, barriers, .. } = &mut self.plan;
         let checks = [
             (shared_races, "races in shared memory"),
             (shared_definedness, "uninitialised shared memory"),
@@ -176,12 +176,12 @@ impl<'a> Planner<'a> {
         dropped.is_some()
     }
 
-    pub fn plan(&self) -> Plan {
+    pub fn plan(&self) -> TwinPlan {
         let binding = |bound: &Result<usize, Binding>| match *bound {
             Ok(target) => Binding::Buffer(self.targets[target].shadows),
             Err(binding) => binding,
         };
-        Plan { pointers: self.bindings.iter().map(binding).collect(), ..self.plan.clone() }
+        TwinPlan { pointers: self.bindings.iter().map(binding).collect(), ..self.plan.clone() }
     }
 
     pub fn checks_races(&self) -> bool {

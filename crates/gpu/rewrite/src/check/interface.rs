@@ -12,7 +12,7 @@ pub const MAX_RECORDS: usize = 4096;
 
 /// All that a twin is specialised for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Plan {
+pub struct TwinPlan {
     pub threads: u32,
     pub static_shared: u32,
     pub dynamic_shared: u32,
@@ -111,7 +111,7 @@ impl Word {
 
 /// An allocation, for the accesses that are not traced to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct AllocationBounds {
     pub start: u64,
     /// 0 if it is freed.
     pub length: u64,
@@ -121,7 +121,7 @@ pub struct Entry {
 
 /// The table that a twin is given. `counter` is a zeroed word of device memory, and `log` is host memory for
 /// [`MAX_RECORDS`] zeroed records of [`Record::WORDS`]. The entries are in rising order.
-pub fn table_words(counter: u64, log: u64, entries: &[Entry]) -> Vec<u64> {
+pub fn table_words(counter: u64, log: u64, entries: &[AllocationBounds]) -> Vec<u64> {
     let fields = entries.iter().flat_map(|entry| [entry.start, entry.length, entry.reserved]);
     [counter, log, entries.len() as u64].into_iter().chain(fields).collect()
 }
@@ -145,7 +145,7 @@ pub struct SharedLayout {
 }
 
 impl SharedLayout {
-    pub fn new(survey: &Survey, plan: &Plan) -> Self {
+    pub fn new(survey: &Survey, plan: &TwinPlan) -> Self {
         let before_dynamic = plan.static_shared.next_multiple_of(survey.shared.alignment.max(16));
         let own = plan.dynamic_shared.next_multiple_of(16);
         let window = before_dynamic + own;

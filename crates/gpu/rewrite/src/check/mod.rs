@@ -15,8 +15,8 @@ use softwarp_findings::Trace;
 use softwarp_ptx::ast::Operand;
 
 pub use interface::{
-    Arguments, Binding, COUNTS, Entry, MAX_RACE_SITES, MAX_RECORDS, Mistake, Plan, PointerArguments, Record, Shadows,
-    SharedLayout, Stamp, table_words,
+    AllocationBounds, Arguments, Binding, COUNTS, MAX_RACE_SITES, MAX_RECORDS, Mistake, PointerArguments, Record,
+    Shadows, SharedLayout, Stamp, TwinPlan, table_words,
 };
 pub use races::{CELL_BYTES, FENCE_TABLE_BYTES};
 
@@ -63,7 +63,7 @@ pub struct AccessSite {
     pub array: Option<(String, Option<u64>)>,
 }
 
-pub fn instrument(source: Source, plan: &Plan) -> Result<Checked> {
+pub fn instrument(source: Source, plan: &TwinPlan) -> Result<Checked> {
     let unit = Unit::gather(source)?;
     let survey = Survey::of_unit(&unit);
     let mut functions = Text::default();
@@ -97,7 +97,7 @@ struct Writer<'w, 'a> {
     unit: &'w Unit<'a>,
     body: &'w Body<'a>,
     survey: &'w Survey,
-    plan: &'w Plan,
+    plan: &'w TwinPlan,
     layout: SharedLayout,
     provenance: Provenance<'a>,
     constants: FxHashMap<&'a str, u64>,

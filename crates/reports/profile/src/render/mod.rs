@@ -30,17 +30,18 @@ pub fn json(report: &Report, mut out: impl Write) -> io::Result<()> {
 }
 
 /// The sentence that goes wherever a time is shown.
-fn timing_note(timing: &Timing) -> String {
-    match timing {
+fn accuracy_note(report: &Report) -> String {
+    let counts = if report.gaps.is_empty() { "Counts are exact." } else { "Some work is not counted or timed." };
+    match &report.timing {
         Timing::Estimate { device, median_error } => {
             let error = median_error.map_or(String::new(), |error| format!(" (median error {})", percent(error)));
-            format!("Counts are exact. Times are estimates for the {device}{error}.")
+            format!("{counts} Times are estimates for the {device}{error}.")
         }
         Timing::Unknown { device } => {
-            format!("Counts are exact. There are no times, since the rates of the {device} have not been measured.")
+            format!("{counts} There are no times, since the rates of the {device} have not been measured.")
         }
         Timing::Measured { device, method } => {
-            format!("Counts are exact. Times on the {device} were measured {method}.")
+            format!("{counts} Times on the {device} were measured {method}.")
         }
     }
 }
@@ -74,6 +75,7 @@ fn caveats(report: &Report) -> Vec<String> {
     if report.skipped_launches > 0 {
         notes.push(format!("Left out: {} outside the chosen window.", launches(report.skipped_launches)));
     }
+    notes.extend(report.gaps.iter().map(|gap| format!("Note: {}.", printable(gap))));
     notes
 }
 

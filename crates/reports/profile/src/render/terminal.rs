@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{bound_name, caveats, limits, printable, shortened, speeds, timing_note, timing_word, weighed_advice};
+use super::{accuracy_note, bound_name, caveats, limits, printable, shortened, speeds, timing_word, weighed_advice};
 use crate::Report;
 use crate::advice::Advice;
 use crate::model::Bound;
@@ -24,7 +24,7 @@ pub fn terminal(report: &Report) -> impl Display + '_ {
         if report.timeline.spans.is_empty() && report.kernels.is_empty() && report.libraries.is_empty() {
             return Ok(());
         }
-        writeln!(out, "{}\n", timing_note(&report.timing))?;
+        writeln!(out, "{}\n", accuracy_note(report))?;
         kernels(out, &report.kernels)?;
         libraries(out, &report.libraries)?;
         kernel_speeds(out, report)?;

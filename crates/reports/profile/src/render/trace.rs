@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::{timing_note, timing_word};
+use super::{accuracy_note, timing_word};
 use crate::Report;
 
 pub fn trace(report: &Report, mut out: impl Write) -> io::Result<()> {
     let timeline = &report.timeline;
     let timing = timing_word(&report.timing);
-    let about = json!({"timing": timing_note(&report.timing), "omitted_spans": timeline.omitted_spans});
+    let about = json!({"timing": accuracy_note(report), "omitted_spans": timeline.omitted_spans});
     let title = format!("{} ({timing} times)", report.program);
     let process = json!({"ph": "M", "name": "process_name", "pid": 1, "args": {"name": title}});
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{process}")?;

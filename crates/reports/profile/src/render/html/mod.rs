@@ -9,7 +9,7 @@ mod timeline;
 use std::fmt::{self, Display, Formatter, Write};
 
 use self::source::Sources;
-use super::{bound_name, caveats, limits, shortened, timing_note, timing_word, weighed_advice};
+use super::{accuracy_note, bound_name, caveats, limits, shortened, timing_word, weighed_advice};
 use crate::Report;
 use crate::advice::Advice;
 use crate::report::{KernelTotal, LibraryTotal};
@@ -41,17 +41,13 @@ pub fn html(report: &Report) -> impl Display + '_ {
         for (index, total) in report.kernels.iter().take(MAX_KERNELS).enumerate() {
             kernel::section(out, report, index, total, &mut sources)?;
         }
-        writeln!(
-            out,
-            "<footer>Made by softwarp profile. {}</footer></main></body></html>",
-            Text(timing_note(&report.timing))
-        )
+        writeln!(out, "<footer>Made by softwarp profile. {}</footer></main></body></html>", Text(accuracy_note(report)))
     })
 }
 
 fn head(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     let program = Text(&report.program);
-    let note = Text(timing_note(&report.timing));
+    let note = Text(accuracy_note(report));
     writeln!(
         out,
         r#"<!DOCTYPE html>
