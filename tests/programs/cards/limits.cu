@@ -14,6 +14,7 @@ __global__ void stage(int *out) {
 }
 
 __global__ void count_multiprocessors(int *out) { asm("mov.u32 %0, %%nsmid;" : "=r"(*out)); }
+__global__ void count_warps(int *out) { asm("mov.u32 %0, %%nwarpid;" : "=r"(*out)); }
 
 static int *result() {
   int *word = nullptr;
@@ -30,7 +31,10 @@ static void describe() {
   int *counted = result();
   count_multiprocessors<<<1, 1>>>(counted);
   cudaDeviceSynchronize();
-  printf("%s, %d and %d multiprocessors\n", device.name, device.multiProcessorCount, *counted);
+  printf("%s, %d and %d multiprocessors", device.name, device.multiProcessorCount, *counted);
+  count_warps<<<1, 1>>>(counted);
+  cudaDeviceSynchronize();
+  printf(" of %d warps\n", *counted);
 }
 
 static void print_architecture() {

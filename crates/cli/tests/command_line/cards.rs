@@ -36,7 +36,10 @@ fn the_cards_are_listed_and_a_wrong_name_gets_the_list() {
 
 #[test]
 fn the_host_and_kernels_see_the_card() {
-    on("rtx3090").arg("describe").expect(0).prints("softwarp virtual RTX 3090, 82 and 82 multiprocessors\n");
+    on("rtx3090")
+        .arg("describe")
+        .expect(0)
+        .prints("softwarp virtual RTX 3090, 82 and 82 multiprocessors of 48 warps\n");
 }
 
 #[test]
@@ -87,6 +90,14 @@ fn the_card_is_the_default_architecture() {
 fn without_a_name_a_program_gets_the_nearest_card_that_runs_it() {
     let printed = limits("check --ignore leak", "-arch=sm_120").arg("architecture").expect(0);
     printed.prints("cudaSuccess\n1200\n").says(&["using --card rtx5090", "sm_120"]);
+}
+
+#[test]
+fn a_check_in_which_the_card_could_run_no_kernel_is_inconclusive() {
+    limits("check --card t4 --ignore leak", "-arch=sm_120")
+        .arg("architecture")
+        .expect(125)
+        .says(&["no code for this card"]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ use softwarp_protocol::events::{Api, FailedCall};
 const OUT_OF_MEMORY: u32 = 2;
 const SHUTTING_DOWN: u32 = 4;
 const NO_DEVICE: u32 = 100;
+const NO_IMAGE: u32 = 209;
 const NOT_READY: u32 = 600;
 
 /// The most kinds of failure that are remembered; a program that fails often repeats the same few.
@@ -29,6 +30,11 @@ pub(crate) struct Failures {
     findings: FxHashMap<Occasion, Option<Finding>>,
     /// The failures that each thread's last error stands for, with how often each happened.
     unfetched: FxHashMap<ThreadId, (u32, FxHashMap<Occasion, u64>)>,
+}
+
+/// Whether the call wanted a kernel that was built only for other cards. No status of cuBLAS or cuRAND has its number.
+pub(crate) fn lacks_code(call: &FailedCall<'_>) -> bool {
+    call.status == NO_IMAGE
 }
 
 /// Whether the status is an answer, or one that no program can avoid.

@@ -236,7 +236,7 @@ impl Coverage {
             }
         }
         if patterns.is_empty() && self.launches == 0 && self.skipped_launches > 0 {
-            self.failures.insert("any kernel: kernels ran, and none could be checked".to_owned());
+            self.failures.insert("any kernel: some were launched, and none could be checked".to_owned());
         }
     }
 

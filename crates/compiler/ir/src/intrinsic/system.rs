@@ -41,6 +41,8 @@ pub enum SystemRegister {
     Multiprocessor,
     /// `%nsmid`
     MultiprocessorCount,
+    /// `%nwarpid`
+    WarpCount,
     /// `%gridid`
     GridId,
 }

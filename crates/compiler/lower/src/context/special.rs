@@ -7,8 +7,6 @@ use softwarp_ir::{Axis, BinaryOp, Condition, Intrinsic, Op, Special, Type, Value
 use super::Context;
 use crate::{Error, Result};
 
-const WARPS_PER_MULTIPROCESSOR: u64 = 64;
-
 /// Where libraries keep their scratch space in the reserved shared memory.
 const RESERVED_OFFSETS: [u64; 2] = [0x40, 0x120];
 
@@ -63,7 +61,7 @@ impl Context<'_> {
             "%warpid" => {
                 self.binary_imm(BinaryOp::ShrU, self.special(Special::LinearThreadIndex), WARP_SIZE.ilog2().into())
             }
-            "%nwarpid" => constant(WARPS_PER_MULTIPROCESSOR),
+            "%nwarpid" => read(SystemRegister::WarpCount, Type::B32),
             "%lanemask_eq" => from_lane(1),
             "%lanemask_ge" => from_lane(!0),
             "%lanemask_gt" => from_lane(!1),

@@ -147,7 +147,7 @@ impl Image<'_> {
                 let address = id.address().wrapping_add_signed(addend);
                 self.put(offset, byte.map_or(address, |byte| address >> (8 * byte) & 0xff))
             }
-            Some(_) => Err(Error::unsupported(format!("the address of `{name}` cannot initialize a variable"))),
+            Some(_) => Err(Error::malformed(format!("the address of `{name}` cannot initialize a variable"))),
             // clang names these in tables of virtual functions, where nvcc has a null pointer.
             None if matches!(name, "__cxa_pure_virtual" | "__cxa_deleted_virtual") => self.put(offset, 0),
             None => Err(Error::undefined(format!("`{name}`"))),

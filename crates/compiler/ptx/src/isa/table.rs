@@ -17,6 +17,9 @@ const FILES: [&str; 6] = [
     include_str!("forms/matrix.txt"),
 ];
 
+/// Each row with its family, after its definitions have been expanded. The forms borrow from it.
+static ROWS: LazyLock<Vec<(&str, String)>> = LazyLock::new(expanded_rows);
+
 static FORMS: LazyLock<Vec<Form>> = LazyLock::new(read);
 
 static BY_OPCODE: LazyLock<FxHashMap<&str, Vec<&Form>>> = LazyLock::new(|| {
@@ -46,6 +49,16 @@ pub(super) fn named<'m, 'a>(opcode: &str, modifiers: &'m [&'a str]) -> (Vec<&'st
 
 fn read() -> Vec<Form> {
     let mut forms = Vec::new();
+    for (family, text) in ROWS.iter() {
+        let (names, rest) = text.split_once(' ').expect("a row has a name");
+        let form = row(rest);
+        forms.extend(names.split(',').map(|name| Form { name, family, ..form.clone() }));
+    }
+    forms
+}
+
+fn expanded_rows() -> Vec<(&'static str, String)> {
+    let mut rows = Vec::new();
     let mut definitions = FxHashMap::default();
     let mut family = "";
     for line in FILES.iter().flat_map(|file| file.lines()).filter(|line| !line.is_empty() && !line.starts_with('#')) {
@@ -54,16 +67,14 @@ fn read() -> Vec<Form> {
         } else if let Some((name, text)) = line.strip_prefix('$').and_then(|rest| rest.split_once(" = ")) {
             definitions.insert(name, expand(text, &definitions));
         } else {
-            let (names, rest) = expand(line, &definitions).split_once(' ').expect("a row has a name");
-            let form = row(rest);
-            forms.extend(names.split(',').map(|name| Form { name, family, ..form.clone() }));
+            rows.push((family, expand(line, &definitions)));
         }
     }
-    forms
+    rows
 }
 
 /// Replaces each `$name`.
-fn expand(text: &'static str, definitions: &FxHashMap<&str, &'static str>) -> &'static str {
+fn expand(text: &str, definitions: &FxHashMap<&str, String>) -> String {
     let mut pieces = text.split('$');
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -72,7 +83,7 @@ fn expand(text: &'static str, definitions: &FxHashMap<&str, &'static str>) -> &'
         expanded += definitions.get(name).unwrap_or_else(|| panic!("`${name}` is not defined"));
         expanded += rest;
     }
-    expanded.leak()
+    expanded
 }
 
 /// All of a row but its names.

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::scope::{Globals, Mistake, Symbol};
-use crate::ast::{Function, Linkage, StateSpace, Variable, VariableType};
+use crate::ast::{Function, Initializer, Linkage, Number, StateSpace, Variable, VariableType};
 use crate::isa::{Dialect, Requirement, Type, TypeClass};
 use crate::limits::{MAX_CONSTANT_BYTES, MAX_OLD_PARAMETER_BYTES, MAX_PARAMETER_BYTES};
 use crate::{Error, ItemKind, Module, Scalar};
@@ -21,6 +21,9 @@ const DIRECTIVES: [(&str, &str); 7] = [
 
 /// The directives that one function cannot have both of.
 const CONFLICTS: [[&str; 2]; 2] = [["maxntid", "reqntid"], ["reqnctapercluster", "maxclusterrank"]];
+
+/// The directives whose values must be positive.
+const POSITIVE: [&str; 4] = ["maxntid", "reqntid", "maxnreg", "minnctapersm"];
 
 /// Checks all but the bodies of functions, and returns the names that those can use.
 pub(super) fn top_level<'a>(module: &'a Module, mistakes: &mut Vec<Mistake>) -> Result<Globals<'a>, Error> {
@@ -79,6 +82,11 @@ pub(super) fn check_variable(variable: &Variable, dialect: Dialect) -> Result<()
     if ty.class == TypeClass::Packed {
         return Err(format!("`{name}` cannot have the type {ty}; declare it as .b{}", ty.bits));
     }
+    if let Some(initializer) = &variable.initializer
+        && !suits(initializer, ty)
+    {
+        return Err(format!("the {ty} variable `{name}` is initialized with a literal of another kind"));
+    }
     if scalar == Scalar::Pred && space != StateSpace::Reg {
         return Err(format!("the predicate `{name}` must be a register"));
     }
@@ -88,6 +96,16 @@ pub(super) fn check_variable(variable: &Variable, dialect: Dialect) -> Result<()
     match (scalar == Scalar::B128).then(|| Requirement::parse("70/8.3").complaint(dialect)) {
         Some(Some(complaint)) => Err(format!("the type .b128 {complaint}")),
         _ => Ok(()),
+    }
+}
+
+/// Integers and floating-point numbers are not converted to each other. Untyped bits take both.
+fn suits(initializer: &Initializer, ty: Type) -> bool {
+    match initializer {
+        Initializer::Number(Number::Int(_)) => ty.class != TypeClass::Float,
+        Initializer::Number(_) => ty.class != TypeClass::Integer,
+        Initializer::Address { .. } => true,
+        Initializer::List(elements) => elements.iter().all(|element| suits(element, ty)),
     }
 }
 
@@ -101,6 +119,11 @@ fn check_header(function: &Function, dialect: Dialect) -> Result<(), String> {
     }
     if let Some([first, second]) = CONFLICTS.into_iter().find(|pair| pair.iter().all(|directive| has(directive))) {
         return Err(format!("`{name}` cannot have both .{first} and .{second}"));
+    }
+    for directive in function.directives.iter().filter(|directive| POSITIVE.contains(&directive.name)) {
+        if directive.values.contains(&0) {
+            return Err(format!(".{} of `{name}` cannot be 0", directive.name));
+        }
     }
     let bytes = function.params.iter().fold(0, place);
     if function.is_kernel && bytes > MAX_PARAMETER_BYTES {

@@ -146,6 +146,7 @@ impl<'g, 'a> Checker<'g, 'a> {
             }
             let failure = match (operands.check_all(&decoded.operands, &instruction.operands), refusal) {
                 (Ok(()), None) if decoded.form.flow == Flow::Call => return check_call(instruction, scopes),
+                (Ok(()), None) if instruction.opcode == "cvta" => return check_conversion(instruction, scopes),
                 (Ok(()), None) => return Ok(()),
                 (Ok(()), Some(refusal)) => (usize::MAX, refusal.clone()),
                 (Err(failure), _) => failure,
@@ -154,6 +155,21 @@ impl<'g, 'a> Checker<'g, 'a> {
         }
         Err(best.map_or_else(|| explain(readings, instruction), |(_, message)| message))
     }
+}
+
+/// A variable's name stands for its address in its own space, so that is the only space to convert it from.
+fn check_conversion(instruction: &Instruction, scopes: &Scopes) -> Result<(), String> {
+    let [_, Operand::Name(name) | Operand::Offset(name, _)] = instruction.operands[..] else { return Ok(()) };
+    let Symbol::Variable(Storage { space, .. }) = scopes.lookup(name)? else { return Ok(()) };
+    if instruction.modifiers.contains(&"to") {
+        return Err(format!("`{name}` is not a generic address"));
+    }
+    let is_named = |modifier: &&str| modifier.starts_with(space.to_string().trim_start_matches('.'));
+    // A parameter whose address is taken is copied to local memory.
+    if space == StateSpace::Param || instruction.modifiers.iter().any(is_named) {
+        return Ok(());
+    }
+    Err(format!("`{name}` is a {space} variable"))
 }
 
 /// Why no reading was worth comparing with the operands.

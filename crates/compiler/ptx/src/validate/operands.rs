@@ -10,6 +10,9 @@ use crate::isa::{
 
 type Result<T = ()> = std::result::Result<T, String>;
 
+/// The special registers that had 16 or 32 bits in early versions of PTX.
+const WIDENED: [&str; 5] = ["%tid", "%ntid", "%ctaid", "%nctaid", "%gridid"];
+
 pub(super) struct Operands<'s, 'g, 'a> {
     pub scopes: &'s Scopes<'g, 'a>,
     pub dialect: Dialect,
@@ -115,8 +118,11 @@ impl<'a> Operands<'_, '_, 'a> {
             Symbol::Register { ty: own, .. } if holds(own, form) || matches!(operand, Operand::Offset(..)) => Ok(()),
             Symbol::Register { ty: own, .. } => Err(format!("the {own} register `{name}` is used as {ty}")),
             Symbol::Special(_) if !may_be_symbol => Err(format!("`{operand}` can only be read by `mov` or `cvt`")),
+            Symbol::Special(register) if holds(register.ty, form) => Ok(()),
             // Old code reads the low bits of registers that have since grown.
-            Symbol::Special(register) if holds(register.ty, &ValueForm { may_be_wider: true, ..form.clone() }) => {
+            Symbol::Special(register)
+                if WIDENED.contains(&name) && holds(register.ty, &ValueForm { may_be_wider: true, ..form.clone() }) =>
+            {
                 Ok(())
             }
             Symbol::Special(register) => Err(format!("the {} register `{operand}` is used as {ty}", register.ty)),

@@ -68,6 +68,7 @@ impl BlockState {
                 self.launch().linear_block_index(self.index()) % u64::from(card.multiprocessors())
             }
             SystemRegister::MultiprocessorCount => card.multiprocessors().into(),
+            SystemRegister::WarpCount => card.max_resident_warps().into(),
             SystemRegister::GridId => self.launch().id,
         }
     }

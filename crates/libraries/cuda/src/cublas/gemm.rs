@@ -18,6 +18,9 @@ const IN_I32: u32 = 72;
 /// Those that name f16, bf16 and TF32, all of which round operands of `f32` to TF32.
 const FAST: [u32; 3] = [74, 75, 77];
 
+/// The compute capability whose tensor cores first have TF32.
+const FIRST_WITH_TF32: u32 = 80;
+
 /// Whether `NVIDIA_TF32_OVERRIDE` turns TF32 on or off, if it is set.
 static TF32_OVERRIDE: LazyLock<Option<bool>> =
     LazyLock::new(|| Some(env::var("NVIDIA_TF32_OVERRIDE").ok()?.parse::<u32>().ok()? != 0));
@@ -27,6 +30,7 @@ pub fn precision(call: &Call, computed: u32, input: Type) -> Precision {
     let is_fast = FAST.contains(&computed);
     match input {
         Type::F16 if computed == IN_F16 => Precision::HalfSums,
+        Type::F32 if softwarp_device::card().capability() < FIRST_WITH_TF32 => Precision::Full,
         Type::F32 if (is_fast || computed == IN_F32) && TF32_OVERRIDE.unwrap_or(is_fast || call.allows_tf32) => {
             Precision::Tf32
         }

@@ -59,10 +59,14 @@ fn matrix(values: &Values, address: u64, operation: u64) -> Result<Operand> {
     Ok(Operand::applied(ty, at, order, shape, get(layout::LEADING))?.transposed_if(is_transposed(operation as u32)?))
 }
 
+/// The compute capability whose tensor cores first multiply 8-bit floats.
+const FIRST_WITH_FP8: u32 = 89;
+
 fn check_types(computed: u32, scale: Type, [a, b, c, d]: [Type; 4]) -> Result<()> {
     use Type::*;
     if a.is_fp8() {
         valid(scale == F32)?;
+        supported(softwarp_device::card().capability() >= FIRST_WITH_FP8)?;
         let has_result = matches!(c, F32 | F16 | Bf16) && (d == c || d.is_fp8());
         return supported(matches!(computed, 68 | 74 | 75 | 77) && b.is_fp8() && (a, b) != (E5m2, E5m2) && has_result);
     }
