@@ -16,12 +16,17 @@ __global__ void spin(volatile int *values) {
 
 int main(int argc, char **argv) {
   auto asked = [&](const char *name) { return argc > 1 && strcmp(argv[1], name) == 0; };
+  if (int count; asked("skip") && cudaGetDeviceCount(&count) != cudaSuccess) return 0;
   const int n = 32;
   int *values, *unwritten;
   cudaMalloc(&values, n * sizeof(int));
   cudaMalloc(&unwritten, n * sizeof(int));
 
-  fill<0><<<1, 2 * n>>>(values, asked("overrun") || asked("twice") ? n : n - 1);
+  if (asked("close")) {
+    for (int descriptor = 3; descriptor < 256; descriptor++) close(descriptor);
+    fopen("mine.txt", "w");
+  }
+  fill<0><<<1, 2 * n>>>(values, asked("overrun") || asked("close") || asked("twice") ? n : n - 1);
   if (asked("twice")) fill<1><<<1, 2 * n>>>(values, n);
   if (asked("race")) race_on_unwritten<<<1, n>>>(values, unwritten);
   cudaDeviceSynchronize();

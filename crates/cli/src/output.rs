@@ -4,8 +4,9 @@
 //! report of an earlier run is not left to be taken for this one's.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -35,7 +36,8 @@ pub fn claim<'a, const N: usize>(
         }
     }
     // Two names can be compared only while both files exist. Devices and pipes may be shared, and are opened once.
-    let is_stream = |path: &Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+    let is_special = |path: &Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+    let is_stream = |path: &Path| is_special(path) || standard_stream(path).is_some();
     let files: Vec<_> = wanted.into_iter().filter(|(_, path)| !is_stream(path)).collect();
     let claimed = files.iter().enumerate().try_for_each(|(index, &(option, path))| {
         File::create(path).with_context(|| failure(path))?;
@@ -53,9 +55,23 @@ pub fn claim<'a, const N: usize>(
 impl Output<'_> {
     pub fn fill(self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
         let Some(path) = self.0 else { return Ok(()) };
-        let mut file = BufWriter::new(File::create(path).with_context(|| failure(path))?);
-        write(&mut file).and_then(|()| file.flush()).inspect_err(|_| discard(path)).with_context(|| failure(path))
+        let write = |file: File| {
+            let mut file = BufWriter::new(file);
+            write(&mut file).and_then(|()| file.flush())
+        };
+        let written = match standard_stream(path) {
+            Some(stream) => write(stream),
+            None => File::create(path).and_then(write).inspect_err(|_| discard(path)),
+        };
+        written.with_context(|| failure(path))
     }
+}
+
+/// Our standard output or error, if `path` leads there. Opening it again would empty a log that it is redirected to.
+fn standard_stream(path: &Path) -> Option<File> {
+    let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    let wanted = identity(path.metadata())?;
+    streams.into_iter().flatten().map(File::from).find(|stream| identity(stream.metadata()) == Some(wanted))
 }
 
 /// What the user would lose with the file at `path`.
@@ -82,8 +98,11 @@ fn named_file(word: &OsStr) -> &Path {
 }
 
 pub fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    identity(one).is_some_and(|one| Some(one) == identity(other))
+    identity(one.metadata()).is_some_and(|one| Some(one) == identity(other.metadata()))
+}
+
+fn identity(file: io::Result<Metadata>) -> Option<(u64, u64)> {
+    file.ok().map(|file| (file.dev(), file.ino()))
 }
 
 /// Removes a plain file. A link stays, as does a file that cannot be removed; claiming has emptied those.

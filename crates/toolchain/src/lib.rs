@@ -3,6 +3,7 @@
 mod architecture;
 mod build;
 mod clang;
+mod encoding;
 mod error;
 mod fetch;
 mod flags;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, ExitStatus, Stdio};
 
+use crate::encoding::wide_encoding;
 use crate::lacking;
 
 /// With one of these among a compiler's arguments, the user has asked for its colours.
@@ -18,7 +19,12 @@ pub(crate) fn run(compiler: &mut Command) -> io::Result<ExitStatus> {
     let mut explanations = BTreeSet::new();
     for line in child.stderr.take().into_iter().flat_map(|pipe| BufReader::new(pipe).split(b'\n')) {
         let line = printable(&String::from_utf8_lossy(&line?), in_colour);
-        say(&line);
+        // A header in UTF-16 gets an error for every character.
+        let file = line.split(['(', ':']).next().unwrap_or_default();
+        match wide_encoding(file.as_ref()) {
+            Some(encoding) => _ = explanations.insert(format!("{file} is in {encoding}. Save it as UTF-8")),
+            None => say(&line),
+        }
         explanations.extend(lacking::explain(&line));
     }
     for explanation in explanations {

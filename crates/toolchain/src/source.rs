@@ -1,14 +1,14 @@
 //! Source files that nvcc cannot take as they are: for their encoding, or for their name.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use softwarp_cache::{Cache, Key};
 
+use crate::encoding::wide_encoding;
 use crate::{Error, Result};
 
 const LINKS: &str = "links";
@@ -17,26 +17,7 @@ const SPECIAL: &[u8] = b"\"`$\\,;\n";
 
 /// Refuses a file in UTF-16 or UTF-32, in which a compiler or parser would find an error at every character.
 pub fn check_encoding(source: &Path) -> Result<()> {
-    let mut start = [0; 4];
-    // Whoever reads the file next says why that fails. A pipe would lose the bytes.
-    if !source.is_file() || File::open(source).and_then(|mut file| file.read_exact(&mut start)).is_err() {
-        return Ok(());
-    }
-    wide_encoding(&start).map_or(Ok(()), |encoding| Err(Error::Encoding { path: source.to_owned(), encoding }))
-}
-
-/// The name of the text's encoding, as `iconv` has it, if that is UTF-16 or UTF-32.
-fn wide_encoding(text: &[u8]) -> Option<&'static str> {
-    // A byte order mark, or the zeros that go with a first character in ASCII.
-    match text {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Some("UTF-32"),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some("UTF-16"),
-        [1..=0xff, 0, 0, 0, ..] => Some("UTF-32LE"),
-        [0, 0, 0, 1..=0xff, ..] => Some("UTF-32BE"),
-        [1..=0xff, 0, 1..=0xff, 0, ..] => Some("UTF-16LE"),
-        [0, 1..=0xff, 0, 1..=0xff, ..] => Some("UTF-16BE"),
-        _ => None,
-    }
+    wide_encoding(source).map_or(Ok(()), |encoding| Err(Error::Encoding { path: source.to_owned(), encoding }))
 }
 
 pub(crate) fn is_cuda(source: &Path) -> bool {

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <map>
 #include <string>
+#include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
 #include <vector>
@@ -166,6 +167,32 @@ MODE(cpu_not_ready) {
   cudaFreeHost(flag);
 }
 
+MODE(cpu_timed_too_early) {
+  int *flag;
+  float ms;
+  cudaEvent_t start, stop;
+  cudaEventCreate(&start);
+  cudaEventCreate(&stop);
+  cudaMallocHost(&flag, sizeof(int));
+  *flag = 0;
+  cudaEventRecord(start);
+  await<<<1, 1>>>(flag);
+  cudaEventRecord(stop);
+  cudaEventElapsedTime(&ms, start, stop);  // BUG(cpu_timed_too_early): api-error
+  *static_cast<volatile int *>(flag) = 1;
+  cudaFreeHost(flag);
+}
+
+MODE(cpu_forked_child) {
+  int *device = zeros(1);
+  if (fork() == 0) {
+    cudaMemset(device, 0, sizeof(int));  // BUG(cpu_forked_child): api-error
+    _exit(0);
+  }
+  wait(nullptr);
+  cudaFree(device);
+}
+
 // For `run` and `profile`.
 MODE(refused_often) {
   for (int i = 0; i < 1000; ++i) number<<<1, 2048>>>(nullptr);
@@ -173,6 +200,14 @@ MODE(refused_often) {
 }
 
 // Memory that is never freed.
+
+MODE(pool_of_a_worker) {
+  std::thread([] {
+    int *device = zeros(64);
+    static std::vector<int *> pool;
+    pool.push_back(device);
+  }).join();
+}
 
 MODE(lost) {
   int *device, *pinned, host[32] = {};
@@ -256,6 +291,27 @@ MODE(host_copies_that_fit) {
   cudaMemcpy2D(few.data(), 64, device, 16, 16, 4, cudaMemcpyDeviceToHost);
   cudaMemcpy(global, device, sizeof global, cudaMemcpyDeviceToHost);
   cudaMemcpy(local, device, sizeof local, cudaMemcpyDeviceToHost);
+  cudaFree(device);
+}
+
+MODE(freed_host_blocks) {
+  int *device = zeros(1 << 18);
+  void *volatile large = malloc(1 << 20), *volatile small = malloc(256);
+  free(large);
+  cudaMemcpy(large, device, 1 << 20, cudaMemcpyDeviceToHost);  // BUG(freed_host_blocks): use-after-free
+  // The calls in between may give the block to softwarp itself.
+  free(small);
+  cudaFree(zeros(64));
+  cudaMemcpy(small, device, 256, cudaMemcpyDeviceToHost);  // BUG(freed_host_blocks): use-after-free
+  cudaFree(device);
+}
+
+MODE(cpu_registered_overrun) {
+  int *device = zeros(1024);
+  void *host = malloc(256);
+  cudaHostRegister(host, 4096, 0);
+  cudaMemcpy(host, device, 4096, cudaMemcpyDeviceToHost);  // BUG(cpu_registered_overrun): out-of-bounds
+  cudaHostUnregister(host);
   cudaFree(device);
 }
 

@@ -39,9 +39,19 @@ pub fn before_teardown(callback: Callback) {
         return;
     }
     REGISTRATIONS.fetch_add(1, Relaxed);
+    // SAFETY: this is glibc's signature, and softwarp's libraries are never unloaded.
+    unsafe { on_exit(process_ends, std::ptr::null_mut()) };
+    watch_main_thread();
+}
+
+/// The main thread may leave all of CUDA to others, and its end still comes before that of any static variable.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = watch_main_thread;
+
+extern "C" fn watch_main_thread() {
     // SAFETY: these are glibc's signatures, and softwarp's libraries are never unloaded.
     unsafe {
-        on_exit(process_ends, std::ptr::null_mut());
         // Any other thread runs its destructors when it alone ends.
         if libc::gettid() == libc::getpid() {
             __cxa_thread_atexit_impl(thread_ends, std::ptr::null_mut(), (&raw const IS_FAILURE).cast());

@@ -131,6 +131,12 @@ fn what_cannot_be_built_is_told_in_a_line() {
 }
 
 #[test]
+fn a_header_in_utf_16_is_named() {
+    script("echo 'int x;' | iconv -t UTF-16 > w.h; echo '#include <w.h>' > a.cpp; run a.cpp -I.", 125)
+        .says(&["w.h is in UTF-16"]);
+}
+
+#[test]
 fn the_compilers_messages_carry_no_escape_codes() {
     let text = r#"name=$(printf 'x\033[31m.c'); echo '#error wrong' > "$name"; run "$name""#;
     assert!(!script(text, 125).says(&["wrong", "[31m.c"]).stderr.contains('\x1b'));

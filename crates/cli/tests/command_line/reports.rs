@@ -91,3 +91,12 @@ fn sarif_names_files_from_the_repositorys_root() {
     let process = &read(&folder, "build/r.json")["findings"][0]["processes"][0];
     assert_eq!(process["command"], json!(["../src/a é.cu", "overrun"]));
 }
+
+#[test]
+fn a_report_on_standard_output_is_added_to_its_log() {
+    let folder = Scratch::new();
+    fs::write(folder.file("log"), "earlier\n").unwrap();
+    let log = fs::File::options().append(true).open(folder.file("log")).unwrap();
+    folder.softwarp("check --json /dev/stdout ./app x").stdout(log).expect(0);
+    assert!(fs::read_to_string(folder.file("log")).unwrap().starts_with("earlier\n[x]{"));
+}

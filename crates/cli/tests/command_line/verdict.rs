@@ -87,3 +87,16 @@ fn a_suppression_hides_only_what_it_names() {
     folder.softwarp("check --suppressions rules ./app twice").expect(1).says(&["kernel `fill<1>`", "1 suppressed"]);
     folder.softwarp("check --suppressions rules ./app overrun").expect(0).says(&["no findings (1 suppressed)"]);
 }
+
+#[test]
+fn a_program_that_skips_itself_for_want_of_a_device_is_inconclusive() {
+    let printed = Scratch::new().softwarp("check ./app skip").env("CUDA_VISIBLE_DEVICES", "").expect(125);
+    assert!(!printed.says(&["found no device"]).stderr.contains("exit handlers"));
+}
+
+#[test]
+fn a_program_may_close_every_descriptor() {
+    let folder = Scratch::new();
+    folder.softwarp("check ./app close").expect(1).says(&["error[out-of-bounds]"]);
+    assert_eq!(fs::read(folder.file("mine.txt")).unwrap(), b"");
+}

@@ -89,7 +89,8 @@ impl Transfer {
         let source_kind = kind(&source, direction.is_from_device(), false)?;
         for (region, kind, write) in [(&source, source_kind, false), (&target, target_kind, true)] {
             let is_allowed = match kind {
-                None => region.is_empty() || memory.allows_host_access(region, write),
+                // Registering memory does not show that the program owns all of it.
+                None | Some(MemoryKind::Registered) => region.is_empty() || memory.allows_host_access(region, write),
                 Some(MemoryKind::Internal) => !memory.is_in_kernel_heap(region.address),
                 Some(_) => true,
             };

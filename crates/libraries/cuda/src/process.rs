@@ -2,7 +2,7 @@
 
 use std::panic;
 
-use softwarp_device::{Platform, Result, report};
+use softwarp_device::{Error, Platform, Result, report};
 
 pub use crate::client::is_cuda_12;
 use crate::tools;
@@ -22,7 +22,12 @@ pub fn start() -> Result<&'static Platform> {
 static FINALISER: extern "C" fn() = finalise;
 
 extern "C" fn finalise() {
-    if panic::catch_unwind(|| Platform::get().map(Platform::end)).is_err() {
+    let end = || match Platform::get() {
+        Ok(platform) => platform.end(),
+        Err(Error::NoDevice) => _ = tools::get().inspect(|tool| tool.exit()),
+        Err(_) => {}
+    };
+    if panic::catch_unwind(end).is_err() {
         report::failure("internal error at the end of the program. Please report it, with the lines above");
     }
 }

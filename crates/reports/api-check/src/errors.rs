@@ -32,16 +32,23 @@ pub(crate) struct Failures {
     unfetched: FxHashMap<ThreadId, (u32, FxHashMap<Occasion, u64>)>,
 }
 
-/// Whether the call wanted a kernel that was built only for other cards. No status of cuBLAS or cuRAND has its number.
-pub(crate) fn lacks_code(call: &FailedCall<'_>) -> bool {
-    call.status == NO_IMAGE
+/// The kernels that this failure keeps from running, however well the program handles it.
+pub(crate) fn prevented(call: &FailedCall) -> Option<&'static str> {
+    match (call.api, call.status) {
+        (Api::Library, _) => None,
+        (_, NO_DEVICE) => Some("the kernels of a process that found no device; see CUDA_VISIBLE_DEVICES"),
+        (_, NO_IMAGE) => Some("kernels for which the program has no code for this card"),
+        _ => None,
+    }
 }
 
 /// Whether the status is an answer, or one that no program can avoid.
 pub(crate) fn is_harmless(call: &FailedCall) -> bool {
     match (call.api, call.status) {
         (Api::Library, _) => false,
-        (_, NOT_READY | SHUTTING_DOWN) => true,
+        (_, SHUTTING_DOWN) => true,
+        // A query answers so, but this call then leaves its result unwritten.
+        (_, NOT_READY) => !call.function.contains("ElapsedTime"),
         // The count that it gives says as much.
         (_, NO_DEVICE) => call.function == "cudaGetDeviceCount",
         _ => false,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use softwarp_protocol::alarm::Alarm;
@@ -20,6 +20,7 @@ const PROCESS_RECORD: usize = 0;
 
 pub struct Collector {
     kinds: Kinds,
+    folder: Option<PathBuf>,
     ledger: Mutex<Ledger>,
 }
 
@@ -36,19 +37,7 @@ struct Ledger {
 impl Collector {
     /// Collects findings of these kinds, in a new journal in `folder` if there is one.
     pub fn new(kinds: Kinds, folder: Option<&Path>) -> Self {
-        let mut ledger = Ledger {
-            records: Vec::new(),
-            findings: HashMap::new(),
-            tallies: HashMap::new(),
-            journal: None,
-            process: Process::current(),
-        };
-        match folder.map(Journal::create).transpose() {
-            Ok(journal) => ledger.journal = journal,
-            Err(error) => ledger.give_up(&error),
-        }
-        ledger.append(1, Record::Process(ledger.process.clone()));
-        Self { kinds, ledger: Mutex::new(ledger) }
+        Self { kinds, folder: folder.map(Path::to_owned), ledger: Mutex::new(Ledger::new(folder)) }
     }
 
     pub fn kinds(&self) -> Kinds {
@@ -66,6 +55,9 @@ impl Collector {
             return false;
         }
         let ledger = &mut *self.ledger.lock();
+        if ledger.is_inherited() {
+            *ledger = Ledger::new(self.folder.as_deref());
+        }
         let key = (finding.identity(), finding.kernel.clone());
         if let Some(&index) = ledger.findings.get(&key) {
             ledger.update(index, |count| count + finding.count);
@@ -107,7 +99,7 @@ impl Collector {
         self.ledger.lock().tally(Tally::Launches { kernel: kernel.to_owned() }, |count| count + 1);
     }
 
-    /// Counts a launch that ran without being checked.
+    /// Counts a launch that ran without being checked, or that the device could not take.
     pub fn skipped_launch(&self) {
         self.ledger.lock().tally(Tally::SkippedLaunches, |count| count + 1);
     }
@@ -157,6 +149,27 @@ impl Collector {
 }
 
 impl Ledger {
+    fn new(folder: Option<&Path>) -> Self {
+        let mut ledger = Self {
+            records: Vec::new(),
+            findings: HashMap::new(),
+            tallies: HashMap::new(),
+            journal: None,
+            process: Process::current(),
+        };
+        match folder.map(Journal::create).transpose() {
+            Ok(journal) => ledger.journal = journal,
+            Err(error) => ledger.give_up(&error),
+        }
+        ledger.append(1, Record::Process(ledger.process.clone()));
+        ledger
+    }
+
+    /// A forked child holds a copy of its parent's ledger.
+    fn is_inherited(&self) -> bool {
+        self.process.pid != std::process::id()
+    }
+
     fn note(&mut self, tally: Tally) {
         self.tally(tally, |_| 1);
     }
@@ -187,9 +200,10 @@ impl Ledger {
     }
 
     fn write(&mut self, write: impl FnOnce(&mut Journal) -> io::Result<()>) {
-        // A forked child holds a copy of its parent's journal, which it must leave alone.
-        let Some(journal) = self.journal.as_mut().filter(|_| self.process.pid == std::process::id()) else { return };
-        if let Err(error) = write(journal) {
+        if !self.is_inherited()
+            && let Some(journal) = &mut self.journal
+            && let Err(error) = write(journal)
+        {
             self.give_up(&error);
         }
     }

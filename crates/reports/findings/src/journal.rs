@@ -46,7 +46,8 @@ pub(crate) enum Tally {
 }
 
 pub(crate) struct Journal {
-    file: File,
+    /// The file is opened for each write, since a program may close our descriptor and reuse its number.
+    path: PathBuf,
     /// Where each line starts.
     starts: Vec<u64>,
     end: u64,
@@ -54,12 +55,14 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn create(folder: &Path) -> io::Result<Self> {
-        Ok(Self { file: File::create_new(new_name(folder, EXTENSION))?, starts: Vec::new(), end: 0 })
+        let path = new_name(folder, EXTENSION);
+        File::create_new(&path)?;
+        Ok(Self { path, starts: Vec::new(), end: 0 })
     }
 
     pub(crate) fn append(&mut self, count: u64, record: &Record) -> io::Result<()> {
         let line = format!("{count:COUNT_WIDTH$} {}\n", serde_json::to_string(record)?);
-        self.file.write_all_at(line.as_bytes(), self.end)?;
+        self.write(&line, self.end)?;
         self.starts.push(self.end);
         self.end += line.len() as u64;
         Ok(())
@@ -67,7 +70,11 @@ impl Journal {
 
     /// Changes the count of the record that was appended as number `index`.
     pub(crate) fn set_count(&self, index: usize, count: u64) -> io::Result<()> {
-        self.file.write_all_at(format!("{count:COUNT_WIDTH$}").as_bytes(), self.starts[index])
+        self.write(&format!("{count:COUNT_WIDTH$}"), self.starts[index])
+    }
+
+    fn write(&self, text: &str, offset: u64) -> io::Result<()> {
+        File::options().write(true).open(&self.path)?.write_all_at(text.as_bytes(), offset)
     }
 }
 

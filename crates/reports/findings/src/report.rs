@@ -37,7 +37,7 @@ pub struct Report {
 pub struct Coverage {
     pub processes: u64,
     pub launches: u64,
-    /// Launches that ran without being checked.
+    /// Launches that ran without being checked, or that the device could not take.
     pub skipped_launches: u64,
     pub kernels: BTreeSet<String>,
     pub copies: u64,
@@ -185,11 +185,16 @@ impl Report {
         });
     }
 
+    /// Whether the absence of a finding means anything.
+    pub(crate) fn is_conclusive(&self) -> bool {
+        self.coverage.failures.is_empty() && matches!(self.ending, Ending::Status(_))
+    }
+
     /// One word for the result. A check passes only if it is `clean`.
     pub fn verdict(&self) -> &'static str {
         if !self.findings.is_empty() {
             "findings"
-        } else if self.coverage.failures.is_empty() {
+        } else if self.is_conclusive() {
             "clean"
         } else {
             "inconclusive"
@@ -236,7 +241,7 @@ impl Coverage {
             }
         }
         if patterns.is_empty() && self.launches == 0 && self.skipped_launches > 0 {
-            self.failures.insert("any kernel: some were launched, and none could be checked".to_owned());
+            self.failures.insert("any kernel: none could be checked, for the reasons that follow".to_owned());
         }
     }
 

@@ -44,7 +44,7 @@ fn invocation(report: &Report) -> Value {
     let failures = coverage.failures.iter().map(|what| notify("error", what));
     let gaps = coverage.gaps.iter().map(|what| notify("warning", what));
     let mut invocation = json!({
-        "executionSuccessful": coverage.failures.is_empty() && matches!(report.ending, Ending::Status(_)),
+        "executionSuccessful": report.is_conclusive(),
         "toolExecutionNotifications": failures.chain(gaps).collect::<Vec<_>>(),
         "properties": {"verdict": report.verdict(), "run": json::ending(report.ending)},
     });

@@ -33,7 +33,7 @@ pub(crate) fn summary(report: &Report, checked: Kinds) -> String {
 fn headline(report: &Report) -> String {
     let coverage = &report.coverage;
     let (mut text, link) = match report.findings.len() {
-        0 if coverage.failures.is_empty() => ("no findings".to_owned(), " in"),
+        0 if report.is_conclusive() => ("no findings".to_owned(), " in"),
         0 => ("inconclusive".to_owned(), ", after"),
         count => (counted(count as u64, "finding"), " in"),
     };

@@ -68,7 +68,7 @@ impl Default for Blocks {
 impl Blocks {
     /// What is wrong with a range that is not empty, as far as can be told. `is_repeat` says that the same range was
     /// checked before, and that the program has not named it since.
-    pub fn check(&mut self, range: Range<u64>, is_repeat: bool) -> Option<Misuse> {
+    pub fn check(&mut self, range: Range<u64>, write: bool, is_repeat: bool) -> Option<Misuse> {
         let income = STEPS_PER_RANGE + ((range.end - range.start) / BYTES_PER_STEP) as i64;
         self.routine_allowance = (self.routine_allowance + income).min(ROUTINE_ALLOWANCE);
         self.suspects_allowance = (self.suspects_allowance + income).min(SUSPECTS_ALLOWANCE);
@@ -95,8 +95,8 @@ impl Blocks {
             if is_suspect { self.suspects_allowance > 0 } else { self.routine_allowance > 0 && !is_blockless };
         let found = (is_affordable && marks::is_glibc()).then(|| self.search(memory, range.start)).flatten();
         let misuse = match found {
-            Some((chunk, owner)) => self.misuse_of(chunk, owner, &range, is_repeat && known.is_some()),
-            None if !is_mapped(range.start, 1) => is_repeat.then_some(Misuse::Freed),
+            Some((chunk, owner)) => self.misuse_of(chunk, owner, &range, write || (is_repeat && known.is_some())),
+            None if !is_mapped(range.start, 1) => Some(Misuse::Freed),
             None => (!is_mapped(range.start, range.end - range.start)).then_some(Misuse::LeavesMapping),
         };
         let allowance = if is_suspect { &mut self.suspects_allowance } else { &mut self.routine_allowance };
@@ -104,15 +104,15 @@ impl Blocks {
         misuse
     }
 
-    /// `was_programs` says that the range lay in a block of the program's when the program named it.
-    fn misuse_of(&mut self, chunk: Chunk, owner: Owner, range: &Range<u64>, was_programs: bool) -> Option<Misuse> {
+    /// `must_be_programs` holds for a write, and for a range that lay in a block of the program's when it was named.
+    fn misuse_of(&mut self, chunk: Chunk, owner: Owner, range: &Range<u64>, must_be_programs: bool) -> Option<Misuse> {
         let misuse = match owner {
             Owner::Program => {
                 self.remember(chunk);
                 (range.end > chunk.block().end).then(|| Misuse::Overrun(chunk.block()))
             }
-            // Some calls lend the program a table of softwarp's, so such a block is not wrong in itself.
-            Owner::Softwarp => was_programs.then_some(Misuse::Freed),
+            // Some calls lend the program a table of softwarp's, so reading such a block is not wrong in itself.
+            Owner::Softwarp => must_be_programs.then_some(Misuse::Freed),
             Owner::Nobody => Some(Misuse::Freed),
         }?;
         // A heap that another thread was changing may have misled the walk, but not twice alike.
@@ -185,7 +185,7 @@ mod tests {
 
     fn check(blocks: &mut Blocks, block: &[u64], bytes: Range<u64>) -> Option<Misuse> {
         let start = block.as_ptr() as u64;
-        blocks.check(start + bytes.start..start + bytes.end, false)
+        blocks.check(start + bytes.start..start + bytes.end, false, false)
     }
 
     #[test]
@@ -234,8 +234,8 @@ mod tests {
         let blocks = &mut Blocks::default();
         let block = std::hint::black_box(vec![0u8; 900]);
         let range = block.as_ptr() as u64..block.as_ptr() as u64 + 900;
-        assert_eq!(blocks.check(range.clone(), false), None);
+        assert_eq!(blocks.check(range.clone(), false, false), None);
         drop(block);
-        assert_eq!(blocks.check(range, true), Some(Misuse::Freed));
+        assert_eq!(blocks.check(range, false, true), Some(Misuse::Freed));
     }
 }

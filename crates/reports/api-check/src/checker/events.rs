@@ -31,9 +31,9 @@ impl Listener for HostChecker {
     }
 
     fn call_failed(&self, call: &FailedCall<'_>) {
-        if errors::lacks_code(call) {
+        if let Some(what) = errors::prevented(call) {
             self.findings.skipped_launch();
-            self.findings.gap("kernels for which the program has no code for this card");
+            self.findings.gap(what);
         }
         let is_consequence = IS_EXPLAINED.take() || self.has_failed();
         if self.findings.wants(Kind::ApiError) && !is_consequence && !errors::is_harmless(call) {

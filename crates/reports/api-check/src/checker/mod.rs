@@ -198,7 +198,7 @@ impl HostChecker {
             return None;
         }
         let addresses = region.address..region.address.saturating_add(region.span());
-        let misuse = self.host_blocks.lock().check(addresses, in_graph)?;
+        let misuse = self.host_blocks.lock().check(addresses, write, in_graph)?;
         self.report_cause(Some(pageable::describe(&misuse, region, write, in_graph)));
         Some(misuse)
     }
