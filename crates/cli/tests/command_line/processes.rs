@@ -114,6 +114,16 @@ fn address_sanitizer_can_be_on() {
 }
 
 #[test]
+fn a_library_may_have_much_static_thread_local_storage() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"
+        echo '__thread char room[100000]; int first(void) { return room[0] + 7; }' > big.c
+        echo 'int first(void); int main(int count, char **words) { return first() + count; }' > main.c
+        cc -shared -fPIC -ftls-model=initial-exec big.c -o big.so && cc main.c ./big.so -o app && ./app '' two"#;
+    softwarp(["run", "sh", "-c", script]).current_dir(&folder).expect(10);
+}
+
+#[test]
 fn a_huge_grid_or_allocation_costs_nothing_until_it_is_used() {
     for words in ENGINES.into_iter().chain(["check", "profile"]) {
         // The kernel traps, which is a finding.

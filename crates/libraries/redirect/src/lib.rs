@@ -6,18 +6,29 @@
 //!
 //! Every process of a run loads this library, in a namespace of its own, so it does as little as it can.
 
+mod mapping;
 mod search;
 #[cfg(target_arch = "x86_64")]
 mod static_runtime;
 #[cfg(target_arch = "x86_64")]
 mod stub;
+mod thread_storage;
 
 use std::ffi::{CStr, OsStr, c_char, c_uint};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use mapping::Mapping;
 
 /// The name is the one that was asked for, before any search.
 const LA_SER_ORIG: c_uint = 1;
+
+/// The loader has finished adding objects.
+const LA_ACT_CONSISTENT: c_uint = 0;
+
+/// Whether the objects that are being loaded are those that the program starts with.
+static IS_STARTING: AtomicBool = AtomicBool::new(true);
 
 /// The public start of `struct link_map`.
 #[repr(C)]
@@ -55,16 +66,30 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, asker: &&LinkMap, stage: 
     search::replacement(unsafe { CStr::from_ptr(name) }.to_bytes()).map_or(name, CStr::as_ptr)
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
+    if activity == LA_ACT_CONSISTENT {
+        IS_STARTING.store(false, Ordering::Relaxed);
+    }
+}
+
 /// The object is mapped, and none of its code has run. The answer asks for no report of its symbol bindings.
-#[cfg(target_arch = "x86_64")]
 #[unsafe(no_mangle)]
 extern "C" fn la_objopen(object: &LinkMap, namespace: libc::Lmid_t, _cookie: *mut usize) -> c_uint {
-    if namespace == libc::LM_ID_BASE && !object.is_softwarps() {
-        let is_executable = object.path().as_os_str().is_empty();
-        // SAFETY: the loader has just mapped that file at that base.
-        unsafe {
-            static_runtime::redirect(if is_executable { "/proc/self/exe".as_ref() } else { object.path() }, object.base)
-        };
+    if namespace != libc::LM_ID_BASE || object.is_softwarps() {
+        return 0;
     }
+    let is_executable = object.path().as_os_str().is_empty();
+    let Some(file) = Mapping::of(if is_executable { "/proc/self/exe".as_ref() } else { object.path() }) else {
+        return 0;
+    };
+    if !is_executable && IS_STARTING.load(Ordering::Relaxed) {
+        thread_storage::make_room_for(file.bytes());
+    }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the loader has just mapped that file at that base.
+    unsafe {
+        static_runtime::redirect(file.bytes(), object.base)
+    };
     0
 }

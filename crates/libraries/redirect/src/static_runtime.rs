@@ -8,11 +8,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::os::fd::AsRawFd;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::{ptr, slice};
 
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
@@ -25,10 +22,9 @@ const MARK: &[u8] = b"libcudart_static_";
 const OF_CUDA_12: &str = "cudaGetDeviceProperties_v2";
 
 /// # Safety
-/// The file at `path` is mapped at `base`, and none of its code has run.
-pub unsafe fn redirect(path: &Path, base: usize) -> Option<()> {
-    let mapping = Mapping::of(path)?;
-    let file = ElfFile64::<Endianness>::parse(mapping.bytes()).ok()?;
+/// The file with these `contents` is mapped at `base`, and none of its code has run.
+pub unsafe fn redirect(contents: &[u8], base: usize) -> Option<()> {
+    let file = ElfFile64::<Endianness>::parse(contents).ok()?;
     let names = file.section_by_name(".strtab")?.data().ok()?;
     // SAFETY: both pointers are to slices of the given lengths.
     if unsafe { libc::memmem(names.as_ptr().cast(), names.len(), MARK.as_ptr().cast(), MARK.len()) }.is_null() {
@@ -69,33 +65,4 @@ pub unsafe fn redirect(path: &Path, base: usize) -> Option<()> {
         libc::mprotect(start as *mut _, end - start, libc::PROT_READ | libc::PROT_EXEC);
     }
     Some(())
-}
-
-/// A whole file, of which only the pages that are looked at get read.
-struct Mapping {
-    start: *mut libc::c_void,
-    size: usize,
-}
-
-impl Mapping {
-    fn of(path: &Path) -> Option<Self> {
-        let file = File::open(path).ok()?;
-        let size = file.metadata().ok()?.len() as usize;
-        // SAFETY: a new private mapping disturbs no other memory.
-        let start =
-            unsafe { libc::mmap(ptr::null_mut(), size, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0) };
-        (start != libc::MAP_FAILED).then(|| Self { start, size })
-    }
-
-    fn bytes(&self) -> &[u8] {
-        // SAFETY: the mapping is readable. The file is one that the process runs, so nothing may change it.
-        unsafe { slice::from_raw_parts(self.start.cast(), self.size) }
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: nothing borrows the mapping any more.
-        unsafe { libc::munmap(self.start, self.size) };
-    }
 }
