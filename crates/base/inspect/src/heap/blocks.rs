@@ -26,6 +26,9 @@ const MAPPINGS_COST: i64 = 1 << 14;
 /// The most pages of a mapping that are searched for headers.
 const MAX_PAGES: usize = 1 << 14;
 
+/// How often a walk is tried, while other threads keep changing the heap.
+const MAX_WALKS: usize = 4;
+
 const MAX_KNOWN: usize = 1 << 16;
 const MAX_BLOCKLESS: usize = 64;
 
@@ -95,7 +98,9 @@ impl Blocks {
             if is_suspect { self.suspects_allowance > 0 } else { self.routine_allowance > 0 && !is_blockless };
         let found = (is_affordable && marks::is_glibc()).then(|| self.search(memory, range.start)).flatten();
         let misuse = match found {
-            Some((chunk, owner)) => self.misuse_of(chunk, owner, &range, write || (is_repeat && known.is_some())),
+            Some((chunk, owner)) => {
+                self.confirmed_misuse((chunk, owner), &range, write || (is_repeat && known.is_some()))
+            }
             None if !is_mapped(range.start, 1) => Some(Misuse::Freed),
             None => (!is_mapped(range.start, range.end - range.start)).then_some(Misuse::LeavesMapping),
         };
@@ -104,9 +109,34 @@ impl Blocks {
         misuse
     }
 
+    /// A heap that another thread is changing may mislead a walk, but not twice alike.
+    fn confirmed_misuse(
+        &mut self,
+        found: (Chunk, Owner),
+        range: &Range<u64>,
+        must_be_programs: bool,
+    ) -> Option<Misuse> {
+        let mut misuse = self.misuse_of(found, range, must_be_programs)?;
+        for _ in 0..MAX_WALKS {
+            let (chunk, owner) = self.search(&mut ProcessMemory::open().ok()?, range.start)?;
+            let again = self.misuse_of((chunk, owner), range, must_be_programs)?;
+            if again == misuse {
+                self.overrun = Some(chunk).filter(|_| misuse != Misuse::Freed);
+                return Some(misuse);
+            }
+            misuse = again;
+        }
+        None
+    }
+
     /// `must_be_programs` holds for a write, and for a range that lay in a block of the program's when it was named.
-    fn misuse_of(&mut self, chunk: Chunk, owner: Owner, range: &Range<u64>, must_be_programs: bool) -> Option<Misuse> {
-        let misuse = match owner {
+    fn misuse_of(
+        &mut self,
+        (chunk, owner): (Chunk, Owner),
+        range: &Range<u64>,
+        must_be_programs: bool,
+    ) -> Option<Misuse> {
+        match owner {
             Owner::Program => {
                 self.remember(chunk);
                 (range.end > chunk.block().end).then(|| Misuse::Overrun(chunk.block()))
@@ -114,15 +144,7 @@ impl Blocks {
             // Some calls lend the program a table of softwarp's, so reading such a block is not wrong in itself.
             Owner::Softwarp => must_be_programs.then_some(Misuse::Freed),
             Owner::Nobody => Some(Misuse::Freed),
-        }?;
-        // A heap that another thread was changing may have misled the walk, but not twice alike.
-        let (again, owner_again) = self.search(&mut ProcessMemory::open().ok()?, range.start)?;
-        if misuse == Misuse::Freed {
-            // A free chunk may well have been split or merged meanwhile.
-            return (owner_again != Owner::Program).then_some(misuse);
         }
-        self.overrun = Some(chunk).filter(|&chunk| chunk == again);
-        self.overrun.map(|_| misuse)
     }
 
     fn remember(&mut self, chunk: Chunk) {
@@ -139,6 +161,12 @@ impl Blocks {
     /// The chunk whose block holds `address`.
     fn search(&mut self, memory: &mut ProcessMemory, address: u64) -> Option<(Chunk, Owner)> {
         let Some(heap) = Heap::holding(memory, address) else { return self.search_mapping(memory, address) };
+        // A walk breaks off where another thread is splitting or merging chunks, so it is tried again on a fresh view.
+        self.walk(&heap, memory, address)
+            .or_else(|| (1..MAX_WALKS).find_map(|_| self.walk(&heap, &mut ProcessMemory::open().ok()?, address)))
+    }
+
+    fn walk(&mut self, heap: &Heap, memory: &mut ProcessMemory, address: u64) -> Option<(Chunk, Owner)> {
         let mut chunk = heap.next(memory, None)?;
         while chunk.block().end <= address {
             let next = heap.next(memory, Some(chunk))?;
