@@ -61,3 +61,13 @@ pub fn send(pid: u32, signal: c_int) {
     // SAFETY: `kill` takes plain values.
     unsafe { libc::kill(pid as pid_t, signal) };
 }
+
+/// Whether this process ignores the signal.
+pub fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}

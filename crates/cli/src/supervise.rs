@@ -51,12 +51,10 @@ pub fn run(mut command: Command, timeout: Option<Duration>, linger: Duration) ->
         });
     }
     let descendants = Descendants::adopt();
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new([libc::SIGCHLD])?;
+    // What `nohup` or a shell has set to be ignored stays so, for the program to inherit.
+    let heard = ENDING_SIGNALS.into_iter().chain(USER_SIGNALS).filter(|&signal| !processes::is_ignored(signal));
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(heard.chain([libc::SIGCHLD]))?;
     let program = command.spawn()?.id();
-    // Only now, so that the program inherits what `nohup` or a shell has set to be ignored.
-    for signal in ENDING_SIGNALS.into_iter().chain(USER_SIGNALS) {
-        signals.add_signal(signal)?;
-    }
     let (sender, receiver) = mpsc::channel();
     thread::Builder::new().spawn(move || {
         let signal =

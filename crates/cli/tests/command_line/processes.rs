@@ -73,7 +73,7 @@ fn the_time_limit_stops_orphans() {
 
 #[test]
 fn a_signal_stops_orphans_even_if_they_ignore_it() {
-    let script = "(trap '' TERM; setsid sleep 1000 &); echo started; sleep 1000; true";
+    let script = "(trap '' TERM; setsid sleep 100 &); echo started; exec sleep 100";
     let (mut child, _) = softwarp(["run", "sh", "-c", script]).start();
     send(&child, libc::SIGTERM);
     child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
