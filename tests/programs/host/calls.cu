@@ -87,7 +87,7 @@ MODE(cpu_wild_call) {
 
 // Calls that fail.
 
-__constant__ int table[4];
+__constant__ int table[16];
 
 MODE(dropped_results) {
   int host[4] = {}, *device = zeros(4);

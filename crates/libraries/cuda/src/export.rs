@@ -225,8 +225,7 @@ pub fn call_refused<T: Outcome>(face: Face, name: &'static str, refuse: fn(&str)
 
 fn finish(name: &str, call: ApiCall, outcome: &impl Outcome) {
     let status = outcome.status();
-    // A program that polls hears this all the time, and it is no error.
-    if status == 0 || (call.face != Face::Library && status == Error::NotReady.code()) {
+    if status == 0 {
         return;
     }
     let api = match call.face {
@@ -234,7 +233,8 @@ fn finish(name: &str, call: ApiCall, outcome: &impl Outcome) {
         Face::Driver => Api::Driver,
         Face::Library => Api::Library,
     };
-    if api == Api::Runtime {
+    // A program that polls hears this all the time, so it does not become the last error.
+    if api == Api::Runtime && status != Error::NotReady.code() {
         thread::set_last_error(status);
     }
     failure::announce(name, api, status, &outcome.status_name());

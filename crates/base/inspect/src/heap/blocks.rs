@@ -101,7 +101,8 @@ impl Blocks {
             Some((chunk, owner)) => {
                 self.confirmed_misuse((chunk, owner), &range, write || (is_repeat && known.is_some()))
             }
-            None if !is_mapped(range.start, 1) => Some(Misuse::Freed),
+            // A null pointer was never a block, and the call refuses it anyway.
+            None if !is_mapped(range.start, 1) => (range.start >= PAGE).then_some(Misuse::Freed),
             None => (!is_mapped(range.start, range.end - range.start)).then_some(Misuse::LeavesMapping),
         };
         let allowance = if is_suspect { &mut self.suspects_allowance } else { &mut self.routine_allowance };
