@@ -113,6 +113,9 @@ fn trials_on(way: &'static str) -> Vec<Trial> {
     for case in Case::all_in("tests/cases/counters") {
         trials.push(case.trial(&name("counts"), move |case| profiles::counts_as_recorded(case, way)));
     }
+    for case in Case::all_in("tests/cases/counters/tensor") {
+        trials.push(case.trial(&name("counts"), move |case| profiles::counts_tiles_as_recorded(case, way)));
+    }
     let is_plain = |case: &Case| PLAIN_PROGRAMS.iter().any(|plain| case.path.file_stem().unwrap() == *plain);
     for case in Case::all_in("tests/cases/isa").into_iter().filter(|case| way == CARD || is_plain(case)) {
         trials.push(case.trial(&name("profile"), move |case| prints_its_recording(case, case.command("profile", way))));

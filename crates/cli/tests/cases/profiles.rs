@@ -79,7 +79,7 @@ pub fn counts_as_recorded(case: &Case, engine: &str) -> Result<(), Failed> {
     Ok(())
 }
 
-fn counts_tiles_as_recorded(case: &Case, engine: &str) -> Result<(), Failed> {
+pub fn counts_tiles_as_recorded(case: &Case, engine: &str) -> Result<(), Failed> {
     let report = report(case, engine, &[])?;
     let recording = fs::read_to_string(case.path.with_extension("tsv"))?;
     let (header, rows) = recording.split_once('\n').unwrap();

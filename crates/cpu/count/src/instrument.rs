@@ -10,13 +10,13 @@ use softwarp_ir::intrinsic::{MatrixOp, TransferOp};
 use softwarp_ir::{
     AtomicOp, Block, Edge, Function, Inst, InstData, Intrinsic, Kernel, Loc, Op, Ordering, Space, Terminator, Value,
 };
+use softwarp_profile::fragments;
 use softwarp_profile::instruction::Class;
 use softwarp_profile::rules::{Action, LINE_BYTES, WORD_BYTES, local_counters};
 use softwarp_profile::work::Place;
 use softwarp_profile::{Counter, Counters};
 use softwarp_semantics::LaneMask;
 
-use crate::fragments;
 use crate::latency::{self, RegionCycles};
 use crate::merges::{self, Merges};
 use crate::plan::{

@@ -12,7 +12,6 @@
 
 mod counting;
 mod estimator;
-mod fragments;
 mod instrument;
 mod latency;
 mod locality;

@@ -7,6 +7,7 @@ use softwarp_ir::intrinsic::TransferOp;
 use softwarp_ir::intrinsic::transfer::Route;
 use softwarp_ir::layout::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
 use softwarp_ir::{Intrinsic, Op, Space};
+use softwarp_profile::fragments;
 use softwarp_profile::rules::{Action, Memory, WORD_BYTES, lanes, local_counters};
 use softwarp_profile::{Counter, Work};
 use softwarp_semantics::{
@@ -14,7 +15,6 @@ use softwarp_semantics::{
     lanes_where,
 };
 
-use crate::fragments;
 use crate::locality::is_traced;
 use crate::pattern::{Addresses, Patterns};
 use crate::pipeline::BlockPipeline;
@@ -127,8 +127,11 @@ impl BlockObserver for BlockCounter {
                 }
                 Addressing::Fragment(fragment) => {
                     let lane = active.trailing_zeros() as usize;
-                    let request = |active, values: &Lanes| self.request(operand, active, values);
-                    fragments::requests(&fragment, values[lane], args[1][lane], request);
+                    let pitch = args[1][lane] * fragment.element.bits() as u64 / 8;
+                    for request in fragments::requests(&fragment) {
+                        let lanes = LaneMask::MAX >> (32 - request.lanes);
+                        self.request(operand, lanes, &request.addresses(values[lane], pitch));
+                    }
                     2
                 }
             };

@@ -12,7 +12,7 @@ use softwarp_api_check::{Buffer, Buffers, CallSite};
 use softwarp_card::Card;
 use softwarp_profile::rules::SECTOR_BYTES;
 use softwarp_profile::work::{self, Locality, Resources};
-use softwarp_profile::{Counter, Recorder, Work, nvtx};
+use softwarp_profile::{Recorder, Work, nvtx};
 use softwarp_protocol::events::{Allocation, Listener, WorkId};
 use softwarp_protocol::settings::Verb;
 use softwarp_rewrite::count::{self, Layout};
@@ -337,9 +337,8 @@ impl Counts {
         work.lines = counting.layout.tally(&words);
         // Addresses are not kept, so a launch is taken to touch as much of its buffers as its requests could.
         let totals = work.totals();
-        let bytes = |counter| reach.min(totals[counter] * SECTOR_BYTES);
-        let read_bytes = bytes(Counter::GlobalLoadSectors);
-        let written_bytes = bytes(Counter::GlobalStoreSectors);
+        let read_bytes = reach.min(totals.loaded_sectors() * SECTOR_BYTES);
+        let written_bytes = reach.min(totals.stored_sectors() * SECTOR_BYTES);
         work.locality = Locality {
             block_load_sectors: read_bytes / SECTOR_BYTES,
             read_bytes,

@@ -39,7 +39,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn plan(survey: &Survey, shadows: bool) -> TwinPlan {
-    let races = shadows && !survey.features.has_unseen_order && survey.features.accesses <= MAX_RACE_SITES;
+    let features = survey.features;
+    let races =
+        shadows && !features.has_unseen_order && !features.is_library_scan && features.accesses <= MAX_RACE_SITES;
     let binding = |pointer: &softwarp_rewrite::Pointer| {
         let race_granule = (races && pointer.writes()).then_some(pointer.granule);
         Binding::Buffer(Shadows { race_granule, planes: pointer.planes, written: shadows, footprint: shadows })

@@ -253,11 +253,15 @@ impl<'a> Op<'a> {
         self.flow() != Flow::Next
     }
 
+    /// Whether it gives the address of the same place in another block of the cluster.
+    pub fn maps_address(&self) -> bool {
+        self.described().is_some_and(|decoded| decoded.form.maps_remote_address)
+    }
+
     /// Whether it maps or takes an address in the shared memory of the whole cluster.
     pub fn names_other_blocks(&self) -> bool {
         let mut spaces = self.instruction.modifiers.iter().filter_map(|modifier| isa::Space::named(modifier));
-        self.described().is_some_and(|decoded| decoded.form.maps_remote_address)
-            || spaces.any(|space| space == isa::Space::Cluster)
+        self.maps_address() || spaces.any(|space| space == isa::Space::Cluster)
     }
 
     /// Whether the threads of a warp meet in it.

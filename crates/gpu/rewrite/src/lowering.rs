@@ -4,7 +4,10 @@
 //! fact about the IR leads back to the PTX. An instruction that the IR lacks, as one for a newer card may be, gives
 //! unknown results there and does nothing else.
 
-use softwarp_ir::{Kernel, Loc};
+use rustc_hash::FxHashMap;
+use softwarp_ir::intrinsic::MatrixOp;
+use softwarp_ir::intrinsic::matrix::Fragment;
+use softwarp_ir::{Intrinsic, Kernel, Loc, Op as Primitive};
 use softwarp_lower::Program;
 use softwarp_ptx::Module;
 use softwarp_ptx::ast::{Function, Linkage, Operand, Variable};
@@ -30,6 +33,18 @@ impl LoweredKernel {
     /// The [number](Op::number) of the instruction that some IR was made from.
     pub fn number(&self, loc: Loc) -> u32 {
         self.kernel.locations[loc].line
+    }
+
+    /// What each `wmma` load and store moves, by its number.
+    pub fn fragments(&self) -> FxHashMap<u32, Fragment> {
+        let instructions = self.kernel.functions.iter().flat_map(|(_, function)| function.instructions());
+        let fragments = instructions.filter_map(|inst| match inst.op {
+            Primitive::Intrinsic(Intrinsic::Matrix(
+                MatrixOp::LoadFragment(fragment) | MatrixOp::StoreFragment(fragment),
+            )) => Some((self.number(inst.loc), fragment)),
+            _ => None,
+        });
+        fragments.collect()
     }
 }
 
@@ -88,6 +103,16 @@ fn copy_instruction(text: &mut Text, op: &Op) {
         let mut select = op.instruction.clone();
         select.operands[3] = Operand::Name("%sw_choice");
         emit!(text, "and.pred %sw_choice, {choice}, %sw_maybe; {select}");
+    } else if let (true, [mapped, address, rank]) = (op.maps_address(), &op.instruction.operands[..]) {
+        // A sum keeps the array that an address is traced to, and depends on the rank as the mapping does.
+        let bits = if op.has("u64") { 64 } else { 32 };
+        emit!(
+            text,
+            "{{ .reg .b32 %sw_rank; .reg .b{bits} %sw_own, %sw_shift;
+            mov.u32 %sw_rank, {rank}; cvt.u{bits}.u32 %sw_shift, %sw_rank; mov.u{bits} %sw_own, {address};
+            {}add.u{bits} {mapped}, %sw_own, %sw_shift; }}",
+            prefix(op.instruction.guard)
+        );
     } else {
         text.line(&op.instruction);
     }

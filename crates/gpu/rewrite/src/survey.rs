@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
 use softwarp_analysis::KernelAnalysis;
 use softwarp_analysis::memory_op::MemoryOp;
 use softwarp_analysis::uses::UseGraph;
 use softwarp_api_check::Mode;
-use softwarp_findings::Trace;
+use softwarp_api_check::libraries::LibraryCode;
+use softwarp_findings::{Libraries, Trace};
 use softwarp_ir as ir;
+use softwarp_ir::intrinsic::matrix::Fragment;
 use softwarp_ptx::ast::StateSpace;
 use softwarp_ptx::isa::{self, Effect, Synchronization};
 
@@ -25,6 +28,7 @@ use crate::unit::{Source, Unit};
 pub struct Survey {
     pub(crate) origins: Origins,
     pub(crate) habits: Habits,
+    pub(crate) fragments: FxHashMap<u32, Fragment>,
     /// What its accesses to global memory are traced to.
     pub pointers: Vec<Pointer>,
     pub shared: SharedUse,
@@ -112,6 +116,8 @@ pub struct Features {
     pub has_cluster_barriers: bool,
     /// It names the shared memory of a cluster, or its barrier.
     pub uses_clusters: bool,
+    /// Its generic addresses may lie in other blocks of the cluster.
+    pub maps_generic_addresses: bool,
     pub has_tensor_copies: bool,
     /// A bulk copy reads or writes global memory.
     pub has_bulk_copies: bool,
@@ -122,6 +128,8 @@ pub struct Features {
     pub can_diverge: bool,
     /// It may wait for another thread, block or kernel, or for the host.
     pub can_poll: bool,
+    /// It polls, and all its accesses are lines of CUB or Thrust.
+    pub is_library_scan: bool,
     /// It reads a clock or sleeps, and so may be meant to take its time.
     pub keeps_time: bool,
     /// It changes something that cannot be put back: the heap, or a surface.
@@ -160,8 +168,8 @@ impl Survey {
         let unit = Unit::gather(source)?;
         let analysis = KernelAnalysis::new(&outline.lowered.kernel, pointers);
         let origins = Origins::of(&unit, &outline.lowered, &analysis);
-        let habits = Habits::of(unit.kernel(), &outline.lowered, &analysis, &origins);
-        let mut survey = Self { origins, habits, ..Self::default() };
+        let habits = Habits::of(&unit, &outline.lowered, &analysis, &origins);
+        let mut survey = Self { origins, habits, fragments: outline.lowered.fragments(), ..Self::default() };
         for variable in unit.all_variables().filter(|variable| variable.space == StateSpace::Shared) {
             survey.shared.alignment = survey.shared.alignment.max(variable.alignment());
         }
@@ -177,6 +185,10 @@ impl Survey {
         }
         survey.features.can_poll = polls(&outline.lowered.kernel);
         let features = &mut survey.features;
+        let mut installed = Libraries::default();
+        let is_algorithm = |op| unit.library_code(op, &mut installed) == Some(LibraryCode::Algorithm);
+        features.is_library_scan =
+            features.can_poll && unit.ops().filter(|op| !op.accesses.is_empty()).all(is_algorithm);
         let mut in_functions = unit.bodies[1..].iter().flat_map(|body| body.ops()).flat_map(|op| &op.accesses);
         features.has_unseen_order |= features.has_fences && in_functions.any(ThreadAccess::is_strong);
         features.can_diverge = features.barriers > 1
@@ -243,6 +255,7 @@ impl Survey {
             matches!(synchronization, Synchronization::Barrier | Synchronization::Arrival) && !op.is_block_barrier();
         features.has_barrier_objects |= features.has_named_barriers || op.mbarrier.is_some();
         features.uses_clusters |= is_remote || features.has_cluster_barriers;
+        features.maps_generic_addresses |= op.maps_address() && !op.has("shared::cluster");
         features.barriers += usize::from(op.is_barrier());
         features.keeps_time |= op.is("nanosleep") || op.reads_any(&["%clock", "%clock64", "%globaltimer"]);
         features.prints |= op.callee() == Some("vprintf");

@@ -1,6 +1,8 @@
 //! One kernel with the functions and variables that it reaches, and the frame of the module that its twin becomes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_api_check::libraries::LibraryCode;
+use softwarp_findings::Libraries;
 use softwarp_ptx::ast::{Directive, Function, Linkage, Operand, StateSpace, Variable, VariableType, names};
 use softwarp_ptx::{Item, ItemKind, Module, Scalar};
 
@@ -99,6 +101,14 @@ impl<'a> Unit<'a> {
     /// The module's that it names, and those that its functions declare.
     pub fn all_variables(&self) -> impl Iterator<Item = &Variable<'a>> {
         self.variables.iter().chain(self.bodies.iter().flat_map(|body| &body.variables))
+    }
+
+    /// The library that an instruction is part of, if that is one with allowances.
+    pub fn library_code(&self, op: &Op, installed: &mut Libraries) -> Option<LibraryCode> {
+        match op.frames() {
+            [] => LibraryCode::without_lines(self.kernel().header.name),
+            frames => LibraryCode::of(frames.iter().map(|it| it.file.as_str()), |file| installed.own(file.as_ref())),
+        }
     }
 
     fn address_of(&self, variable: &Variable) -> Option<u64> {

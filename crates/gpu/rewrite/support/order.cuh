@@ -140,15 +140,18 @@ ROUTINE void softwarp_pass_named(THREAD_PARAMETERS, u32 name, u32 phase) {
   Team(me, u64(phase) << 32 | name).acquire_near(barrier.near[phase % 2]);
 }
 
-ROUTINE void softwarp_arrive_cluster(THREAD_PARAMETERS) {
+// By the parity of the phase, so that a slow block does not acquire what a fast one releases for the next.
+INLINE u64 cluster_barrier_key(u32 parity) { return cluster_key() | parity * (SHARED_OFFSETS / 2); }
+
+ROUTINE void softwarp_arrive_cluster(THREAD_PARAMETERS, u32 parity) {
   Thread me = CALLING_THREAD;
-  Flag &flag = claim_flag(me, cluster_key());
-  Team(me, 0).release_far(flag.far);
+  Flag &flag = claim_flag(me, cluster_barrier_key(parity));
+  Team(me, parity).release_far(flag.far);
 }
 
-ROUTINE void softwarp_pass_cluster(THREAD_PARAMETERS) {
+ROUTINE void softwarp_pass_cluster(THREAD_PARAMETERS, u32 parity) {
   Thread me = CALLING_THREAD;
-  Team(me, 0).merge(state->clocks().far, flag_of(me, cluster_key()).far, WARP);
+  Team(me, parity).merge(state->clocks().far, flag_of(me, cluster_barrier_key(parity)).far, WARP);
 }
 
 // Goes before an arrival at an mbarrier, or an `expect_tx` of so many bytes, or both. The parity is that of the phase

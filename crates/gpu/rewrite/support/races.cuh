@@ -114,21 +114,22 @@ struct Stamper {
   Stamp mine;
   // What a report calls the byte at offset 0.
   u64 origin;
-  u64 judged = 0;
+  // For each of the five stamps that a granule has, the last that was judged.
+  u64 judged[5] = {};
 
-  METHOD void meet(u64 old, u64 cell) {
+  METHOD void meet(u64 old, int kind, u64 cell) {
     u64 block = u64(me.now.block()) << SETTING(pending_shift) << 1;
     bool is_past = old - block < u64(start_of_epoch(me.now.time())) << SETTING(time_shift);
     // Neighbouring cells mostly hold what one thread did at one time.
-    if (Stamp{old}.site() == 0 || is_past || (old ^ judged) >> SETTING(thread_shift) == 0) return;
-    judged = old;
+    if (Stamp{old}.site() == 0 || is_past || (old ^ judged[kind]) >> SETTING(thread_shift) == 0) return;
+    judged[kind] = old;
     u64 address = origin + (cell << planes.granule_shift);
     softwarp_conflict(me.launch, me.table, me.state, me.now.bits, owner, old, mine.bits, address);
   }
 
+  // A batch of cells is fetched before any is looked at, since one thread may have thousands.
+  template <int BATCH>
   METHOD void stamp(u64 offset, u64 bytes) {
-    // So many cells are fetched before any is looked at, since one thread may have thousands.
-    constexpr int BATCH = 2;
     u32 flags = softwarp_sites[mine.site() - 1];
     bool is_write = (flags & WRITES) && !(flags & SYNCHRONISES);
     bool is_atomic = (flags & WRITES) && (flags & SYNCHRONISES);
@@ -157,7 +158,7 @@ struct Stamper {
 #pragma unroll
       for (int kind = 0; kind < 5; ++kind) {
 #pragma unroll
-        for (int index = 0; index < BATCH; ++index) meet(old[index][kind], first + index);
+        for (int index = 0; index < BATCH; ++index) meet(old[index][kind], kind, first + index);
       }
     }
   }
@@ -172,7 +173,7 @@ ROUTINE void softwarp_stamp_rows(THREAD_PARAMETERS, BlockState *owner, u64 mine,
   u32 chunks_in_row = rows > 1 ? u32(row_bytes) / chunk : 1;
 #pragma unroll 1
   for (u32 index = rows > 1 ? lane_number() : 0; index < rows * chunks_in_row; index += WARP) {
-    stamper.stamp(offset + index / chunks_in_row * pitch + index % chunks_in_row * chunk, chunk);
+    stamper.stamp<2>(offset + index / chunks_in_row * pitch + index % chunks_in_row * chunk, chunk);
   }
 }
 
@@ -199,18 +200,21 @@ ROUTINE void softwarp_stamp_bulk_load(THREAD_PARAMETERS, u32 site, u32 rank, u32
     u32 index = barrier_index(me, owner, mbarrier + 1);
     u64 issued = atomicAdd(const_cast<u64 *>(&owner->barriers()[index].issued), bytes) + bytes;
     u64 ticket = min(issued / TICKET_BYTES, Stamp::last_ticket() / MAX_BARRIERS) * MAX_BARRIERS + index;
-    softwarp_stamp_shared(launch, table, state, now, rank, me.now.pending(site, ticket).bits, origin, offset, 1, bytes, 0);
+    if (bytes != 0) Stamper{me, owner, shared_planes(owner), me.now.pending(site, ticket), origin}.stamp<8>(offset, bytes);
   } while (mask != 0);
 }
 
-// An operand of a `wgmma`, which has the chunks of so many rows. Shared memory runs from `start` to `end`.
-ROUTINE void softwarp_product_operand(THREAD_PARAMETERS, u32 site, u64 descriptor, u32 rows, u32 transposed, u32 start,
-                                      u32 end, u32 group) {
+// An operand of a `wgmma`, which has the chunks of so many rows. Shared memory runs from `start` to `end`. It returns
+// the last write that it has judged, and is given that again for the next slice of the same tile.
+ROUTINE u64 softwarp_product_operand(THREAD_PARAMETERS, u32 site, u64 descriptor, u32 rows, u32 transposed, u32 start,
+                                     u32 end, u32 group, u64 judged) {
+  Thread me = CALLING_THREAD;
   constexpr u32 DESCRIBED = (1 << 18) - 1;
   u32 thread = thread_number();
   // All threads leave the stamp of the warpgroup's first.
   Stamp first{now - (u64(thread % WARPGROUP) << SETTING(thread_shift))};
   Stamp mine = first.pending(site, min(u64(group), Stamp::last_ticket()));
+  Stamper stamper{me, state, shared_planes(state), mine, 0, {judged}};
 #pragma unroll 1
   for (u32 chunk = thread % WARPGROUP; chunk < 2 * rows; chunk += WARPGROUP) {
     u32 offset = chunk_address(descriptor, transposed, chunk) - (start & DESCRIBED);
@@ -218,7 +222,8 @@ ROUTINE void softwarp_product_operand(THREAD_PARAMETERS, u32 site, u64 descripto
     if (offset + CHUNK > end - start) {
       softwarp_report(launch, table, slot_of(site, BAD_ACCESS), start + offset, start, end - start, CHUNK);
     } else if (SETTING(read_cells) != 0) {
-      softwarp_stamp_shared(launch, table, state, now, OWN_RANK, mine.bits, 0, offset, 1, CHUNK, 0);
+      stamper.stamp<1>(offset, CHUNK);
     }
   }
+  return stamper.judged[0];
 }

@@ -9,6 +9,7 @@ pub mod advice;
 mod collect;
 pub mod compare;
 mod counter;
+pub mod fragments;
 pub mod instruction;
 pub mod model;
 pub mod nvtx;

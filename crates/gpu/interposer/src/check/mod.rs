@@ -202,6 +202,9 @@ impl Checker {
         if code.is_single_pass_scan && self.host.findings.wants(Kind::GlobalRace) {
             self.host.findings.gap(SCAN_GAP);
         }
+        if subject.survey.features.is_library_scan && self.host.findings.wants(Kind::SharedRace) {
+            self.host.findings.gap(needs_cpu("races in the shared memory of the scans and sorts of CUB and Thrust"));
+        }
         let buffers = planner.targets.iter().map(|target| &target.buffer);
         self.remember(Launched {
             code: code.clone(),

@@ -95,6 +95,10 @@ impl<'a> Planner<'a> {
         for target in 0..planner.targets.len() {
             planner.choose_shadows(host, subject, target);
         }
+        if features.is_library_scan {
+            // No race there could be the user's, and the twin would take several times as long to compile.
+            planner.forgo_races();
+        }
         planner.drop_unsound();
         if survey.shared.has_other_reads && wants(Kind::UninitializedRead) {
             planner
@@ -186,8 +190,7 @@ impl<'a> Planner<'a> {
         }
         let follows_some = self.plan.shared_races || self.targets.iter().any(|it| it.shadows != Shadows::default());
         if features.has_untraced_accesses && follows_some {
-            let why = "through pointers that are read from memory, passed to a function or mapped to another block"
-                .to_owned();
+            let why = "through pointers that are read from memory or passed to a function".to_owned();
             self.dropped.push(("races and uninitialised reads", why));
         }
     }
@@ -196,9 +199,14 @@ impl<'a> Planner<'a> {
         if self.checks_races() {
             self.dropped.push(("races", why.to_owned()));
         }
+        self.forgo_races();
+    }
+
+    fn forgo_races(&mut self) {
         self.plan.shared_races = false;
         for target in self.targets.iter_mut() {
             target.shadows.race_granule = None;
+            target.shadows.planes = [false; 3];
         }
     }
 

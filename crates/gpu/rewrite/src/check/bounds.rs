@@ -78,7 +78,8 @@ impl<'a> Writer<'_, 'a> {
 
     /// Instructions that a thread runs one after the other.
     pub(super) fn straight_line(&mut self, ops: &[&Op<'a>]) {
-        let limit = if self.plan.shared_races { MAX_FAST_SHADOWED_ACCESSES } else { MAX_FAST_ACCESSES };
+        let has_shadows = self.plan.shared_races || self.plan.shared_definedness;
+        let limit = if has_shadows { MAX_FAST_SHADOWED_ACCESSES } else { MAX_FAST_ACCESSES };
         let groups = self.groups(ops).filter(|_| self.survey.features.accesses <= limit);
         let Some(groups) = groups else {
             for op in ops {
@@ -115,7 +116,7 @@ impl<'a> Writer<'_, 'a> {
         let mut defined = rustc_hash::FxHashMap::default();
         for (index, &op) in ops.iter().enumerate() {
             for access in &op.accesses {
-                if self.needs_lookup(access) || !access.is_small() || op.is_collective() || access.is_remote {
+                if self.needs_lookup(access) || !access.is_small() || op.is_collective() || self.may_be_remote(access) {
                     return None;
                 }
                 let known_from = defined.get(access.base).copied().unwrap_or(0);
@@ -168,6 +169,9 @@ impl<'a> Writer<'_, 'a> {
             emit!(self.text, "cvt.u64.u32 %sw_address, %sw_near;");
         } else {
             op.emit_address(self.text, access, "%sw_address", 64);
+            if self.may_be_remote(access) {
+                emit!(self.text, "mov.u32 %sw_a, %cluster_ctarank; mapa.u64 %sw_address, %sw_address, %sw_a;");
+            }
             emit!(self.text, "cvt.u32.u64 %sw_near, %sw_address;");
         }
         emit!(self.text, "and.b32 %sw_a, %sw_near, {}; setp.ne.u32 %sw_bad, %sw_a, 0;", access.alignment() - 1);

@@ -209,7 +209,8 @@ impl<'a> Writer<'_, 'a> {
 
     fn shadow(&mut self, op: &Op<'a>, site: u32, access: &ThreadAccess<'a>) {
         if let AccessShape::Described { rows, transposed } = access.shape {
-            return self.product_operand(site, access, rows, transposed);
+            let index = site - self.site(op);
+            return self.product_operand(site, access, rows, transposed, index);
         }
         if !self.has_tags(access) && !self.is_stamped(access) && self.shadows_of(access).is_none() {
             return;

@@ -21,7 +21,7 @@
 //! Each can hide a race, and none makes one up.
 //!
 //! - What a lane acquires counts for its warp, and what comes from another block for its whole block.
-//! - What other blocks release to a barrier has no phase, so a slow thread may acquire what is meant for the next.
+//! - What other blocks release to an mbarrier has no phase, so a slow thread may acquire what is meant for the next.
 //! - Counts stop at their largest value, and warps share slots and flags share clocks. The log says so when an access is
 //!   excused for that reason.
 
@@ -59,6 +59,7 @@ impl<'a> Writer<'_, 'a> {
             self.text,
             "mov.u32 %sw_groups0, 0; mov.u32 %sw_groups1, 0; mov.u32 %sw_groups2, 0; mov.u32 %sw_time, 0;"
         );
+        emit!(self.text, ".reg .b32 %sw_cluster_parity; mov.u32 %sw_cluster_parity, 0;");
         self.start_epoch();
     }
 
@@ -114,7 +115,7 @@ impl<'a> Writer<'_, 'a> {
                 self.step();
             }
             Synchronization::ClusterBarrier if op.has("arrive") => {
-                emit!(self.text, "call softwarp_arrive_cluster, ({THREAD});");
+                emit!(self.text, "call softwarp_arrive_cluster, ({THREAD}, %sw_cluster_parity);");
                 self.step();
             }
             Synchronization::WarpBarrier => self.meet_lanes(op),
@@ -164,7 +165,8 @@ impl<'a> Writer<'_, 'a> {
                 emit!(self.text, "call softwarp_pass_named, ({THREAD}, %sw_kept, %sw_rank);");
             }
             Synchronization::ClusterBarrier if op.has("wait") => {
-                emit!(self.text, "call softwarp_pass_cluster, ({THREAD});");
+                emit!(self.text, "call softwarp_pass_cluster, ({THREAD}, %sw_cluster_parity);");
+                emit!(self.text, "xor.b32 %sw_cluster_parity, %sw_cluster_parity, 1;");
             }
             _ => {}
         }

@@ -40,12 +40,7 @@ impl<'a> Writer<'_, 'a> {
             return site;
         }
         let first = self.sites.len() as u32;
-        let files = op.frames().iter().map(|frame| frame.file.as_str());
-        let library = if op.frames().is_empty() {
-            LibraryCode::without_lines(self.unit.kernel().header.name)
-        } else {
-            LibraryCode::of(files, |file| self.installed.own(file.as_ref()))
-        };
+        let library = self.unit.library_code(op, self.installed);
         let plain = Site { trace: op.trace(), library, access: None, is_division: op.divisor().is_some(), flags: 0 };
         for access in &op.accesses {
             let array = match self.survey.origins.root(access) {

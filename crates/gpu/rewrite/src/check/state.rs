@@ -51,6 +51,7 @@ impl<'a> Writer<'_, 'a> {
     pub(super) fn start_state(&mut self) {
         let BlockLayout { before_dynamic, state, state_bytes, .. } = self.layout;
         emit!(self.text, ".reg .b32 %sw_window, %sw_thread; .reg .b64 %sw_block, %sw_base, %sw_state;");
+        emit!(self.text, ".reg .b64 %sw_judged<2>; mov.u64 %sw_judged0, 0; mov.u64 %sw_judged1, 0;");
         self.flat_index("%sw_thread", "%tid", "%ntid");
         self.flat_index("%sw_c", "%ctaid", "%nctaid");
         emit!(self.text, "cvt.u64.u32 %sw_block, %sw_c; shl.b64 %sw_block, %sw_block, {};", self.fields.pending + 1);
@@ -89,7 +90,10 @@ impl<'a> Writer<'_, 'a> {
     }
 
     pub(super) fn may_be_remote(&self, access: &ThreadAccess) -> bool {
-        access.is_remote && self.plan.is_clustered()
+        let may_be_mapped = self.survey.features.maps_generic_addresses
+            && access.space == Space::Generic
+            && self.survey.origins.space(access) == Space::Shared;
+        (access.is_remote || may_be_mapped) && self.plan.is_clustered()
     }
 
     /// Sets `%sw_rank` to the block that a shared access reaches, and `%sw_near` to the same place in the thread's own.
@@ -111,13 +115,21 @@ impl<'a> Writer<'_, 'a> {
     }
 
     /// Has a routine test the bounds of an operand of `wgmma`, and stamp it.
-    pub(super) fn product_operand(&mut self, site: u32, access: &ThreadAccess, rows: u32, transposed: bool) {
+    pub(super) fn product_operand(
+        &mut self,
+        site: u32,
+        access: &ThreadAccess,
+        rows: u32,
+        transposed: bool,
+        index: u32,
+    ) {
         if self.in_kernel() {
             emit!(self.text, "mov.u32 %sw_a, {DYNAMIC}; add.u32 %sw_a, %sw_a, {};", self.plan.dynamic_shared);
-            let operand = format!("{}, {rows}, {}", access.base, u32::from(transposed));
+            let operand = format!("{site}, {}, {rows}, {}", access.base, u32::from(transposed));
+            let judged = format!("%sw_judged{index}");
             emit!(
                 self.text,
-                "call softwarp_product_operand, ({THREAD}, {site}, {operand}, %sw_window, %sw_a, %sw_groups2);"
+                "call ({judged}), softwarp_product_operand, ({THREAD}, {operand}, %sw_window, %sw_a, %sw_groups2, {judged});"
             );
         }
     }

@@ -7,6 +7,7 @@ mod tally;
 
 use rustc_hash::FxHashMap;
 use softwarp_findings::Libraries;
+use softwarp_profile::fragments::{self, Distance};
 use softwarp_profile::instruction::Class;
 use softwarp_profile::rules::{self, Memory};
 use softwarp_profile::work::Place;
@@ -140,21 +141,22 @@ impl<'a> Writer<'_, 'a> {
             _ => run,
         };
         self.layout.terms.push((line, counter, TallyTerm::Instruction(class)));
+        let mut operand_rows = 0;
         for access in op.accesses.iter() {
             self.watch_write(op, access);
             match access.shape {
                 AccessShape::Plain => self.access(op, access, line, counter),
                 AccessShape::Partial(_) => self.partial_copy(op, access, line),
                 AccessShape::Row { lanes } => self.rows(op, access, lanes, line),
-                AccessShape::Matrix { rows, row_bytes, .. } => self.matrix(op, access, rows, row_bytes, line),
+                AccessShape::Matrix { .. } => self.matrix(op, access, line),
                 AccessShape::Bulk(_) | AccessShape::Tile(_) => self.bulk_copy(op, access, line),
-                AccessShape::Described { rows, .. } => {
-                    // Each warp of the four reads its share of the operand's two chunks a row.
-                    let term =
-                        TallyTerm::Chunks { memory: Memory::Shared, action: rules::Action::Load, each_warp: rows / 2 };
-                    self.layout.terms.push((line, counter, term));
-                }
+                AccessShape::Described { rows, .. } => operand_rows += rows,
             }
+        }
+        if operand_rows > 0 {
+            // Each warp of the four reads its share of the operands' two chunks a row.
+            let bytes = 2 * operand_rows * CHUNK_BYTES / 4;
+            self.layout.terms.push((line, counter, TallyTerm::Product { bytes }));
         }
         let results = op.results();
         self.priced.retain(|(base, ..), _| !results.contains(base));
@@ -256,20 +258,19 @@ impl<'a> Writer<'_, 'a> {
         self.layout.terms.push((line, counter, TallyTerm::Request(meter)));
     }
 
-    /// The rows of a matrix are cut into pieces, one for each lane of a request.
-    fn matrix(&mut self, op: &Op<'a>, access: &ThreadAccess<'a>, rows: u32, row_bytes: u32, line: usize) {
+    /// A fragment that nothing uses is not loaded, and the survey lacks it.
+    fn matrix(&mut self, op: &Op<'a>, access: &ThreadAccess<'a>, line: usize) {
+        let Some(fragment) = self.survey.fragments.get(&op.number()) else { return };
         let action = if access.writes() { rules::Action::Store } else { rules::Action::Load };
-        let in_row = row_bytes / access.size;
         op.emit_extent(&mut self.text, access, CONTEXT[1]);
-        for first in (0..rows * in_row).step_by(32) {
+        for request in fragments::requests(fragment) {
             op.emit_address(&mut self.text, access, "%sw_address", 64);
-            emit!(
-                self.text,
-                "mov.u32 %sw_a, %laneid; add.u32 %sw_a, %sw_a, {first};
-                div.u32 %sw_b, %sw_a, {in_row}; cvt.u64.u32 %sw_x, %sw_b; mad.lo.u64 %sw_address, %sw_x, %sw_pitch, %sw_address;
-                rem.u32 %sw_b, %sw_a, {in_row}; mad.wide.u32 %sw_address, %sw_b, {}, %sw_address;",
-                access.size
-            );
+            emit!(self.text, "mov.u32 %sw_a, %laneid; mov.u32 %sw_b, 1;");
+            self.advance(request.first);
+            emit!(self.text, "rem.u32 %sw_b, %sw_a, {};", request.group_size);
+            self.advance(request.between_lanes);
+            emit!(self.text, "div.u32 %sw_b, %sw_a, {};", request.group_size);
+            self.advance(request.between_groups);
             let memory = match self.survey.origins.space(access) {
                 Space::Shared => Memory::Shared,
                 _ => Memory::Global,
@@ -278,36 +279,41 @@ impl<'a> Writer<'_, 'a> {
                 emit!(self.text, "cvta.to.shared.u64 %sw_address, %sw_address;");
             }
             emit!(self.text, "cvt.u32.u64 %sw_near, %sw_address;");
-            let chosen = self.choose(op, "lt", &format!("%sw_a, {}", rows * in_row));
+            let chosen = self.choose(op, "lt", &format!("%sw_a, {}", request.lanes));
             let counter = self.count_lanes(chosen);
-            let meter = self.price(chosen, memory, action, access.size);
+            let meter = self.price(chosen, memory, action, fragments::lane_bytes(fragment));
             self.layout.terms.push((line, counter, TallyTerm::Request(meter)));
         }
         emit!(self.text, "{}bar.warp.sync -1;", prefix(op.instruction.guard));
     }
 
-    /// One thread asks for a bulk copy, whose bytes count as whole requests without conflicts.
+    /// Moves `%sw_address` through a matrix, `%sw_b` times by a distance.
+    fn advance(&mut self, Distance { rows, bytes }: Distance) {
+        emit!(
+            self.text,
+            "mad.lo.u64 %sw_x, %sw_pitch, {rows}, {bytes}; cvt.u64.u32 %sw_extent, %sw_b;
+            mad.lo.u64 %sw_address, %sw_x, %sw_extent, %sw_address;"
+        );
+    }
+
+    /// A bulk copy goes through no lanes, so it counts only the bytes at its global end.
     fn bulk_copy(&mut self, op: &Op<'a>, access: &ThreadAccess<'a>, line: usize) {
+        let stores = match access.shape {
+            AccessShape::Tile(_) => !access.writes(),
+            _ if access.space == Space::Shared => return,
+            _ => access.writes(),
+        };
         let word = self.layout.add_words(1);
         let end = self.text.skip_unless(op.instruction.guard);
         op.emit_extent(&mut self.text, access, CONTEXT[1]);
         emit!(
             self.text,
-            "cvt.u32.u64 %sw_a, %sw_extent; div.u32 %sw_a, %sw_a, {CHUNK_BYTES}; add.u32 %sw_b, %sw_a, 31; shr.u32 %sw_b, %sw_b, 5;
+            "cvt.u32.u64 %sw_a, %sw_extent; div.u32 %sw_a, %sw_a, {CHUNK_BYTES}; mov.u32 %sw_b, 1;
             mov.b64 %sw_x, {{%sw_b, %sw_a}}; red.global.add.u64 [{}+{}], %sw_x;\n{end}:",
             CONTEXT[0],
             8 * word
         );
-        let action = |writes| if writes { rules::Action::Store } else { rules::Action::Load };
-        let memory = if access.space == Space::Shared { Memory::Shared } else { Memory::Global };
-        self.layout.terms.push((line, word, TallyTerm::Stream { memory, action: action(access.writes()) }));
-        if matches!(access.shape, AccessShape::Tile(_)) {
-            self.layout.terms.push((
-                line,
-                word,
-                TallyTerm::Stream { memory: Memory::Global, action: action(!access.writes()) },
-            ));
-        }
+        self.layout.terms.push((line, word, TallyTerm::BulkCopy { stores }));
     }
 
     /// The first `lanes` lanes each give the address of one row of a tile in shared memory.
@@ -329,7 +335,9 @@ impl<'a> Writer<'_, 'a> {
         op.emit_address(&mut self.text, access, "%sw_address", 64);
         let chosen = Some(Guard { predicate: "%sw_q", negated: false });
         for space in [Space::Global, Space::Shared, Space::Local] {
-            emit!(self.text, "isspacep.{} %sw_q, %sw_address;", space.name());
+            let is_cluster = space == Space::Shared && self.survey.features.uses_clusters;
+            let window = if is_cluster { "shared::cluster" } else { space.name() };
+            emit!(self.text, "isspacep.{window} %sw_q, %sw_address;");
             if let Some(guard) = op.instruction.guard {
                 emit!(self.text, "setp.eq.and.u32 %sw_p, 0, 0, {}; and.pred %sw_q, %sw_q, %sw_p;", condition(guard));
             }
@@ -337,7 +345,7 @@ impl<'a> Writer<'_, 'a> {
             let term = match space {
                 Space::Global => TallyTerm::Request(self.price(chosen, Memory::Global, action, access.size)),
                 Space::Shared => {
-                    emit!(self.text, "cvta.to.shared.u64 %sw_x, %sw_address; cvt.u32.u64 %sw_near, %sw_x;");
+                    emit!(self.text, "cvta.to.{window}.u64 %sw_x, %sw_address; cvt.u32.u64 %sw_near, %sw_x;");
                     TallyTerm::Request(self.price(chosen, Memory::Shared, action, access.size))
                 }
                 _ => TallyTerm::Private { space, action, size: access.size },

@@ -32,16 +32,13 @@ pub(super) enum TallyTerm {
     Divergence,
     /// With the number of its meter.
     Request(usize),
-    /// Its counter has requests and their 16-byte chunks, which lie side by side.
-    Stream {
-        memory: Memory,
-        action: Action,
+    /// In place of lanes, its counter has 16-byte chunks.
+    BulkCopy {
+        stores: bool,
     },
-    /// Each warp moves so many such chunks.
-    Chunks {
-        memory: Memory,
-        action: Action,
-        each_warp: u32,
+    /// Each warp reads so many bytes of the operands of a `wgmma`, without conflicts.
+    Product {
+        bytes: u32,
     },
     /// An access to local or constant memory.
     Private {
@@ -95,14 +92,6 @@ impl Meter {
     }
 }
 
-/// The cost of requests whose chunks lie side by side.
-fn streamed(memory: Memory, requests: u64, chunks: u64) -> Totals {
-    let bytes = chunks * u64::from(CHUNK_BYTES);
-    let lines = bytes.div_ceil(rules::LINE_BYTES);
-    let units = if memory == Memory::Global { bytes.div_ceil(rules::SECTOR_BYTES) } else { lines };
-    Totals { requests, bytes, units, ideal: units, lines, cache_wavefronts: lines, collisions: 0 }
-}
-
 impl Layout {
     pub(super) const ARGUMENTS: usize = 3;
 
@@ -142,13 +131,15 @@ impl Layout {
                     let example = meter.example(&examples[number * Meter::EXAMPLE_WORDS..][..Meter::EXAMPLE_WORDS]);
                     example.inspect(|request| line.keep_if_worst(request));
                 }
-                TallyTerm::Stream { memory, action } => {
-                    rules::count(memory, action, streamed(memory, warps, lanes), &mut line.counters);
+                TallyTerm::BulkCopy { stores } => {
+                    let counter = if stores { Counter::BulkStoreBytes } else { Counter::BulkLoadBytes };
+                    line.counters[counter] += lanes * u64::from(CHUNK_BYTES);
                 }
-                TallyTerm::Chunks { memory, action, each_warp } => {
-                    let chunks = warps * u64::from(each_warp);
-                    let totals = streamed(memory, chunks.div_ceil(WARP_SIZE as u64), chunks);
-                    rules::count(memory, action, totals, &mut line.counters);
+                TallyTerm::Product { bytes } => {
+                    let wavefronts = warps * u64::from(bytes).div_ceil(rules::LINE_BYTES);
+                    line.counters[Counter::SharedLoadRequests] += warps;
+                    line.counters[Counter::SharedLoadWavefronts] += wavefronts;
+                    line.counters[Counter::SharedLoadBytes] += wavefronts * rules::LINE_BYTES;
                 }
                 TallyTerm::Private { space: Space::Const, .. } => line.counters[Counter::ConstantLoadRequests] += warps,
                 TallyTerm::Private { action, size, .. } => {
