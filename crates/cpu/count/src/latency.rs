@@ -12,10 +12,11 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use softwarp_card::Rates;
 use softwarp_ir::intrinsic::transfer::AsyncOrder;
-use softwarp_ir::intrinsic::{MatrixOp, TransferOp};
+use softwarp_ir::intrinsic::{MatrixOp, SystemOp, TransferOp};
 use softwarp_ir::{BinaryOp, Block, Edge, EntityVec, Function, InstData, Intrinsic, Op, Space, Terminator, Value};
 use softwarp_profile::instruction::{InstructionKind, TENSOR_SLOT_FLOPS};
 
+use crate::spinning::before_polling;
 use crate::steps::{PtxStep, Steps};
 
 /// The most instructions on a side of a branch that ptxas turns into predicates.
@@ -26,6 +27,10 @@ const MAX_UNROLLED: usize = 48;
 /// Registers that hold addresses and the like, besides what a loop carries.
 const BUSY_REGISTERS: u32 = 6;
 const LEAST_WORDS_IN_FLIGHT: u32 = 8;
+/// The longest that `nanosleep` takes.
+const MAX_SLEEP_NS: u64 = 1_000_000;
+/// The trips to L2 that a wait for another block takes at least: its store, a load that comes too early, and the next.
+const POLLING_TRIPS: f64 = 3.0;
 
 /// What a region costs. It is charged to its first block.
 #[derive(Clone, Copy, Default)]
@@ -73,8 +78,11 @@ pub fn cycles(function: &Function, steps: &mut Steps, rates: &Rates, registers: 
         regions.iter().map(|region| warp.run(region)).collect::<Vec<_>>()
     });
     let mut cycles = EntityVec::filled(RegionCycles::default(), function.blocks.len());
+    let polling = before_polling(function, &steps.cfg);
     for ((region, hit), miss) in regions.iter().zip(hitting).zip(missing) {
-        cycles[region.blocks[0]] = RegionCycles { chain: hit.round() as u64, miss: (miss - hit).round() as u64 };
+        let polls = region.blocks.iter().any(|block| polling.contains(block));
+        let chain = hit + if polls { POLLING_TRIPS * rates.l2_latency } else { 0.0 };
+        cycles[region.blocks[0]] = RegionCycles { chain: chain.round() as u64, miss: (miss - hit).round() as u64 };
     }
     cycles
 }
@@ -276,7 +284,13 @@ impl LoneWarp<'_> {
             let wait = TransferOp::Order(AsyncOrder::ProductWait { pending: 0 });
             data.op == Op::Intrinsic(Intrinsic::Transfer(wait))
         };
-        if step.class.kind() == InstructionKind::Barrier {
+        let nanoseconds = |data: &InstData| match data.op {
+            Op::Intrinsic(Intrinsic::System(SystemOp::Sleep)) => self.steps.constant(self.function, data.args[0]),
+            _ => None,
+        };
+        if let Some(asleep) = step.work(self.function).find_map(nanoseconds) {
+            Some(asleep.min(MAX_SLEEP_NS) as f64 / 1000.0 * self.rates.clock_mhz)
+        } else if step.class.kind() == InstructionKind::Barrier {
             Some(self.rates.barrier_latency)
         } else if has_a_branch(step) {
             Some(self.latency(step) + self.rates.loop_latency)

@@ -179,19 +179,58 @@ impl Traces {
         locality
     }
 
+    /// Sites that overlap take turns with each other, as the copies in an unrolled loop do.
     fn add_serial_atomics<'a>(&self, locality: &mut Locality, line: impl Fn(usize) -> Option<&'a Counters>) {
-        use Counter::*;
-        for site in self.sites.values() {
-            let (Some(atomic), Some(counts)) = (site.atomic, line(site.line)) else { continue };
-            let each_lane = counts.sum(&[GlobalAtomicSectors, GlobalAtomicCollisions]);
-            let turns = if atomic == Atomic::CombinedInteger { counts[GlobalAtomicRequests] } else { each_lane };
-            let on_each = |bytes: u64| turns / (site.extent.end - site.extent.start).div_ceil(bytes).max(1);
-            locality.serial_integer_atomics = locality.serial_integer_atomics.max(on_each(ATOMIC_SPAN_BYTES));
-            // A sum of floats takes longer, but only the next in its own sector waits for it.
-            if atomic == Atomic::Float {
-                locality.serial_float_atomics = locality.serial_float_atomics.max(on_each(SECTOR_BYTES));
-            }
+        let sites = self.sites.values().filter(|site| site.atomic.is_some());
+        let mut traced: BTreeMap<usize, u64> = BTreeMap::new();
+        for site in sites.clone() {
+            *traced.entry(site.line).or_default() += site.sectors;
         }
+        let of_site = |site: &SiteTraffic| Some(AtomicTurns::of(site, line(site.line)?, traced[&site.line]));
+        let mut all: Vec<AtomicTurns> = sites.filter_map(of_site).collect();
+        all.sort_by_key(|turns| turns.extent.start);
+        let mut joined: Option<AtomicTurns> = None;
+        for turns in all {
+            turns.raise(locality);
+            let overlapping = joined.take().filter(|known| known.extent.end > turns.extent.start);
+            joined.insert(overlapping.map_or(turns.clone(), |known| known.with(&turns))).raise(locality);
+        }
+    }
+}
+
+/// Atomic operations that are spread evenly over some bytes.
+#[derive(Clone)]
+struct AtomicTurns {
+    extent: Range<u64>,
+    all: u64,
+    floats: u64,
+}
+
+impl AtomicTurns {
+    /// A site has its share of its line's `counts`, by the sectors that were traced.
+    fn of(site: &SiteTraffic, counts: &Counters, line_sectors: u64) -> Self {
+        use Counter::*;
+        let of_line = match site.atomic {
+            Some(Atomic::CombinedInteger) => counts[GlobalAtomicRequests],
+            _ => counts.sum(&[GlobalAtomicSectors, GlobalAtomicCollisions]),
+        };
+        let all = (of_line as f64 * site.sectors as f64 / line_sectors.max(1) as f64).round() as u64;
+        Self { extent: site.extent.clone(), all, floats: if site.atomic == Some(Atomic::Float) { all } else { 0 } }
+    }
+
+    fn with(self, other: &Self) -> Self {
+        Self {
+            extent: join(&self.extent, &other.extent),
+            all: self.all + other.all,
+            floats: self.floats + other.floats,
+        }
+    }
+
+    fn raise(&self, locality: &mut Locality) {
+        let on_each = |turns: u64, bytes: u64| turns / (self.extent.end - self.extent.start).div_ceil(bytes).max(1);
+        locality.serial_integer_atomics = locality.serial_integer_atomics.max(on_each(self.all, ATOMIC_SPAN_BYTES));
+        // A sum of floats takes longer, but only the next in its own sector waits for it.
+        locality.serial_float_atomics = locality.serial_float_atomics.max(on_each(self.floats, SECTOR_BYTES));
     }
 }
 

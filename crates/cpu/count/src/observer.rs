@@ -152,6 +152,9 @@ impl BlockObserver for BlockCounter {
         if transfer.space != Space::Global {
             return;
         }
+        if transfer.writes && repeats_earlier_lane(call, transfer.lane) {
+            return;
+        }
         // A multicast is reported for each destination, and read once.
         let destinations = match route {
             Route::Multicast => call.args[call.args.len() - 1][transfer.lane].count_ones().max(1),
@@ -164,6 +167,8 @@ impl BlockObserver for BlockCounter {
         let plan = &self.launch.plan;
         let line = plan.line_of[call.data.loc];
         self.tally.counters(line)[counter] += transfer.len / u64::from(destinations);
+        let is_linear = matches!(call.data.op, Op::Intrinsic(Intrinsic::Transfer(TransferOp::Bulk { .. })));
+        self.tally.counters(line)[Counter::LinearBulkCopies] += u64::from(is_linear && route != Route::Multicast);
         if self.is_traced {
             // Each such instruction is a site after those of the probes.
             let site = plan.accesses.len() + call.inst.0 as usize;
@@ -271,4 +276,16 @@ impl Drop for BlockCounter {
     fn drop(&mut self) {
         self.hand_in();
     }
+}
+
+/// Lanes that ask for the same store, as all of a warp's do in CUTLASS, make one. Each reduction is carried out.
+fn repeats_earlier_lane(call: &Call, lane: usize) -> bool {
+    let is_store = matches!(
+        call.data.op,
+        Op::Intrinsic(Intrinsic::Transfer(
+            TransferOp::Bulk { reduction: None, .. } | TransferOp::Tensor { reduction: None, .. }
+        ))
+    );
+    let is_same = |other: usize| call.args.iter().all(|values| values[other] == values[lane]);
+    is_store && (0..lane).any(|other| call.active >> other & 1 != 0 && is_same(other))
 }

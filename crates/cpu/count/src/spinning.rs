@@ -15,6 +15,19 @@ pub fn spinning_blocks(function: &Function, cfg: &Cfg) -> EntityVec<Block, bool>
     spins
 }
 
+/// The blocks from which a thread may enter a loop that waits for a value in global memory.
+pub fn before_polling(function: &Function, cfg: &Cfg) -> FxHashSet<Block> {
+    let entries = |body: LoopBody| {
+        Vec::from_iter(cfg.predecessors[body.blocks[0]].iter().copied().filter(|from| !body.blocks.contains(from)))
+    };
+    // A loop that tests before its first turn has a block of its own on the way in, which only some schedules reach.
+    let deciding = |block: Block| match (&function.blocks[block].terminator, &cfg.predecessors[block][..]) {
+        (Terminator::Jump(_), &[test]) => test,
+        _ => block,
+    };
+    loops(function, cfg).filter(LoopBody::polls_memory).flat_map(entries).map(deciding).collect()
+}
+
 /// Whether any loop waits for a value in global memory.
 pub fn polls_memory(function: &Function, cfg: &Cfg) -> bool {
     loops(function, cfg).any(|body| body.polls_memory())

@@ -41,6 +41,8 @@ pub struct LibraryCall {
     /// Floating-point or integer operations.
     pub flops: u64,
     pub arithmetic: Arithmetic,
+    /// How many more times than once its data goes through memory.
+    pub extra_passes: u32,
     pub reads: Vec<Region>,
     pub writes: Vec<Region>,
     /// It follows the earlier calls in each of these.
@@ -82,8 +84,8 @@ impl Work {
             Self::Fill(fill) => WorkKind::Fill(*fill.region()),
             Self::Host(_) => WorkKind::HostFunction,
             Self::Library(call) => {
-                let LibraryCall { name, flops, arithmetic, reads, writes, .. } = &**call;
-                WorkKind::Library(LibraryInfo { name, flops: *flops, arithmetic: *arithmetic, reads, writes })
+                let LibraryCall { name, flops, arithmetic, extra_passes, ref reads, ref writes, .. } = **call;
+                WorkKind::Library(LibraryInfo { name, flops, arithmetic, extra_passes, reads, writes })
             }
             Self::Allocate(allocation) => WorkKind::Allocate(allocation),
             Self::Free(allocation) => WorkKind::Free(allocation),

@@ -28,6 +28,40 @@ INLINE void raise(volatile Entry &target, Entry entry) {
   if (entry != 0) softwarp_raise(&target, entry);
 }
 
+// Some lanes share out the entries of a clock. One that is alone, as a producer is, would wait three times for each, so
+// it takes several at once.
+template <typename Source>
+INLINE void raise_each(u32 lanes, Clock &target, u32 count, Source source) {
+  constexpr u32 BATCH = 4;
+  u32 stride = __popc(lanes);
+#pragma unroll 1
+  for (u32 first = __popc(lanes & lanes_below()); first < count; first += BATCH * stride) {
+    Entry known[BATCH], wanted[BATCH], found[BATCH];
+    // Past the end, an entry is taken twice.
+    auto place = [&](u32 turn) { return first + turn * stride < count ? first + turn * stride : first; };
+#pragma unroll
+    for (u32 turn = 0; turn < BATCH; ++turn) {
+      known[turn] = target[place(turn)];
+      wanted[turn] = source(place(turn));
+    }
+#pragma unroll
+    for (u32 turn = 0; turn < BATCH; ++turn) {
+      wanted[turn] = first + turn * stride < count ? joined(known[turn], wanted[turn]) : known[turn];
+      found[turn] = known[turn];
+      if (wanted[turn] != known[turn]) found[turn] = atomicCAS(const_cast<Entry *>(&target[place(turn)]), known[turn], wanted[turn]);
+    }
+#pragma unroll
+    for (u32 turn = 0; turn < BATCH; ++turn) {
+      if (found[turn] != known[turn]) softwarp_raise(&target[place(turn)], wanted[turn]);
+    }
+  }
+  __syncwarp(lanes);
+}
+
+ROUTINE void softwarp_merge(u32 lanes, Clock *target, const Clock *source, u32 count) {
+  raise_each(lanes, *target, count, [=](u32 index) { return (*source)[index]; });
+}
+
 INLINE u32 far_slot(u32 block, u32 warp) { return (block * warps_in_block() + warp) % WARP; }
 
 // The lanes that do the same to the same object at once. They share out the work on its clocks.
@@ -63,12 +97,10 @@ struct Team {
     return time_of(known) < time_of(limit) ? known : limit;
   }
 
-  METHOD void merge(Clock &target, const Clock &source, u32 count) const {
-    for_each(count, [&](u32 index) { raise(target[index], source[index]); });
-  }
+  METHOD void merge(Clock &target, const Clock &source, u32 count) const { softwarp_merge(lanes, &target, &source, count); }
 
   METHOD void release_near(Clock &target) const {
-    for_each(warps_in_block(), [&](u32 warp) { raise(target[warp], view(warp)); });
+    raise_each(lanes, target, warps_in_block(), [&](u32 warp) { return view(warp); });
   }
 
   METHOD void release_far(Clock &target) const {

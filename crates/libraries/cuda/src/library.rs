@@ -102,6 +102,7 @@ pub struct CallOutline {
     pub name: &'static str,
     pub flops: u64,
     pub arithmetic: Arithmetic,
+    pub extra_passes: u32,
     pub reads: Vec<Region>,
     pub writes: Vec<Region>,
     pub sequences: Vec<Arc<CallSequence>>,
@@ -122,10 +123,10 @@ impl CallOutline {
     }
 
     pub fn with(self, run: Box<LibraryBody>) -> Arc<LibraryCall> {
-        let Self { name, flops, arithmetic, mut reads, mut writes, sequences } = self;
+        let Self { name, flops, arithmetic, extra_passes, mut reads, mut writes, sequences } = self;
         reads.retain(|region| !region.is_empty());
         writes.retain(|region| !region.is_empty());
-        Arc::new(LibraryCall { name, flops, arithmetic, reads, writes, sequences, run })
+        Arc::new(LibraryCall { name, flops, arithmetic, extra_passes, reads, writes, sequences, run })
     }
 }
 

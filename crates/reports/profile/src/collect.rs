@@ -274,10 +274,10 @@ impl RunTotals {
 
     fn add_library_call(&mut self, task: &Task, start: Start, measured_ms: Option<f64>, model: &Model) {
         let &Task::Library { name: ref routine, flops: operations, bytes, arithmetic } = task else { return };
-        let (running_us, bound) = model.library_call(operations, bytes, arithmetic);
-        let modelled_ms = model.launched_us(running_us, start) / 1000.0;
-        self.starting_ms += modelled_ms - running_us / 1000.0;
-        let bound = model.estimates_time().then_some(bound);
+        let estimate = model.library_call(operations, bytes, arithmetic);
+        let modelled_ms = estimate.launched_us(start, model) / 1000.0;
+        self.starting_ms += modelled_ms - estimate.running_us / 1000.0;
+        let bound = model.estimates_time().then_some(estimate.bound);
         let empty = || LibraryTotal {
             routine: routine.to_owned(),
             arithmetic,

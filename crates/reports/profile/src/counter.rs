@@ -109,6 +109,8 @@ counters! {
     SavedWavefronts "saved_wavefronts",
     /// The turns that lanes take at atomic sums of floats in shared memory, each a loop that compares and swaps.
     SharedFloatAtomicTurns "shared_float_atomic_turns",
+    /// Bulk copies of global memory that have no tensor map and one destination. Each lane makes its own.
+    LinearBulkCopies "linear_bulk_copies",
     /// The cycles that warps would take if each ran alone, and every load hit in L1.
     ChainCycles "chain_cycles",
     /// How many more if every global load went to memory.

@@ -141,7 +141,8 @@ impl FixtureProgram {
     }
 
     pub fn typed_call(&mut self, name: &'static str, flops: u64, bytes: u64, arithmetic: Arithmetic) -> WorkId {
-        let call = LibraryInfo { name, flops, arithmetic, reads: &[Region::linear(0, bytes)], writes: &[] };
+        let call =
+            LibraryInfo { name, flops, arithmetic, extra_passes: 0, reads: &[Region::linear(0, bytes)], writes: &[] };
         self.submit(DEFAULT_STREAM, name, &[], WorkKind::Library(call))
     }
 

@@ -204,7 +204,8 @@ impl Log {
             WorkKind::Copy(copy) => Task::Copy((&copy).into()),
             WorkKind::Fill(region) => Task::Fill { bytes: region.bytes() },
             WorkKind::Library(call) => {
-                let bytes = call.reads.iter().chain(call.writes).map(Region::bytes).sum();
+                let operands: u64 = call.reads.iter().chain(call.writes).map(Region::bytes).sum();
+                let bytes = operands * u64::from(1 + call.extra_passes);
                 Task::Library { name: call.name.to_owned(), flops: call.flops, bytes, arithmetic: call.arithmetic }
             }
             WorkKind::HostFunction | WorkKind::Allocate(_) | WorkKind::Free(_) | WorkKind::Marker => Task::Marker,

@@ -175,7 +175,7 @@ pub struct LibraryTotal {
     #[serde(skip_serializing_if = "is_unknown")]
     pub estimated_ms: f64,
     pub operations: u64,
-    /// The sizes of the operands that they read and write.
+    /// The sizes of the operands that they read and write, once for each pass of a transform.
     pub bytes: u64,
 }
 

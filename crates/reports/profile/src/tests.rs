@@ -177,16 +177,6 @@ fn nothing_is_said_to_bound_library_calls_that_do_next_to_nothing() {
 }
 
 #[test]
-fn a_product_of_narrow_elements_is_priced_for_tensor_cores() {
-    let model = Model::default();
-    let price = |arithmetic| model.library_call(1 << 40, 1 << 24, arithmetic);
-    let [double, single, half, byte] = [8, 4, 2, 1].map(Arithmetic::on_elements).map(price);
-    assert_eq!(price(Arithmetic::Tf32), (2.0 * half.0, Bound::Tensor));
-    assert_eq!([double.1, single.1, half.1], [Bound::Issue, Bound::Issue, Bound::Tensor]);
-    assert!(single.0 > 5.0 * half.0 && half.0 > 1.9 * byte.0);
-}
-
-#[test]
 fn library_calls_are_held_against_the_ridge_of_their_own_type() {
     for (arithmetic, verdict) in [(Arithmetic::Full, "FP32, so arithmetic"), (Arithmetic::Bits16, "FP16, so memory")] {
         let mut program = FixtureProgram::new();

@@ -2,7 +2,7 @@
 // What cp.async, ldmatrix, stmatrix, wmma, wgmma and TMA ask of memory. Only the counts matter, not the values.
 #include <mma.h>
 
-#include "../../../../crates/reports/profile/calibration/corpus/tensor.h"
+#include "../../../../crates/reports/profile/calibration/corpus/own/tensor.h"
 
 using namespace nvcuda::wmma;
 
@@ -73,6 +73,20 @@ __global__ void bulk_copies(const __grid_constant__ CUtensorMap map, const char 
                "cp.async.bulk.wait_group 0;" ::"l"(__cvta_generic_to_global(out)), "r"(to) : "memory");
 }
 
+// Every lane asks for the same store, as in CUTLASS's epilogues.
+template <bool IS_BOX>
+__global__ void stores_of_warp(const __grid_constant__ CUtensorMap map, char *out) {
+  const unsigned from = shared_address(tile);
+  if (IS_BOX) {
+    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map), "r"(0),
+                 "r"(32 * blockIdx.x), "r"(from) : "memory");
+  } else {
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 1024;" ::"l"(__cvta_generic_to_global(out + 1024 * blockIdx.x)),
+                 "r"(from) : "memory");
+  }
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
+}
+
 int main() {
   char *in, *out;
   cudaMalloc(&in, 1 << 20);
@@ -101,5 +115,7 @@ int main() {
   products<64><<<2, 128>>>((float *)out);
   products<128><<<2, 128>>>((float *)out);
   bulk_copies<<<2, 1>>>(map_boxes((half *)in, 256, 256, 32), in, out);
+  stores_of_warp<true><<<2, 32>>>(map_boxes((half *)out, 256, 256, 32), out);
+  stores_of_warp<false><<<2, 32>>>({}, out);
   return cudaDeviceSynchronize() || cudaFree(in) || cudaFree(out);
 }

@@ -73,6 +73,8 @@ pub struct LibraryInfo<'a> {
     /// Floating-point or integer operations.
     pub flops: u64,
     pub arithmetic: Arithmetic,
+    /// How many more times than once its data goes through memory.
+    pub extra_passes: u32,
     pub reads: &'a [Region],
     pub writes: &'a [Region],
 }

@@ -56,8 +56,9 @@ impl<'a> Planner<'a> {
         let features = survey.features;
         let cluster =
             subject.launch.attribute(CLUSTER).or(subject.ptx.outline.cluster).filter(|_| features.uses_clusters);
-        // Blocks reach each other's states only in global memory, and clocks would take too much of the other.
-        let is_global = (cluster.is_some() || features.has_clocks()) && !features.has_unseen_order;
+        // Only a state in global memory is within reach of other blocks, and knows where the launch's flags are.
+        let orders_blocks = cluster.is_some() || features.has_fences || features.has_cluster_barriers;
+        let is_global = orders_blocks && !features.has_unseen_order;
         let plan = TwinPlan {
             threads: subject.launch.threads(),
             reserved_shared: device.reserved_shared,

@@ -305,6 +305,15 @@ impl<'a> Writer<'_, 'a> {
         };
         let word = self.layout.add_words(1);
         let end = self.text.skip_unless(op.instruction.guard);
+        if stores && !op.has("reduce") {
+            // Lanes that ask for the same store make one.
+            op.emit_address(&mut self.text, access, "%sw_near", 32);
+            emit!(
+                self.text,
+                "activemask.b32 %sw_a; match.any.sync.b32 %sw_a, %sw_near, %sw_a; mov.u32 %sw_b, %lanemask_lt;
+                and.b32 %sw_a, %sw_a, %sw_b; setp.ne.u32 %sw_p, %sw_a, 0; @%sw_p bra {end};"
+            );
+        }
         op.emit_extent(&mut self.text, access, CONTEXT[1]);
         emit!(
             self.text,
@@ -313,7 +322,8 @@ impl<'a> Writer<'_, 'a> {
             CONTEXT[0],
             8 * word
         );
-        self.layout.terms.push((line, word, TallyTerm::BulkCopy { stores }));
+        let is_linear = matches!(access.shape, AccessShape::Bulk(_)) && !op.has("multicast::cluster");
+        self.layout.terms.push((line, word, TallyTerm::BulkCopy { stores, is_linear }));
     }
 
     /// The first `lanes` lanes each give the address of one row of a tile in shared memory.

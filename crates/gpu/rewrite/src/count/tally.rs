@@ -32,9 +32,10 @@ pub(super) enum TallyTerm {
     Divergence,
     /// With the number of its meter.
     Request(usize),
-    /// In place of lanes, its counter has 16-byte chunks.
+    /// Its counter has copies and their 16-byte chunks.
     BulkCopy {
         stores: bool,
+        is_linear: bool,
     },
     /// Each warp reads so many bytes of the operands of a `wgmma`, without conflicts.
     Product {
@@ -131,7 +132,8 @@ impl Layout {
                     let example = meter.example(&examples[number * Meter::EXAMPLE_WORDS..][..Meter::EXAMPLE_WORDS]);
                     example.inspect(|request| line.keep_if_worst(request));
                 }
-                TallyTerm::BulkCopy { stores } => {
+                TallyTerm::BulkCopy { stores, is_linear } => {
+                    line.counters[Counter::LinearBulkCopies] += warps * u64::from(is_linear);
                     let counter = if stores { Counter::BulkStoreBytes } else { Counter::BulkLoadBytes };
                     line.counters[counter] += lanes * u64::from(CHUNK_BYTES);
                 }

@@ -54,6 +54,7 @@ fn execute(name: &'static str, number: i32, addresses: [u64; 2], direction: i32)
     let flops = if geometry.types.are_complex == [true; 2] { flops } else { flops / 2 };
     let mut outline =
         CallOutline::named(name).computing(flops, ty.accumulator()).reading(&arrays[0]).writing(&arrays[1], false);
+    outline.extra_passes = passes(&geometry.sizes) - 1;
     let given_area = plan.work_area.map(|address| Region::linear(address, geometry.work_bytes()));
     outline.writes.extend(given_area.or(made.own_area()));
     let spoils_input = kind == TransformKind::ToReal && geometry.sizes.len() > 1 && addresses[0] != addresses[1];
@@ -74,6 +75,15 @@ fn execute(name: &'static str, number: i32, addresses: [u64; 2], direction: i32)
         }
     })?;
     Ok(storing.map_or(Ok(()), |launch| stream.launch(launch))?)
+}
+
+/// How often a card takes a signal through memory. One pass transforms what fits a block's shared memory.
+fn passes(sizes: &[usize]) -> u32 {
+    const POINTS_IN_BLOCK: usize = 1 << 14;
+    if sizes.iter().product::<usize>() <= POINTS_IN_BLOCK {
+        return 1;
+    }
+    sizes.iter().map(|size| size.next_power_of_two().ilog2().div_ceil(POINTS_IN_BLOCK.ilog2())).sum()
 }
 
 struct BatchRun<'a> {

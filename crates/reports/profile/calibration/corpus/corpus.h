@@ -18,8 +18,8 @@ extern Buffers on;
 
 // Every third program of a file is held out: the model is never tuned on it.
 enum Set { TUNING, HELD_OUT };
-// Whether all blocks of a launch do about as much, so that a few stand for the rest.
-enum Blocks { EVEN, UNEVEN };
+// Whether all blocks of a launch do about as much, so that a few stand for the rest, and whether all must run.
+enum Blocks { EVEN, UNEVEN, WHOLE };
 
 struct Program {
   Program(const char *name, Set set, Blocks blocks, void (*cases)());
@@ -33,11 +33,8 @@ struct Program {
 // One case: `work`, done `steps` times in a row. Versions of the same size do the same job.
 void measure(const char *version, int size, std::function<void()> work, int steps = 1);
 
-extern int launches;
-
 template <typename... Parameters, typename... Arguments>
 void launch_with(size_t shared_bytes, void (*kernel)(Parameters...), dim3 grid, dim3 block, Arguments... arguments) {
-  launches++;
   kernel<<<grid, block, shared_bytes>>>(arguments...);
 }
 

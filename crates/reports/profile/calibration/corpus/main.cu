@@ -2,7 +2,8 @@
 //   corpus time [WORD...]    measures each case
 //   corpus once [WORD...]    runs each once, for softwarp
 //   corpus ncu [WORD...]     runs one step of each twice, the second time inside the profiler's window
-// A program runs if each WORD is its name, its set (tuning, held-out) or its kind of blocks (even, uneven).
+// A program runs if each WORD is its name, its set (tuning, held-out) or its kind of blocks (even, uneven, whole).
+// In the last two modes, a launch of `case_border` comes before and after each case.
 #include <cuda_profiler_api.h>
 
 #include <string>
@@ -11,7 +12,6 @@
 #include "corpus.h"
 
 Buffers on;
-int launches;
 
 struct Entry {
   std::string name, set, blocks;
@@ -24,15 +24,24 @@ static std::vector<Entry> &entries() {
 }
 
 Program::Program(const char *name, Set set, Blocks blocks, void (*cases)()) {
-  entries().push_back({name, set == TUNING ? "tuning" : "held-out", blocks == EVEN ? "even" : "uneven", cases});
+  const char *const kinds[] = {"even", "uneven", "whole"};
+  entries().push_back({name, set == TUNING ? "tuning" : "held-out", kinds[blocks], cases});
 }
 
 static std::string mode;
 static const Entry *current;
 
+extern "C" __global__ void case_border() {}
+
+static void between_borders(std::function<void()> work) {
+  case_border<<<1, 1>>>();
+  CHECK(cudaDeviceSynchronize());
+  work();
+  case_border<<<1, 1>>>();
+}
+
 void measure(const char *version, int size, std::function<void()> work, int steps) {
   auto all_steps = [&] {
-    launches = 0;
     for (int step = 0; step < steps; step++) work();
   };
   double us = 0;
@@ -40,16 +49,15 @@ void measure(const char *version, int size, std::function<void()> work, int step
     us = device_us(all_steps, 21);
   } else if (mode == "ncu") {
     work();
-    launches = 0;
     CHECK(cudaProfilerStart());
-    work();
+    between_borders(work);
     CHECK(cudaProfilerStop());
   } else {
-    all_steps();
+    between_borders(all_steps);
   }
   CHECK(cudaDeviceSynchronize());
   CHECK(cudaGetLastError());
-  printf("%s\t%s\t%s\t%d\t%d\t%.2f\n", current->set.c_str(), current->name.c_str(), version, size, launches, us);
+  printf("%s\t%s\t%s\t%d\t%.2f\n", current->set.c_str(), current->name.c_str(), version, size, us);
   // Otherwise ncu's messages would land inside a row.
   fflush(stdout);
 }
@@ -74,7 +82,7 @@ int main(int argc, char **argv) {
   on.halves = filled<half>(32 * M, M, [](unsigned bits) { return half((bits >> 8) / 16777216.0f - 0.5f); });
   CHECK(cudaMalloc(&on.out, 65 * M * sizeof(float)));
 
-  printf("set\tprogram\tversion\tsize\tlaunches\tus\n");
+  printf("set\tprogram\tversion\tsize\tus\n");
   fflush(stdout);
   for (const Entry &entry : entries()) {
     auto fits = [&](const char *word) { return word == entry.name || word == entry.set || word == entry.blocks; };

@@ -152,7 +152,8 @@ impl<'a> Demand<'a> {
             0.0 => self.sum(&[IssueSlots]) * rates.arithmetic_latency / 2.0,
             cycles => cycles,
         };
-        let chain = (chain + self.counters.bank_conflicts() as f64 * rates.wavefront_cycles) / self.warps();
+        let conflicts = self.counters.bank_conflicts() as f64 * rates.wavefront_cycles;
+        let chain = (chain + conflicts + self.sum(&[LinearBulkCopies]) * fit.bulk_copy_latency) / self.warps();
 
         // A warp waits once for all its loads in flight, and as long as for the slowest.
         let waits = self.sum(&[MissCycles]) / (rates.dram_latency - rates.l1_latency);
@@ -218,16 +219,16 @@ impl<'a> Demand<'a> {
         ]
     }
 
-    /// The host's memory is priced as copies of it would be, in both directions at once.
+    /// The host's memory is priced as copies of it would be. A kernel's reads and writes hold each other up.
     fn bus_us(&self) -> f64 {
         let rates = &self.model.rates;
         let on_host = || self.locality.ranges.iter().filter(|range| range.is_on_host);
         let read: f64 = on_host().map(|range| range.read_bytes() as f64).sum();
         let written: f64 = on_host().map(|range| range.written_bytes() as f64).sum();
-        (read / rates.pinned_upload_bytes_per_us).max(written / rates.pinned_download_bytes_per_us)
+        read / rates.pinned_upload_bytes_per_us + written / rates.pinned_download_bytes_per_us
     }
 
-    fn core_bounds(&self) -> [(Bound, f64); 6] {
+    fn core_bounds(&self) -> [(Bound, f64); 7] {
         let Model { card, rates, fit } = self.model;
         let wavefronts = self.sum(&[
             GlobalWavefronts,
@@ -262,6 +263,7 @@ impl<'a> Demand<'a> {
         [
             (Bound::L1, l1 * self.us_per_cycle()),
             (Bound::Constant, self.sum(&[IndexedConstantLoads]) * fit.constant_load_cycles * self.us_per_cycle()),
+            (Bound::BulkCopies, self.sum(&[LinearBulkCopies]) * fit.bulk_copy_cycles * self.us_per_cycle()),
             (Bound::Issue, issue * in_partition),
             (Bound::Fp64, self.sum(&[Fp64Slots]) * rates.fp64_cycles * in_partition),
             (Bound::Special, self.sum(&[SpecialSlots]) * rates.special_cycles * in_partition),

@@ -35,6 +35,13 @@ pub struct Fit {
     pub warp_setup_slots: f64,
     /// For a load from constant memory at a computed address.
     pub constant_load_cycles: f64,
+    /// A multiprocessor starts a bulk copy once in so many cycles, and one warp once in so many.
+    pub bulk_copy_cycles: f64,
+    pub bulk_copy_latency: f64,
+    /// The share of the peak rate, of arithmetic or of memory, that a library's large call reaches.
+    pub library_share: f64,
+    /// What cuBLAS spends on the host before it launches a matrix product.
+    pub product_choice_us: f64,
 }
 
 impl Fit {

@@ -3,20 +3,21 @@
 mod caches;
 mod demand;
 mod fit;
+mod library;
 
 use std::fmt;
 
 use serde::Serialize;
 use softwarp_card::{Attribute, Card, Rates};
-use softwarp_protocol::events::Arithmetic;
 
 pub use self::demand::{Demand, Estimate};
 use self::fit::Fit;
+pub use self::library::LibraryEstimate;
 use crate::record::{Direction, Transfer};
 use crate::rules::WARP_SIZE;
 
 /// Grows whenever the model or its figures change. Only estimates of one revision can be compared.
-pub const REVISION: u32 = 3;
+pub const REVISION: u32 = 4;
 
 /// A time that was neither measured nor estimated. It spreads through sums, and JSON leaves it out.
 pub const UNKNOWN: f64 = f64::NAN;
@@ -96,32 +97,6 @@ impl Model {
         self.rates.tensor_fp64_flops_per_cycle * self.rates.multiprocessors * self.rates.clock_mhz
     }
 
-    /// Only the rate for 16 bits is measured. Tensor cores double it for 8, and halve it for TF32. They also bring
-    /// products of doubles up to the rate of FP32.
-    fn library_flops_per_us(&self, arithmetic: Arithmetic) -> f64 {
-        match arithmetic {
-            Arithmetic::Bits8 => 2.0 * self.tensor_flops_per_us(),
-            Arithmetic::Bits16 => self.tensor_flops_per_us(),
-            Arithmetic::Tf32 => self.tensor_flops_per_us() / 2.0,
-            Arithmetic::Full => self.fp32_flops_per_us(),
-        }
-    }
-
-    /// The operations for each byte at which a library's arithmetic takes as long as memory.
-    pub fn ridge(&self, arithmetic: Arithmetic) -> f64 {
-        self.library_flops_per_us(arithmetic) / self.rates.dram_bytes_per_us
-    }
-
-    /// A library's call, of which only the operations, the bytes and the type are known: how long it runs, and the
-    /// largest term of its time.
-    pub fn library_call(&self, flops: u64, bytes: u64, arithmetic: Arithmetic) -> (f64, Bound) {
-        let unit = if arithmetic == Arithmetic::Full { Bound::Issue } else { Bound::Tensor };
-        let memory = bytes as f64 / self.rates.dram_bytes_per_us;
-        let computing = flops as f64 / self.library_flops_per_us(arithmetic);
-        let (us, bound) = if memory >= computing { (memory, Bound::Dram) } else { (computing, unit) };
-        (us, if us > self.rates.launch_us { bound } else { Bound::Launch })
-    }
-
     pub fn transfer_us(&self, transfer: &Transfer) -> f64 {
         let rate = match (transfer.direction, transfer.pageable) {
             (Direction::HostToDevice, false) => self.rates.pinned_upload_bytes_per_us,
@@ -175,6 +150,7 @@ pub enum Bound {
     L2,
     L1,
     Constant,
+    BulkCopies,
     Issue,
     Fp64,
     Special,
@@ -193,6 +169,7 @@ impl fmt::Display for Bound {
             Self::L2 => "L2 bandwidth",
             Self::L1 => "L1/shared memory",
             Self::Constant => "constant cache",
+            Self::BulkCopies => "small bulk copies",
             Self::Issue => "instruction rate",
             Self::Fp64 => "FP64 rate",
             Self::Special => "special functions",

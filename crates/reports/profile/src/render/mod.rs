@@ -129,13 +129,13 @@ fn library_intensity(report: &Report) -> Option<String> {
     };
     let us = |arithmetic| -> f64 {
         let of_type = computing().filter(|total| total.arithmetic == arithmetic);
-        of_type.map(|total| model.library_call(total.operations, total.bytes, arithmetic).0).sum()
+        of_type.map(|total| model.library_call(total.operations, total.bytes, arithmetic).running_us).sum()
     };
     let arithmetic = computing().map(|total| total.arithmetic).max_by(|&a, &b| us(a).total_cmp(&us(b)))?;
     let is_mixed = computing().any(|total| total.arithmetic != arithmetic);
     let calls = if is_mixed { "The library calls of the type that takes longest" } else { "Library calls" };
     let (operations, moved) = sums(arithmetic);
-    let verdict = match model.library_call(operations, moved, arithmetic).1 {
+    let verdict = match model.library_call(operations, moved, arithmetic).bound {
         Bound::Launch => return None,
         Bound::Dram => "memory bandwidth bounds their work, not arithmetic",
         _ => "arithmetic bounds their work, not memory bandwidth",

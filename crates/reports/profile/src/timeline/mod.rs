@@ -72,7 +72,7 @@ impl Load {
             Task::Copy(transfer) => model.transfer_us(transfer),
             Task::Fill { bytes } => model.fill_us(*bytes),
             Task::Library { flops, bytes, arithmetic, .. } => {
-                model.launched_us(model.library_call(*flops, *bytes, *arithmetic).0, start)
+                model.library_call(*flops, *bytes, *arithmetic).launched_us(start, model)
             }
             Task::Launch { .. } => model.rates.launch_us,
             Task::Marker => 0.0,

@@ -1,7 +1,7 @@
 // Programs for the tensor cores, and pipelines of asynchronous copies.
 #include <mma.h>
 
-#include "corpus.h"
+#include "../corpus.h"
 #include "tensor.h"
 
 namespace wmma = nvcuda::wmma;

@@ -1,5 +1,5 @@
 // Programs that mostly compute.
-#include "corpus.h"
+#include "../corpus.h"
 
 template <typename T>
 __global__ void mandelbrot(int *out, int n, int limit) {

@@ -1,5 +1,5 @@
 // Programs that mostly move data.
-#include "corpus.h"
+#include "../corpus.h"
 
 __global__ void axpy(const float *x, const float *y, float *out, int n) {
   if (thread() < n) out[thread()] = 2 * x[thread()] + y[thread()];

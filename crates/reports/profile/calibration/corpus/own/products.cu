@@ -1,5 +1,5 @@
 // Matrix products and their like, without tensor cores.
-#include "corpus.h"
+#include "../corpus.h"
 
 template <bool COALESCED>
 __global__ void gemm_naive(const float *a, const float *b, float *c, int n, int depth) {

@@ -1,5 +1,5 @@
 // Stencils, filters, and programs of many short launches.
-#include "corpus.h"
+#include "../corpus.h"
 
 template <typename T, bool BY_ROWS>
 __global__ void jacobi(const T *in, T *out, int n) {

@@ -1,5 +1,5 @@
 // Programs that combine many values, with barriers, shuffles and atomic operations.
-#include "corpus.h"
+#include "../corpus.h"
 
 enum Tree { MODULO, STRIDED, SEQUENTIAL };
 
