@@ -20,7 +20,7 @@ pub fn bugs() -> Vec<Trial> {
             ["tests/cases/bugs", "tests/cases/bugs/cpu_only", "tests/programs/gpu"].into_iter().flat_map(Case::all_in)
         {
             if !marks(&case, "BUG: ").is_empty() {
-                trials.push(case.trial(engine, move |case| finds(case, case.command("check", engine), "BUG: ", &[])));
+                trials.push(case.trial(engine, move |case| explains(case, engine, "BUG: ", &[])));
             }
             let fixed = move |case: &Case| passes(case.command_with_flags("check", engine, "-DFIXED"));
             trials.push(case.trial(&format!("fixed::{engine}"), fixed));
@@ -39,7 +39,7 @@ pub fn mutations() -> Vec<Trial> {
             for name in source.split("\nSCENARIO(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0.to_owned()))
             {
                 trials.push(case.trial(&format!("{name}::{engine}"), move |case| {
-                    finds(case, case.command("check", engine), &format!("BUG({name}): "), &[&name])
+                    explains(case, engine, &format!("BUG({name}): "), &[&name])
                 }));
             }
         }
@@ -101,19 +101,22 @@ pub fn findings(command: &mut Command, arguments: &[&str]) -> Result<(Option<i32
     Ok((status.code(), found))
 }
 
-pub fn finds(case: &Case, mut command: Command, prefix: &str, arguments: &[&str]) -> Result<(), Failed> {
+/// Returns the report.
+pub fn finds(case: &Case, mut command: Command, prefix: &str, arguments: &[&str]) -> Result<String, Failed> {
     let wanted = marks(case, prefix);
     let printed = tempfile::NamedTempFile::new()?;
     let (status, found) = findings(command.stderr(printed.reopen()?), arguments)?;
     if status != Some(1) || !wanted.iter().any(|mark| found.contains(mark)) {
         return Err(format!("wanted one of {wanted:?}; found {found:?}, and exited with {status:?}").into());
     }
-    // A `REPORT` comment has words that the report must hold.
-    let report = fs::read_to_string(printed.path())?;
-    match fs::read_to_string(&case.path)?
-        .split_once(&prefix.replace("BUG", "REPORT"))
-        .and_then(|(_, rest)| rest.lines().next())
-    {
+    Ok(fs::read_to_string(printed.path())?)
+}
+
+/// A `REPORT` comment has words that the CPU device's report must hold.
+fn explains(case: &Case, engine: &str, prefix: &str, arguments: &[&str]) -> Result<(), Failed> {
+    let report = finds(case, case.command("check", engine), prefix, arguments)?;
+    let source = fs::read_to_string(&case.path)?;
+    match source.split_once(&prefix.replace("BUG", "REPORT")).and_then(|(_, rest)| rest.lines().next()) {
         Some(words) if !report.contains(words) => Err(format!("wanted `{words}` in: {report}").into()),
         _ => Ok(()),
     }

@@ -37,21 +37,29 @@ const PLAIN_PROGRAMS: [&str; 13] = [
 const SEE_THE_TOOLS: [&str; 3] = ["rt_events", "rt_sticky_fault", "rt_stream_order"];
 
 /// Mutations of `tests/programs/check` that twins cannot find, with words that the summary must then have.
-const BLIND_SPOTS: [(&str, &str, &str); 14] = [
+const BLIND_SPOTS: [(&str, &str, &str); 12] = [
     ("asynchrony", "init_not_visible", "before its initialisation"),
     ("asynchrony", "read_not_fenced", "proxy fence"),
     ("asynchrony", "first_product_not_fenced", "`wgmma.fence`"),
     ("asynchrony", "store_abandoned", "a block that has ended"),
     ("asynchrony", "peer_has_ended", "a block that has ended"),
     ("hopper", "copied_garbage", "data that is copied"),
-    ("memory", "garbage_in_local", "lies in local"),
     ("memory", "heap_overrun", "`malloc`"),
-    ("memory", "short_last_warp", "a lane that has exited or does not exist"),
     ("memory", "star_precision", "`printf`"),
     ("order", "partial_warp_sync", "mask is too narrow"),
     ("order", "payload_beside_flag", "beside a flag"),
     ("order", "last_holder_not_fenced", "wait or fence"),
     ("streams", "graph_edge", "branches of a graph"),
+];
+
+/// Those that twins do find, with the kind of the finding.
+const MUTATIONS: [(&str, &str, &str); 6] = [
+    ("asynchrony", "operand_not_fenced", "shared-race"),
+    ("large_grids", "last_warp_partial", "warp-mask"),
+    ("memory", "garbage_in_local", "uninitialized-read"),
+    ("memory", "other_half", "warp-mask"),
+    ("memory", "short_last_warp", "warp-mask"),
+    ("memory", "short_only_warp", "warp-mask"),
 ];
 
 /// NVIDIA's runtime works only on NVIDIA's driver, so this library takes its place.
@@ -76,19 +84,21 @@ pub fn has_card() -> bool {
 
 pub fn trials() -> Vec<Trial> {
     let on_card = trials_on(CARD).into_iter().map(|trial| needing("a GPU", has_card(), trial));
-    on_card.chain(trials_on(INTERPOSER)).chain(blind_spots()).collect()
+    on_card.chain(trials_on(INTERPOSER)).chain(mutations()).collect()
 }
 
 /// Not on a card, where some of these mistakes can hang.
-fn blind_spots() -> impl Iterator<Item = Trial> {
+fn mutations() -> impl Iterator<Item = Trial> {
     let cases = Case::all_in("tests/programs/check");
-    BLIND_SPOTS.into_iter().map(move |(program, scenario, words)| {
+    let named = BLIND_SPOTS.map(|(program, scenario, words)| (program, scenario, "not checked:", words));
+    let found = MUTATIONS.map(|(program, scenario, kind)| (program, scenario, "error[", kind));
+    named.into_iter().chain(found).map(move |(program, scenario, start, words)| {
         let case = cases.iter().find(|case| case.path.file_stem().unwrap() == program).unwrap();
-        case.trial(&format!("gpu::{INTERPOSER}::names::{scenario}"), move |case| {
+        case.trial(&format!("gpu::{INTERPOSER}::{scenario}"), move |case| {
             let output = case.command("check", INTERPOSER).args(["--", scenario]).output()?;
             let said = String::from_utf8(output.stderr)?;
-            let is_named = said.lines().any(|line| line.contains("not checked:") && line.contains(words));
-            if is_named { Ok(()) } else { Err(format!("wanted `{words}` in: {said}").into()) }
+            let is_said = said.lines().any(|line| line.contains(start) && line.contains(words));
+            if is_said { Ok(()) } else { Err(format!("wanted `{words}` in: {said}").into()) }
         })
     })
 }
@@ -100,7 +110,7 @@ fn trials_on(way: &'static str) -> Vec<Trial> {
         // A deadlock would hang a card.
         let is_findable = |(kind, _): &(String, u64)| kind != "deadlock";
         if findings::marks(&case, "BUG: ").iter().any(is_findable) {
-            let finds = move |case: &Case| findings::finds(case, case.command("check", way), "BUG: ", &[]);
+            let finds = move |case: &Case| findings::finds(case, case.command("check", way), "BUG: ", &[]).map(drop);
             trials.push(case.trial(&name("bug"), finds));
         }
         let passes = move |case: &Case| findings::passes(case.command_with_flags("check", way, "-DFIXED"));

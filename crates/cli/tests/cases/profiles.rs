@@ -32,6 +32,7 @@ pub fn trials() -> Vec<Trial> {
     trials.extend([
         named("kernel_advice").trial("deterministic", is_the_same_on_any_engine),
         named("library_types").trial("priced", prices_library_calls_by_type),
+        named("hidden_costs").trial("priced", prices_hidden_costs),
         named("pinned_and_polling").trial("bus", prices_the_bus),
         named("pinned_and_polling").trial("waits", leaves_waiting_out),
         named("window").trial("chosen", keeps_to_the_window),
@@ -159,6 +160,25 @@ fn prices_library_calls_by_type(case: &Case) -> Result<(), Failed> {
     let bounds: Vec<&Value> = items(&report["libraries"]).iter().map(|total| &total["bound"]).collect();
     assert_eq!(bounds, ["issue", "tensor"]);
     assert_eq!(report["libraries"][1]["arithmetic"], "tf32");
+    Ok(())
+}
+
+fn prices_hidden_costs(case: &Case) -> Result<(), Failed> {
+    let report = report(case, "interp", &[])?;
+    let launches = items(&report["launches"]);
+    let ms = |launch: usize, bound: &str| {
+        let own = items(&launches[launch]["bounds"]).iter().find(|it| it["bound"] == bound);
+        own.map_or(0.0, |it| it["estimated_ms"].as_f64().unwrap())
+    };
+    // Each of the four copies of the unrolled line has a quarter of the bins.
+    assert_eq!(ms(0, "atomics"), ms(1, "atomics"));
+    assert!(ms(0, "atomics") > 0.0);
+    assert_eq!(launches[2]["counters"]["linear_bulk_copies"], 8 * 256);
+    assert!(ms(2, "bulk_copies") > ms(2, "l2"));
+    assert!((0.05..0.06).contains(&ms(3, "latency")));
+
+    let bytes = Vec::from_iter(items(&report["libraries"]).iter().map(|total| total["bytes"].as_u64().unwrap()));
+    assert_eq!(bytes, [(1 + 2) * 2 * 8 * 256 * 256]);
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_api_check::{Buffer, Buffers, CallSite};
 use softwarp_card::Card;
+use softwarp_findings::words::brief;
 use softwarp_profile::rules::SECTOR_BYTES;
 use softwarp_profile::work::{self, Locality, Resources};
 use softwarp_profile::{Recorder, Work, nvtx};
@@ -132,11 +133,11 @@ impl Tool for Profiler {
         match ran {
             Ok(Ran::Rehearsal) => {}
             Ok(Ran::ForGood) => {
-                self.gap(&format!("the time of `{}`, which cannot be run twice, is not measured", kernel.name));
+                self.gap(&format!("the time of `{}`, which cannot be run twice, is not measured", brief(&kernel.name)));
                 RECORDER.counted(id, counts.into_work(), None);
                 return Ok(());
             }
-            Err(reason) => self.gap(&format!("`{}` has no counters, because {reason}", kernel.name)),
+            Err(reason) => self.gap(&format!("`{}` has no counters, because {reason}", brief(&kernel.name))),
         }
         let start = device.record_event(launch.stream);
         launch.run()?;
@@ -214,7 +215,10 @@ impl Profiler {
         let mut counting = self.twin(device, subject, true)?;
         if !survey.uncounted.is_empty() {
             let instructions = Survey::list(&survey.uncounted);
-            self.gap(&format!("the counts of `{}` leave out accesses to memory by {instructions}", kernel.name));
+            self.gap(&format!(
+                "the counts of `{}` leave out accesses to memory by {instructions}",
+                brief(&kernel.name)
+            ));
         }
         let saved = self.save(device, subject);
         if saved.is_none() {

@@ -58,6 +58,7 @@ fn plan(survey: &Survey, shadows: bool) -> TwinPlan {
         pointers: survey.pointers.iter().map(binding).collect(),
         shared_races: races && survey.shared.race_granule.is_some(),
         shared_definedness: shadows && !survey.shared.has_unseen_writes,
+        local_definedness: shadows,
         barriers: survey.features.can_diverge,
         masks: true,
     }

@@ -149,6 +149,11 @@ impl<'a> ThreadAccess<'a> {
         matches!(self.action, Action::CopyFrom | Action::CopyTo)
     }
 
+    /// Whether a bulk copy or a `wgmma` makes it.
+    pub fn is_in_async_proxy(&self) -> bool {
+        matches!(self.shape, AccessShape::Bulk(_) | AccessShape::Tile(_) | AccessShape::Described { .. })
+    }
+
     /// Whether one thread makes it, to no more bytes than its size.
     pub fn is_small(&self) -> bool {
         matches!(self.shape, AccessShape::Plain | AccessShape::Partial(_) | AccessShape::Row { .. })

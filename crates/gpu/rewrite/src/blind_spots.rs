@@ -1,7 +1,7 @@
 //! Mistakes that the CPU device finds and no twin can, with the instructions that leave room for each.
 
 use softwarp_findings::Kind;
-use softwarp_ptx::isa::{BitFlow, MemoryOrder, MemoryScope, Synchronization};
+use softwarp_ptx::isa::{MemoryOrder, MemoryScope, Synchronization};
 
 use crate::access::{AccessShape, Space, ThreadAccess};
 use crate::body::{Constants, Op};
@@ -24,7 +24,6 @@ pub enum BlindSpot {
     StalePhase,
     AsyncFence,
     AbsentBlock,
-    AbsentLane,
     Heap,
     Format,
 }
@@ -38,7 +37,6 @@ impl BlindSpot {
             }
             Self::MbarrierSetUp | Self::StalePhase | Self::AsyncFence => &[Kind::SharedRace],
             Self::AbsentBlock => &[Kind::UseAfterFree, Kind::SharedRace],
-            Self::AbsentLane => &[Kind::WarpMask],
             Self::Heap => &[Kind::OutOfBounds, Kind::UseAfterFree, Kind::Leak],
             Self::Format => &[Kind::PrintfFormat],
         }
@@ -54,9 +52,8 @@ impl BlindSpot {
             Self::RelaxedArrival => "an arrival that is relaxed and must release",
             Self::MbarrierSetUp => "an mbarrier used before its initialisation is visible",
             Self::StalePhase => "a wait for the wrong phase of a bulk copy",
-            Self::AsyncFence => "a missing proxy fence or `wgmma.fence`",
+            Self::AsyncFence => "a misplaced proxy fence, or a missing `wgmma.fence`",
             Self::AbsentBlock => "use of the shared memory of a block that has ended or not yet started",
-            Self::AbsentLane => "a shuffle from a lane that has exited or does not exist",
             Self::Heap => "misuse of memory from `malloc`",
             Self::Format => "a wrong format for `printf`",
         }
@@ -83,7 +80,6 @@ impl BlindSpot {
             (Self::StalePhase, is_bulk_load),
             (Self::AsyncFence, is_bulk || op.queue() == Some(WorkQueue::Products)),
             (Self::AbsentBlock, (is_bulk && !is_bulk_load) || op.names_other_blocks()),
-            (Self::AbsentLane, op.bit_flow() == BitFlow::Shuffles),
             (Self::Heap, op.callee() == Some("malloc")),
             (Self::Format, op.callee() == Some("vprintf")),
         ];

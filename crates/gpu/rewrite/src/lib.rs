@@ -15,6 +15,7 @@ mod blind_spots;
 mod body;
 pub mod check;
 pub mod count;
+mod frame;
 mod habits;
 mod lowering;
 mod ordering;

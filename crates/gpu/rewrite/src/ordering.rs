@@ -52,6 +52,10 @@ impl<'a> Op<'a> {
         Some(ThreadFence { acquires, releases, is_far: modifiers.scope != Some(MemoryScope::Block) })
     }
 
+    pub fn is_proxy_fence(&self) -> bool {
+        self.described().is_some_and(|decoded| decoded.form.name == "fence.proxy")
+    }
+
     /// The queue that it puts work in, or acts on.
     pub fn queue(&self) -> Option<WorkQueue> {
         let form = self.described()?.form;

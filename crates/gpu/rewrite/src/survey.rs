@@ -18,6 +18,7 @@ use crate::Result;
 use crate::access::{AccessShape, Action, Space, ThreadAccess};
 use crate::blind_spots::BlindSpot;
 use crate::body::Op;
+use crate::frame::LocalFrame;
 use crate::habits::Habits;
 use crate::origins::{AddressRoot, Origins};
 use crate::outline::KernelOutline;
@@ -32,6 +33,8 @@ pub struct Survey {
     /// What its accesses to global memory are traced to.
     pub pointers: Vec<Pointer>,
     pub shared: SharedUse,
+    /// `None` if what it writes there cannot all be followed.
+    pub frame: Option<LocalFrame>,
     pub features: Features,
     /// The instructions with accesses to memory that a checking twin does not check.
     pub unchecked: BTreeSet<String>,
@@ -118,6 +121,8 @@ pub struct Features {
     pub uses_clusters: bool,
     /// Its generic addresses may lie in other blocks of the cluster.
     pub maps_generic_addresses: bool,
+    /// It loads from local memory that has no tags.
+    pub has_unfollowed_frame: bool,
     pub has_tensor_copies: bool,
     /// A bulk copy reads or writes global memory.
     pub has_bulk_copies: bool,
@@ -169,7 +174,8 @@ impl Survey {
         let analysis = KernelAnalysis::new(&outline.lowered.kernel, pointers);
         let origins = Origins::of(&unit, &outline.lowered, &analysis);
         let habits = Habits::of(&unit, &outline.lowered, &analysis, &origins);
-        let mut survey = Self { origins, habits, fragments: outline.lowered.fragments(), ..Self::default() };
+        let frame = LocalFrame::of(&unit, &origins);
+        let mut survey = Self { origins, habits, frame, fragments: outline.lowered.fragments(), ..Self::default() };
         for variable in unit.all_variables().filter(|variable| variable.space == StateSpace::Shared) {
             survey.shared.alignment = survey.shared.alignment.max(variable.alignment());
         }
@@ -243,7 +249,7 @@ impl Survey {
         let is_remote = op.names_other_blocks();
         let synchronization = op.synchronization();
         // A block's state is given back where its threads leave the kernel's own body.
-        let needs_state = op.orders_threads() || op.queue().is_some() || op.is("exit");
+        let needs_state = op.orders_threads() || op.is_proxy_fence() || op.queue().is_some() || op.is("exit");
         let is_unknown = form.is_none() && (op.has_unknown_effects() || synchronization != Synchronization::None);
         features.has_unseen_order |=
             (needs_state && !in_kernel) || is_unknown || (op.has_effect(Effect::Mbarrier) && op.mbarrier.is_none());
@@ -304,7 +310,12 @@ impl Survey {
                 self.shared.planes[plane] |= is_stamped && in_kernel;
                 return self.note_shared(op, access);
             }
-            (_, Space::Local | Space::Const) => return,
+            (_, Space::Local) => {
+                let has_tags = in_kernel && self.frame.is_some();
+                self.features.has_unfollowed_frame |= !access.writes() && !has_tags;
+                return;
+            }
+            (_, Space::Const) => return,
             (_, Space::Global | Space::Generic) => {
                 self.features.has_untraced_accesses = true;
                 self.features.has_unseen_writes |= access.writes();

@@ -17,7 +17,7 @@ struct Record {
 
 // The first slots stand for what a twin could not follow. After them, each site has one for each class of mistake.
 enum Limit : u32 { COUNTER_FULL, VALUE_HASHED, ORDER_MERGED, UNKNOWN_TENSOR_MAP, SAME_VALUE, LIMITS };
-enum Mistake : u32 { BAD_ACCESS, RACE, STALE_LOAD };
+enum Mistake : u32 { BAD_ACCESS, RACE, STALE_LOAD, UNFENCED };
 
 extern "C" __device__ u64 softwarp_counts[];
 

@@ -21,8 +21,9 @@ enum SiteFlag : u32 {
   READ_ONLY = 1 << 10,
   SYNCHRONISES = 1 << 11,
   SHARED = 1 << 12,
+  NEEDS_PROXY_FENCE = 1 << 13,
 };
-constexpr u32 QUEUE_SHIFT = 13;
+constexpr u32 QUEUE_SHIFT = 14;
 enum Queue : u32 { COPIES, BULK_STORES, PRODUCTS, BULK_LOADS };
 
 extern "C" __device__ const unsigned short softwarp_sites[];
@@ -55,6 +56,22 @@ INLINE bool follows_completion(const Thread &me, BlockState *owner, Stamp old, u
   return false;
 }
 
+INLINE void report_pair(const Thread &me, Mistake mistake, Stamp old, Stamp mine, u64 address) {
+  u64 who = u64(old.site() - 1) << 32 | old.thread();
+  softwarp_report(me.launch, me.table, slot_of(mine.site() - 1, mistake), address, old.block(), who, old.is_pending());
+}
+
+ROUTINE void softwarp_proxy_fence(BlockState *state, u64 now) { state->proxy_fenced = start_of_epoch(Stamp{now}.time()); }
+
+// Reports an ordinary store that the async proxy meets, if no thread of the block has passed a fence in its epoch or later.
+ROUTINE void softwarp_meet_proxy(THREAD_PARAMETERS, u64 old_bits, u64 new_bits, u64 address) {
+  Thread me = CALLING_THREAD;
+  Stamp old{old_bits};
+  if (old.block() == me.now.block() && start_of_epoch(old.time()) > state->proxy_fenced) {
+    report_pair(me, UNFENCED, old, {new_bits}, address);
+  }
+}
+
 // Reports an earlier access and the calling thread's, which meet in one cell, unless they may.
 ROUTINE void softwarp_conflict(THREAD_PARAMETERS, BlockState *owner, u64 old_bits, u64 new_bits, u64 address) {
   Thread me = CALLING_THREAD;
@@ -65,12 +82,8 @@ ROUTINE void softwarp_conflict(THREAD_PARAMETERS, BlockState *owner, u64 old_bit
   u32 second = softwarp_sites[mine.site() - 1];
   u32 both = first & second;
   u32 either = first | second;
-  auto report = [&](Mistake mistake) {
-    u64 who = u64(old.site() - 1) << 32 | old.thread();
-    softwarp_report(launch, table, slot_of(mine.site() - 1, mistake), address, old.block(), who, old.is_pending());
-  };
   if (!(either & WRITES) || (both & EXCUSED)) return;
-  if (second & READ_ONLY) return report(STALE_LOAD);
+  if (second & READ_ONLY) return report_pair(me, STALE_LOAD, old, mine, address);
   if ((both & ATOMIC) && (old.block() == me.now.block() || !(either & BLOCK_SCOPE))) return;
   if ((both & STRONG) && !(both & ATOMIC) && (either & POLLED)) return;
   // Whoever sees from a counter that all the others have passed it may reset it with a plain store.
@@ -89,7 +102,7 @@ ROUTINE void softwarp_conflict(THREAD_PARAMETERS, BlockState *owner, u64 old_bit
     if (!(both & CONSTANT) || old.site() != mine.site()) me.note(both & EXACT ? SAME_VALUE : VALUE_HASHED);
     return;
   }
-  report(RACE);
+  report_pair(me, RACE, old, mine, address);
 }
 
 // The cells of some memory: those of plain writes, of reads and of atomic writes. Any may be null, and a cell of
@@ -117,14 +130,17 @@ struct Stamper {
   // For each of the five stamps that a granule has, the last that was judged.
   u64 judged[5] = {};
 
-  METHOD void meet(u64 old, int kind, u64 cell) {
-    u64 block = u64(me.now.block()) << SETTING(pending_shift) << 1;
-    bool is_past = old - block < u64(start_of_epoch(me.now.time())) << SETTING(time_shift);
+  METHOD void meet(u64 old, int kind, u64 cell, u32 flags) {
     // Neighbouring cells mostly hold what one thread did at one time.
-    if (Stamp{old}.site() == 0 || is_past || (old ^ judged[kind]) >> SETTING(thread_shift) == 0) return;
+    if (Stamp{old}.site() == 0 || (old ^ judged[kind]) >> SETTING(thread_shift) == 0) return;
     judged[kind] = old;
     u64 address = origin + (cell << planes.granule_shift);
-    softwarp_conflict(me.launch, me.table, me.state, me.now.bits, owner, old, mine.bits, address);
+    if (kind == 0 && (flags & NEEDS_PROXY_FENCE) && owner == me.state && !Stamp{old}.is_pending()) {
+      softwarp_meet_proxy(me.launch, me.table, me.state, me.now.bits, old, mine.bits, address);
+    }
+    u64 block = u64(me.now.block()) << SETTING(pending_shift) << 1;
+    bool is_past = old - block < u64(start_of_epoch(me.now.time())) << SETTING(time_shift);
+    if (!is_past) softwarp_conflict(me.launch, me.table, me.state, me.now.bits, owner, old, mine.bits, address);
   }
 
   // A batch of cells is fetched before any is looked at, since one thread may have thousands.
@@ -158,7 +174,7 @@ struct Stamper {
 #pragma unroll
       for (int kind = 0; kind < 5; ++kind) {
 #pragma unroll
-        for (int index = 0; index < BATCH; ++index) meet(old[index][kind], kind, first + index);
+        for (int index = 0; index < BATCH; ++index) meet(old[index][kind], kind, first + index, flags);
       }
     }
   }

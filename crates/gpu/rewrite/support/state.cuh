@@ -85,6 +85,8 @@ struct alignas(16) BlockState {
   volatile u32 block;
   volatile u32 has_near_fence;
   volatile u32 has_far_fence;
+  // The start of the latest epoch in which a thread has passed a proxy fence.
+  volatile u32 proxy_fenced;
 
   template <typename T>
   METHOD T *at(u32 offset) {
@@ -177,6 +179,7 @@ ROUTINE void softwarp_clear(BlockState *state, u64 no_access) {
     state->block = Stamp{no_access}.block();
     state->has_near_fence = 0;
     state->has_far_fence = 0;
+    state->proxy_fenced = 0;
   }
   for (u32 at = sizeof(BlockState) + 16 * thread_number(); at < SETTING(state_bytes); at += 16 * SETTING(threads)) {
     u64 value = at >= SETTING(tags) ? ~0ull : at >= SETTING(cells) ? no_access : 0;

@@ -4,7 +4,7 @@ use softwarp_card::Card;
 use softwarp_protocol::events::{Arithmetic, Listener};
 
 use crate::fixtures::{Builder, DEFAULT_STREAM, FixtureProgram, streaming};
-use crate::model::{Bound, Model};
+use crate::model::Bound;
 use crate::record::Range;
 use crate::report::MAX_LISTED_LAUNCHES;
 use crate::rules::{Action, Memory};

@@ -20,6 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rustc_hash::{FxHashMap, FxHashSet};
 use softwarp_api_check::libraries::{LibraryCode, SCAN_GAP};
 use softwarp_api_check::{Buffer, Buffers, CallSite, HostAccesses, HostChecker, Piece, ReadDevice, Work};
+use softwarp_findings::words::brief;
 use softwarp_findings::{Collector, Finding, Kind, Kinds, selects};
 use softwarp_protocol::events::{Allocation, Listener, WorkId};
 use softwarp_protocol::settings::Settings;
@@ -49,7 +50,7 @@ const MAX_RUNNING_BYTES: u64 = 256 << 20;
 
 /// The uses of unwritten memory that go unseen whatever the kernel is like.
 const UNSEEN_UNWRITTEN: &str =
-    "unwritten bits of a value, and unwritten data that is copied or lies in local, managed or host memory";
+    "unwritten bits of a value, and unwritten data that is copied or lies in managed or host memory";
 
 pub struct Checker {
     host: Arc<HostChecker>,
@@ -221,7 +222,7 @@ impl Checker {
             self.host.findings.gap(needs_cpu(spot.words()));
         }
         for (check, why) in &planner.dropped {
-            self.host.findings.gap(format!("{check} in `{}`, {why}", kernel.name));
+            self.host.findings.gap(format!("{check} in `{}`, {why}", brief(&kernel.name)));
         }
         if !shadow.is_empty() || key.is_some() {
             self.running.push_back(Unread { running: shadow.leave_running(device, planner, subject), code, key });
@@ -317,7 +318,7 @@ impl Checker {
                 launch.code.has_doubts.store(true, Relaxed);
             }
             if let Mistake::Limit(limit) = record.mistake {
-                report::gap(limit, &launch.code.kernel).inspect(|gap| self.host.findings.gap(gap));
+                report::gap(limit, &brief(&launch.code.kernel)).inspect(|gap| self.host.findings.gap(gap));
             } else if let Some(finding) = report::describe(&self.host.buffers, launch, &record) {
                 self.host.findings.add(finding.clone());
                 self.tallies.push(RisingFinding { code: launch.code.clone(), slot: record.slot, finding, counted: 1 });
@@ -395,7 +396,7 @@ impl Tool for Checker {
         let is_needed = |running: &Running| addresses.iter().any(|&address| running.initialises(address));
         for Unread { running, code, .. } in self.running.iter().filter(|it| it.running.context == device.context) {
             if is_needed(running) && !running.await_writes() {
-                let kernel = &code.kernel;
+                let kernel = brief(&code.kernel);
                 self.host
                     .findings
                     .gap(format!("uninitialised reads of what `{kernel}` writes, which was not waited for"));
@@ -443,7 +444,7 @@ impl Tool for Checker {
         if let Err(reason) = checked {
             launch.run()?;
             self.host.findings.skipped_launch();
-            self.unseen(Some(&format!("`{}`, because {reason}", kernel.name)));
+            self.unseen(Some(&format!("`{}`, because {reason}", brief(&kernel.name))));
         }
         let is_hosts = |buffer: &Arc<Buffer>| buffer.allocation.kind.is_host_visible();
         if can_poll

@@ -72,6 +72,7 @@ impl<'a> Planner<'a> {
             pointers: Vec::new(),
             shared_races: survey.shared.race_granule.is_some() && wants(Kind::SharedRace),
             shared_definedness: survey.shared.has_loads && wants(Kind::UninitializedRead),
+            local_definedness: survey.frame.is_some() && wants(Kind::UninitializedRead),
             barriers: survey.features.can_diverge && wants(Kind::BarrierDivergence),
             masks: wants(Kind::WarpMask),
         };
@@ -105,6 +106,9 @@ impl<'a> Planner<'a> {
             planner
                 .dropped
                 .push(("uninitialised shared memory", "where matrix instructions or copies read it".to_owned()));
+        }
+        if features.has_unfollowed_frame && wants(Kind::UninitializedRead) {
+            planner.dropped.push(("uninitialised local memory", "whose writes cannot all be followed".to_owned()));
         }
         if (features.has_bulk_copies || features.has_tensor_copies) && wants(Kind::GlobalRace) {
             planner.dropped.push(("races in global memory", "where bulk copies reach it".to_owned()));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use softwarp_api_check::wording::{self, BadAccess, Distance, Memory, MemoryKind, Origin, Race, Side};
+use softwarp_api_check::wording::{self, BadAccess, Distance, Memory, MemoryKind, Origin, Race, RaceCause, Side};
 use softwarp_api_check::{Buffer, Buffers};
 use softwarp_findings::words::index;
 use softwarp_findings::{Finding, Kind, Role};
@@ -47,15 +47,20 @@ pub fn describe(buffers: &Buffers, launch: &Launched, record: &Record) -> Option
         }
         Mistake::Race { address, other } => race(buffers, launch, record, site, address, other)?.describe(),
         Mistake::StaleLoad { address, other } => stale_load(race(buffers, launch, record, site, address, other)?),
+        Mistake::Unfenced { address, other } => {
+            race(buffers, launch, record, site, address, other)?.describe_cause(Some(RaceCause::ProxyFence))
+        }
         Mistake::Limit(_) => return None,
         Mistake::Undefined { origin, usage } => {
             let source = sites.get(origin as usize)?;
-            let computed = if source.is_division { Origin::Division } else { Origin::Shuffle };
-            let origin = source.access.as_ref().map_or(computed, |load| Origin::Load {
-                in_shared: load.space == Space::Shared,
-                place: None,
-                element: load.element.into(),
-            });
+            let origin = match &source.access {
+                None if source.is_division => Origin::Division,
+                None => Origin::Shuffle,
+                Some(load) if load.space == Space::Local => Origin::Local,
+                Some(load) => {
+                    Origin::Load { in_shared: load.space == Space::Shared, place: None, element: load.element.into() }
+                }
+            };
             wording::undefined(origin, [source.trace.clone(), trace], &thread, usage)
         }
         Mistake::MissingLane { mask } => wording::missing_lane(trace, &thread, record.thread % 32, mask),

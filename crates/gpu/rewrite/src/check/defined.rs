@@ -1,8 +1,8 @@
 //! Values that come from memory that was never written, or from a lane outside a shuffle.
 //!
 //! A register that may hold one has a *tag*: 0 if its value is defined, and otherwise the site that it came from, with
-//! a bit that says whether it has only been moved since. A value counts as undefined only if all of it is. Shared
-//! memory keeps tags; global memory keeps a bit for each byte that was written.
+//! a bit that says whether it has only been moved since. A value counts as undefined only if all of it is. Shared and
+//! local memory keep tags; global memory keeps a bit for each byte that was written.
 
 use softwarp_api_check::wording::Usage;
 use softwarp_ir::dataflow::until_stable;
@@ -10,21 +10,38 @@ use softwarp_ptx::ast::{Operand, names};
 use softwarp_ptx::isa::{BitFlow, Flow};
 
 use super::interface::{Field, Word};
-use super::{Mistake, Shadows, Writer};
+use super::{BlockLayout, Mistake, Shadows, Writer};
 use crate::access::{AccessShape, Action, Space, ThreadAccess};
 use crate::body::Op;
+use crate::frame::{LocalFrame, is_local};
 use crate::text::emit;
 
 const MOVED: u32 = 1;
 
-/// The tag of shared memory that was never written.
+/// A thread's array of the tags of its frame.
+const FRAME_TAGS: &str = "softwarp_frame_tags";
+
+/// The tag of memory that was never written.
 const NEVER_WRITTEN: u32 = 0xffff;
 
-pub(super) fn moved_from(site: u32) -> u32 {
-    (site + 1) << 1 | MOVED
+pub(super) fn computed_at(site: u32) -> u32 {
+    (site + 1) << 1
 }
 
-impl<'a> Writer<'_, 'a> {
+fn moved_from(site: u32) -> u32 {
+    computed_at(site) | MOVED
+}
+
+/// Where the tags of some memory lie.
+struct TagPlane {
+    space: &'static str,
+    start: u32,
+    granule: u32,
+    /// The bytes that have tags.
+    covered: u32,
+}
+
+impl<'w, 'a> Writer<'w, 'a> {
     /// Gives a tag to each register that an undefined value can reach.
     pub(super) fn start_tags(&mut self) {
         until_stable(|| {
@@ -47,6 +64,7 @@ impl<'a> Writer<'_, 'a> {
         for tag in 0..self.tags.len() {
             emit!(self.text, ".reg .b32 %sw_tag{tag}; mov.u32 %sw_tag{tag}, 0;");
         }
+        self.start_frame_tags();
     }
 
     fn loads_tags(&self, op: &Op) -> bool {
@@ -92,7 +110,7 @@ impl<'a> Writer<'_, 'a> {
         self.combine_tags(op);
         let ty = op.described().and_then(|decoded| decoded.element_type());
         if let (Some(divisor), Some(ty), [tag]) = (self.doubtful_divisor(op), ty, &self.result_tags(op)[..]) {
-            let origin = moved_from(self.site(op)) & !MOVED;
+            let origin = computed_at(self.site(op));
             emit!(self.text, "setp.eq{ty} %sw_p, {divisor}, 0; selp.b32 {tag}, {origin}, {tag}, %sw_p;");
         }
     }
@@ -117,13 +135,20 @@ impl<'a> Writer<'_, 'a> {
             for source in &sources[1..] {
                 emit!(self.text, "{}.u32 %sw_a, %sw_a, {source};", if blends { "min" } else { "max" });
             }
-            if flow == BitFlow::Computes {
+            if flow == BitFlow::Computes || self.scales(op) {
                 emit!(self.text, "and.b32 %sw_a, %sw_a, {};", !MOVED);
             }
         }
         for result in results.iter() {
             emit!(self.text, "mov.u32 {result}, %sw_a;");
         }
+    }
+
+    /// Whether it shifts by other than whole bytes, which is how compilers multiply and divide, and not how they move.
+    fn scales(&self, op: &Op) -> bool {
+        let count =
+            op.operand(2).filter(|_| op.is("shl") || op.is("shr")).and_then(|count| self.constants.value(count));
+        count.is_some_and(|count| count % 8 != 0)
     }
 
     pub(super) fn check_branch(&mut self, op: &Op<'a>) {
@@ -170,20 +195,55 @@ impl<'a> Writer<'_, 'a> {
         }
     }
 
-    pub(super) fn shared_definedness(&mut self, op: &Op<'a>, site: u32, access: &ThreadAccess<'a>) {
-        op.emit_shared_address(self.text, access);
-        emit!(self.text, "sub.u32 %sw_index, %sw_near, %sw_window;");
-        let end = self.text.new_label();
-        let may_be_reserved = self.survey.origins.root(access).is_none();
-        if may_be_reserved {
-            self.clear_tags(op);
-            emit!(self.text, "setp.ge.u32 %sw_p, %sw_index, {}; @%sw_p bra {end};", self.layout.window);
+    /// The frame that an access reaches, if that has tags.
+    pub(super) fn frame_of(&self, access: &ThreadAccess) -> Option<&'w LocalFrame> {
+        self.tagged_frame().filter(|_| is_local(&self.survey.origins, access))
+    }
+
+    fn tagged_frame(&self) -> Option<&'w LocalFrame> {
+        self.survey.frame.as_ref().filter(|_| self.plan.local_definedness && self.in_kernel())
+    }
+
+    fn start_frame_tags(&mut self) {
+        let Some(frame) = self.tagged_frame() else { return };
+        let bytes = (2 * frame.bytes.div_ceil(frame.granule)).next_multiple_of(8);
+        let again = self.text.new_label();
+        emit!(
+            self.text,
+            ".local .align 8 .b8 {FRAME_TAGS}[{bytes}]; mov.u64 %sw_x, {FRAME_TAGS}; add.u64 %sw_y, %sw_x, {bytes};
+            {again}: st.local.u64 [%sw_x], -1; add.u64 %sw_x, %sw_x, 8; setp.ne.u64 %sw_p, %sw_x, %sw_y; @%sw_p bra {again};"
+        );
+    }
+
+    /// Sets `%sw_index` to the offset of an access in the memory that has tags, and `%sw_y` to what their offsets count
+    /// from.
+    fn locate_tags(&mut self, op: &Op<'a>, access: &ThreadAccess<'a>) -> TagPlane {
+        let Some(frame) = self.frame_of(access) else {
+            op.emit_shared_address(self.text, access);
+            emit!(self.text, "sub.u32 %sw_index, %sw_near, %sw_window; mov.u64 %sw_y, %sw_base;");
+            let BlockLayout { tags, tag_granule, window, .. } = self.layout;
+            return TagPlane { space: self.state_space(), start: tags, granule: tag_granule, covered: window };
+        };
+        op.emit_address(self.text, access, "%sw_address", 64);
+        if access.space == Space::Generic {
+            emit!(self.text, "cvta.to.local.u64 %sw_address, %sw_address;");
         }
-        emit!(self.text, "shr.u32 %sw_index, %sw_index, {};", self.layout.tag_granule.ilog2());
-        emit!(self.text, "mad.wide.u32 %sw_y, %sw_index, 2, %sw_base;");
-        let space = self.state_space();
-        let start = self.layout.tags;
-        let granules = access.element / self.layout.tag_granule;
+        emit!(self.text, "mov.u64 %sw_x, {}; sub.u64 %sw_x, %sw_address, %sw_x;", frame.name);
+        emit!(self.text, "cvt.u32.u64 %sw_index, %sw_x; mov.u64 %sw_y, {FRAME_TAGS};");
+        TagPlane { space: "local", start: 0, granule: frame.granule, covered: frame.bytes }
+    }
+
+    /// Reads or writes the tags of shared or local memory.
+    pub(super) fn memory_tags(&mut self, op: &Op<'a>, site: u32, access: &ThreadAccess<'a>) {
+        let TagPlane { space, start, granule, covered } = self.locate_tags(op, access);
+        let end = self.text.new_label();
+        let may_lie_outside = self.survey.origins.root(access).is_none();
+        if may_lie_outside {
+            self.clear_tags(op);
+            emit!(self.text, "setp.ge.u32 %sw_p, %sw_index, {covered}; @%sw_p bra {end};");
+        }
+        emit!(self.text, "shr.u32 %sw_index, %sw_index, {}; mad.wide.u32 %sw_y, %sw_index, 2, %sw_y;", granule.ilog2());
+        let granules = access.element / granule;
         for element in 0..access.size / access.element {
             let places = (element * granules..(element + 1) * granules).map(|granule| start + 2 * granule);
             if reads_value(op, access) {
@@ -205,7 +265,7 @@ impl<'a> Writer<'_, 'a> {
                 }
             }
         }
-        if may_be_reserved {
+        if may_lie_outside {
             emit!(self.text, "{end}:");
         }
     }

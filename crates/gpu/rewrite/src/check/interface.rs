@@ -25,6 +25,7 @@ pub struct TwinPlan {
     pub pointers: Vec<Binding>,
     pub shared_races: bool,
     pub shared_definedness: bool,
+    pub local_definedness: bool,
     pub barriers: bool,
     pub masks: bool,
     pub divisions: bool,
@@ -203,6 +204,11 @@ pub enum Mistake {
         address: u64,
         other: Stamp,
     },
+    /// A bulk copy or a `wgmma` meets an ordinary store, with no proxy fence since.
+    Unfenced {
+        address: u64,
+        other: Stamp,
+    },
     /// It is none of the kernel's, and has no site.
     Limit(TwinLimit),
     /// A value that is undefined since the site `origin` reaches this one.
@@ -234,10 +240,11 @@ impl Mistake {
     pub(super) const ACCESS: u32 = 0;
     const RACE: u32 = 1;
     const STALE_LOAD: u32 = 2;
-    pub(super) const UNDEFINED: u32 = 3;
-    pub(super) const MASK: u32 = 4;
-    pub(super) const DIVERGENCE: u32 = 5;
-    pub(super) const CLASSES: u32 = 6;
+    const UNFENCED: u32 = 3;
+    pub(super) const UNDEFINED: u32 = 4;
+    pub(super) const MASK: u32 = 5;
+    pub(super) const DIVERGENCE: u32 = 6;
+    pub(super) const CLASSES: u32 = 7;
 
     pub(super) fn slot(site: u32, class: u32) -> u32 {
         TwinLimit::ALL.len() as u32 + site * Self::CLASSES + class
@@ -263,6 +270,7 @@ impl Record {
             Some(Mistake::ACCESS) => Mistake::Access { address: first, start: second, length: third, size: fourth },
             Some(Mistake::RACE) => Mistake::Race { address: first, other },
             Some(Mistake::STALE_LOAD) => Mistake::StaleLoad { address: first, other },
+            Some(Mistake::UNFENCED) => Mistake::Unfenced { address: first, other },
             Some(Mistake::UNDEFINED) => {
                 let usage = [Usage::Branch, Usage::Address, Usage::Atomic, Usage::Store][second as usize % 4];
                 Mistake::Undefined { origin: origin_of_tag(first as u32), usage }

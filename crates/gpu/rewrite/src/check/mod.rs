@@ -227,7 +227,7 @@ impl<'a> Writer<'_, 'a> {
             _ => {}
         }
         if self.has_tags(access) {
-            self.shared_definedness(op, site, access);
+            self.memory_tags(op, site, access);
         } else if let Some((pointer, shadows)) = self.shadows_of(access) {
             self.global_bitmaps(op, site, access, pointer, shadows);
         }
@@ -238,9 +238,9 @@ impl<'a> Writer<'_, 'a> {
     }
 
     fn has_tags(&self, access: &ThreadAccess) -> bool {
+        let in_shared = self.plan.shared_definedness && self.survey.origins.space(access) == Space::Shared;
         self.in_kernel()
-            && self.plan.shared_definedness
-            && self.survey.origins.space(access) == Space::Shared
+            && (in_shared || self.frame_of(access).is_some())
             && (access.shape == AccessShape::Plain || (access.is_small() && access.writes()))
     }
 

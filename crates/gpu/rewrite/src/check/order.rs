@@ -84,7 +84,8 @@ impl<'a> Writer<'_, 'a> {
     }
 
     pub(super) fn changes_order(&self, op: &Op<'a>) -> bool {
-        self.checks_races() && (op.orders_threads() || op.queue_step().is_some() || self.flag_access(op).is_some())
+        let is_step = op.orders_threads() || op.queue_step().is_some() || op.is_proxy_fence();
+        self.checks_races() && (is_step || self.flag_access(op).is_some())
     }
 
     /// An access through which fences may be connected.
@@ -120,6 +121,9 @@ impl<'a> Writer<'_, 'a> {
             }
             Synchronization::WarpBarrier => self.meet_lanes(op),
             _ => {}
+        }
+        if op.is_proxy_fence() && self.plan.shared_races {
+            emit!(self.text, "call softwarp_proxy_fence, (%sw_state, %sw_now);");
         }
         if let Some(fence) = op.fence() {
             // What a fence acquires, it also releases.

@@ -95,6 +95,7 @@ impl<'a> Writer<'_, 'a> {
             access.is_read_only && library != Some(LibraryCode::Algorithm),
             survey.synchronises(access),
             in_shared,
+            in_shared && access.is_in_async_proxy() && library != Some(LibraryCode::MemcpyAsync),
         ];
         let is_bulk_load = access.action == Action::CopyTo && access.shape != AccessShape::Plain;
         let queue = if is_bulk_load { BULK_LOADS } else { op.queue().map_or(0, |queue| queue as u16) };

@@ -3,7 +3,7 @@
 use softwarp_ptx::ast::{Instruction, Operand};
 use softwarp_ptx::isa::{BitFlow, Synchronization};
 
-use super::defined::moved_from;
+use super::defined::computed_at;
 use super::{DYNAMIC, Mistake, Writer};
 use crate::body::Op;
 use crate::text::emit;
@@ -31,7 +31,7 @@ impl<'a> Writer<'_, 'a> {
     }
 
     pub(super) fn may_miss_source(&self, op: &Op<'a>) -> bool {
-        op.bit_flow() == BitFlow::Shuffles && self.doubtful_mask(op).is_some()
+        op.bit_flow() == BitFlow::Shuffles && self.plan.masks
     }
 
     pub(super) fn collective(&mut self, op: &Op<'a>) {
@@ -65,7 +65,7 @@ impl<'a> Writer<'_, 'a> {
         self.report("@%sw_p", site, Mistake::DIVERGENCE, &["%sw_x"]);
     }
 
-    /// Sends a tag along with the value of a shuffle. That of a lane outside the mask is undefined.
+    /// Sends a tag along with the value of a shuffle. That of a lane that takes no part is undefined.
     fn shuffle_tag(&mut self, op: &Op<'a>, instruction: &Instruction<'a>, site: u32) {
         let (BitFlow::Shuffles, [result, value, lane, clamp, mask]) = (op.bit_flow(), &instruction.operands[..]) else {
             return self.clear_tags(op);
@@ -84,8 +84,13 @@ impl<'a> Writer<'_, 'a> {
                     "mov.b32 %sw_c, {clamp}; bfe.u32 %sw_c, %sw_c, 8, 5; lop3.b32 %sw_a, %sw_c, %sw_a, %sw_b, 0xca;"
                 ),
             }
-            emit!(self.text, "bfe.u32 %sw_a, {mask}, %sw_a, 1; setp.eq.and.u32 %sw_p, %sw_a, 0, %sw_q;");
-            emit!(self.text, "selp.b32 %sw_high, {}, %sw_high, %sw_p;", moved_from(site));
+            // A lane that has exited, or does not exist, casts no vote.
+            emit!(
+                self.text,
+                "setp.eq.u32 %sw_p, 0, 0; vote.sync.ballot.b32 %sw_b, %sw_p, {mask}; and.b32 %sw_b, %sw_b, {mask};"
+            );
+            emit!(self.text, "bfe.u32 %sw_a, %sw_b, %sw_a, 1; setp.eq.and.u32 %sw_p, %sw_a, 0, %sw_q;");
+            emit!(self.text, "selp.b32 %sw_high, {}, %sw_high, %sw_p;", computed_at(site));
         }
         self.clear_tags(op);
         if let Some(tag) = self.tag(result.pair().0) {

@@ -9,6 +9,9 @@ use crate::Buffer;
 /// `cudaMallocPitch` pads each row to a multiple of this many bytes.
 const PITCH_ALIGNMENT: u64 = 512;
 
+const NEVER_WRITTEN: &str = "use of memory that was never written";
+const READ_HERE: &str = "the value is read here";
+const INITIALISE: &str = "a local array starts undefined: give it an initialiser, such as `= {}`";
 const FILL_FIRST: &str = "new device memory is not cleared: fill it first, with `cudaMemset` or a copy";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +39,8 @@ impl Usage {
 pub enum Origin {
     Shuffle,
     Division,
+    /// Somewhere in a local array.
+    Local,
     /// `place` is the memory and the address, if they are known.
     Load {
         in_shared: bool,
@@ -55,6 +60,9 @@ pub fn undefined(origin: Origin, [source, site]: [Trace; 2], thread: &str, usage
             .help("test the divisor first: a GPU does not trap, and goes on with a meaningless value");
         return places(finding, "the divisor is 0 here");
     }
+    if matches!(origin, Origin::Local) {
+        return places(Finding::new(Kind::UninitializedRead, NEVER_WRITTEN).help(INITIALISE), READ_HERE);
+    }
     let Origin::Load { in_shared, place, element } = origin else {
         let finding = Finding::new(Kind::WarpMask, "use of a value that was shuffled from a lane outside the mask")
             .help("keep every lane of the warp alive with a neutral value, or ignore what absent lanes give");
@@ -63,14 +71,12 @@ pub fn undefined(origin: Origin, [source, site]: [Trace; 2], thread: &str, usage
     let position = place.as_ref().map(|(memory, address)| format!(": {}", memory.position(*address, element)));
     let help = match &place {
         _ if in_shared => "shared memory starts undefined: write every element that is read, spare ones too".to_owned(),
-        Some((Memory { kind: MemoryKind::Local, .. }, _)) => {
-            "a local array starts undefined: give it an initialiser, such as `= {}`".to_owned()
-        }
+        Some((Memory { kind: MemoryKind::Local, .. }, _)) => INITIALISE.to_owned(),
         Some((Memory { kind: MemoryKind::Buffer(buffer), .. }, address)) => buffer_help(buffer, *address),
         _ => FILL_FIRST.to_owned(),
     };
-    let message = format!("use of memory that was never written{}", position.unwrap_or_default());
-    let finding = places(Finding::new(Kind::UninitializedRead, message).help(help), "the value is read here");
+    let message = format!("{NEVER_WRITTEN}{}", position.unwrap_or_default());
+    let finding = places(Finding::new(Kind::UninitializedRead, message).help(help), READ_HERE);
     match place {
         Some((memory, _)) => memory.explain(finding),
         None => finding,
