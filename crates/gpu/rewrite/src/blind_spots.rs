@@ -1,7 +1,7 @@
 //! Mistakes that the CPU device finds and no twin can, with the instructions that leave room for each.
 
 use softwarp_findings::Kind;
-use softwarp_ptx::isa::{MemoryOrder, MemoryScope, Synchronization};
+use softwarp_ptx::isa::{BitFlow, MemoryOrder, MemoryScope, Synchronization};
 
 use crate::access::{AccessShape, Space, ThreadAccess};
 use crate::body::{Constants, Op};
@@ -24,6 +24,8 @@ pub enum BlindSpot {
     StalePhase,
     AsyncFence,
     AbsentBlock,
+    /// Tags do not pass through calls.
+    ShuffleAcrossCall,
     Heap,
     Format,
 }
@@ -37,6 +39,7 @@ impl BlindSpot {
             }
             Self::MbarrierSetUp | Self::StalePhase | Self::AsyncFence => &[Kind::SharedRace],
             Self::AbsentBlock => &[Kind::UseAfterFree, Kind::SharedRace],
+            Self::ShuffleAcrossCall => &[Kind::WarpMask],
             Self::Heap => &[Kind::OutOfBounds, Kind::UseAfterFree, Kind::Leak],
             Self::Format => &[Kind::PrintfFormat],
         }
@@ -54,13 +57,14 @@ impl BlindSpot {
             Self::StalePhase => "a wait for the wrong phase of a bulk copy",
             Self::AsyncFence => "a misplaced proxy fence, or a missing `wgmma.fence`",
             Self::AbsentBlock => "use of the shared memory of a block that has ended or not yet started",
+            Self::ShuffleAcrossCall => "a value from an absent lane that passes through a call that is not inlined",
             Self::Heap => "misuse of memory from `malloc`",
             Self::Format => "a wrong format for `printf`",
         }
     }
 
-    /// Those that an instruction opens.
-    pub(crate) fn of(op: &Op, constants: &Constants) -> impl Iterator<Item = Self> {
+    /// Those that an instruction opens, in a kernel that `has_calls` of its own functions or not.
+    pub(crate) fn of(op: &Op, constants: &Constants, has_calls: bool) -> impl Iterator<Item = Self> {
         let modifiers = op.described().map(|decoded| &decoded.modifiers);
         let synchronization = op.synchronization();
         let is_full = || op.sources().last().is_some_and(|mask| constants.is_full_mask(mask));
@@ -80,6 +84,7 @@ impl BlindSpot {
             (Self::StalePhase, is_bulk_load),
             (Self::AsyncFence, is_bulk || op.queue() == Some(WorkQueue::Products)),
             (Self::AbsentBlock, (is_bulk && !is_bulk_load) || op.names_other_blocks()),
+            (Self::ShuffleAcrossCall, has_calls && op.bit_flow() == BitFlow::Shuffles),
             (Self::Heap, op.callee() == Some("malloc")),
             (Self::Format, op.callee() == Some("vprintf")),
         ];

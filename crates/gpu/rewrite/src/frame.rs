@@ -4,7 +4,7 @@ use softwarp_ptx::ast::StateSpace;
 use softwarp_ptx::isa::{self, Effect};
 
 use crate::access::{AccessShape, Space, ThreadAccess};
-use crate::body::Op;
+use crate::body::{Body, Op};
 use crate::origins::Origins;
 use crate::unit::Unit;
 
@@ -27,6 +27,11 @@ impl LocalFrame {
         let [variable] = variables[..] else { return None };
         let bytes = variable.size().filter(|&bytes| bytes <= MAX_BYTES)? as u32;
 
+        // Recursion shares a stack of a fixed size with the frame, and tags would take up to twice its room.
+        let is_own = |name: &str| unit.bodies.iter().any(|body| body.header.name == name);
+        if unit.bodies[1..].iter().flat_map(Body::ops).filter_map(Op::callee).any(is_own) {
+            return None;
+        }
         for body in &unit.bodies {
             let is_followed = |access: &ThreadAccess| match origins.space(access) {
                 Space::Generic => false,

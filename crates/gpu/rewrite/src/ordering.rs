@@ -52,8 +52,10 @@ impl<'a> Op<'a> {
         Some(ThreadFence { acquires, releases, is_far: modifiers.scope != Some(MemoryScope::Block) })
     }
 
+    /// Whether it is a fence for the async proxy that covers shared memory.
     pub fn is_proxy_fence(&self) -> bool {
-        self.described().is_some_and(|decoded| decoded.form.name == "fence.proxy")
+        let is_async = self.has("async") || self.has("async::generic");
+        self.described().is_some_and(|decoded| decoded.form.name == "fence.proxy") && is_async && !self.has("global")
     }
 
     /// The queue that it puts work in, or acts on.

@@ -133,7 +133,8 @@ pub struct Features {
     pub can_diverge: bool,
     /// It may wait for another thread, block or kernel, or for the host.
     pub can_poll: bool,
-    /// It polls, and all its accesses are lines of CUB or Thrust.
+    /// It polls, and some or all of its accesses are lines of CUB or Thrust.
+    pub has_library_scan: bool,
     pub is_library_scan: bool,
     /// It reads a clock or sleeps, and so may be meant to take its time.
     pub keeps_time: bool,
@@ -183,7 +184,7 @@ impl Survey {
             let constants = body.constants();
             for op in body.ops() {
                 survey.note_op(op, body.header.is_kernel);
-                survey.blind_spots.extend(BlindSpot::of(op, &constants));
+                survey.blind_spots.extend(BlindSpot::of(op, &constants, unit.bodies.len() > 1));
                 for access in &op.accesses {
                     survey.note_access(op, access, body.header.is_kernel);
                 }
@@ -191,10 +192,13 @@ impl Survey {
         }
         survey.features.can_poll = polls(&outline.lowered.kernel);
         let features = &mut survey.features;
-        let mut installed = Libraries::default();
-        let is_algorithm = |op| unit.library_code(op, &mut installed) == Some(LibraryCode::Algorithm);
-        features.is_library_scan =
-            features.can_poll && unit.ops().filter(|op| !op.accesses.is_empty()).all(is_algorithm);
+        if features.can_poll {
+            let mut installed = Libraries::default();
+            let accessing = unit.ops().filter(|op| !op.accesses.is_empty());
+            let libraries = Vec::from_iter(accessing.map(|op| unit.library_code(op, &mut installed)));
+            features.has_library_scan = libraries.contains(&Some(LibraryCode::Algorithm));
+            features.is_library_scan = libraries.iter().all(|&library| library == Some(LibraryCode::Algorithm));
+        }
         let mut in_functions = unit.bodies[1..].iter().flat_map(|body| body.ops()).flat_map(|op| &op.accesses);
         features.has_unseen_order |= features.has_fences && in_functions.any(ThreadAccess::is_strong);
         features.can_diverge = features.barriers > 1
@@ -298,6 +302,10 @@ impl Survey {
         self.blind_spots.extend((access.is_volatile && self.synchronises(access)).then_some(BlindSpot::BesideFlag));
         self.shared.has_unseen_writes |= access.writes()
             && (space == Space::Generic || (space == Space::Shared && !(in_kernel && access.is_small())));
+        // The requests of a fragment depend on its space.
+        if space == Space::Generic && matches!(access.shape, AccessShape::Matrix { .. }) {
+            self.uncounted.insert(op.name());
+        }
         self.features.has_bulk_copies |= matches!(access.shape, AccessShape::Bulk(_)) && space != Space::Shared;
         // An atomic read is stamped only where plain reads are.
         let is_stamped = self.can_race(access) && (access.writes() || !self.synchronises(access));
@@ -461,6 +469,20 @@ mod tests {
             assert_eq!(survey(doubtful).unwrap().blind_spots, [spot].into());
             assert_eq!(survey(sound).unwrap().blind_spots, [].into());
         }
+    }
+
+    #[test]
+    fn a_frame_has_tags_only_if_every_store_to_it_is_seen() {
+        let frame = |code: &str| {
+            let own =
+                ".local .align 4 .b8 depot[16]; mov.u64 %rd5, depot; and.b64 %rd6, %rd2, 12; add.u64 %rd5, %rd5, %rd6;
+                st.local.u16 [depot], 1; ld.local.u32 %r0, [%rd5]; st.global.u32 [%rd3], %r0;";
+            let survey = survey(&format!("{own} {code}")).unwrap();
+            assert_eq!(survey.features.has_unfollowed_frame, survey.frame.is_none());
+            survey.frame.map(|frame| (frame.bytes, frame.granule))
+        };
+        assert_eq!(frame(""), Some((16, 2)));
+        assert_eq!(frame("ld.global.u64 %rd7, [%rd4]; st.u32 [%rd7], 0;"), None);
     }
 
     #[test]

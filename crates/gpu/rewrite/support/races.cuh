@@ -135,7 +135,8 @@ struct Stamper {
     if (Stamp{old}.site() == 0 || (old ^ judged[kind]) >> SETTING(thread_shift) == 0) return;
     judged[kind] = old;
     u64 address = origin + (cell << planes.granule_shift);
-    if (kind == 0 && (flags & NEEDS_PROXY_FENCE) && owner == me.state && !Stamp{old}.is_pending()) {
+    bool is_read = kind == 1 || kind == 2;
+    if (!is_read && (flags & NEEDS_PROXY_FENCE) && owner == me.state && !Stamp{old}.is_pending()) {
       softwarp_meet_proxy(me.launch, me.table, me.state, me.now.bits, old, mine.bits, address);
     }
     u64 block = u64(me.now.block()) << SETTING(pending_shift) << 1;

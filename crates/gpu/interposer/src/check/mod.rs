@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use softwarp_api_check::libraries::{LibraryCode, SCAN_GAP};
+use softwarp_api_check::libraries::SCAN_GAP;
 use softwarp_api_check::{Buffer, Buffers, CallSite, HostAccesses, HostChecker, Piece, ReadDevice, Work};
 use softwarp_findings::words::brief;
 use softwarp_findings::{Collector, Finding, Kind, Kinds, selects};
@@ -79,8 +79,6 @@ pub struct Checker {
 struct Checking {
     twin: Twin,
     sites: Vec<Site>,
-    /// Whether it is a kernel of CUB or Thrust whose blocks poll each other's totals.
-    is_single_pass_scan: bool,
     /// Whether it has logged a mistake, or would have with other data. Its later launches may then do so in silence.
     has_doubts: AtomicBool,
     has_run: AtomicBool,
@@ -200,7 +198,7 @@ impl Checker {
             Ok(code)
         });
         let code = outcome.inspect_err(|_| shadow.abandon(device))?;
-        if code.is_single_pass_scan && self.host.findings.wants(Kind::GlobalRace) {
+        if subject.survey.features.has_library_scan && self.host.findings.wants(Kind::GlobalRace) {
             self.host.findings.gap(SCAN_GAP);
         }
         if subject.survey.features.is_library_scan && self.host.findings.wants(Kind::SharedRace) {
@@ -349,12 +347,9 @@ fn build(
     let checked = check::instrument(kernel.source(ptx), survey, plan).map_err(|error| error.to_string())?;
     let twin = kernel.load_twin(device, &checked.ptx)?;
     let (counts, _) = driver::find_variable(twin.module, &c_string(COUNTS)).map_err(|_| "its twin has no counts")?;
-    let is_algorithm = checked.sites.iter().any(|site| site.library == Some(LibraryCode::Algorithm));
-    let is_single_pass_scan = is_algorithm && survey.features.can_poll;
     Ok(Arc::new(Checking {
         twin,
         sites: checked.sites,
-        is_single_pass_scan,
         has_doubts: AtomicBool::new(false),
         has_run: AtomicBool::new(false),
         counts,

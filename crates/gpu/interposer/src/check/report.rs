@@ -111,7 +111,7 @@ fn race(
         kind,
         memory,
         address,
-        element: access.element.into(),
+        element: access.element.min(earlier.access.as_ref()?.element).into(),
         sides: [
             side(earlier, unflatten(other.block, launch.grid), other.thread, other.in_flight)?,
             side(site, record.block, record.thread, false)?,

@@ -144,10 +144,9 @@ impl<'w, 'a> Writer<'w, 'a> {
         }
     }
 
-    /// Whether it shifts by other than whole bytes, which is how compilers multiply and divide, and not how they move.
+    /// Whether it shifts left by other than whole bytes, which is how compilers multiply by a power of two.
     fn scales(&self, op: &Op) -> bool {
-        let count =
-            op.operand(2).filter(|_| op.is("shl") || op.is("shr")).and_then(|count| self.constants.value(count));
+        let count = op.operand(2).filter(|_| op.is("shl")).and_then(|count| self.constants.value(count));
         count.is_some_and(|count| count % 8 != 0)
     }
 

@@ -14,7 +14,6 @@ use crate::origins::AddressRoot;
 #[derive(Clone, Debug)]
 pub struct Site {
     pub trace: Trace,
-    pub library: Option<LibraryCode>,
     /// `None` for a barrier, a warp operation, a division or a branch.
     pub access: Option<AccessSite>,
     pub is_division: bool,
@@ -41,7 +40,7 @@ impl<'a> Writer<'_, 'a> {
         }
         let first = self.sites.len() as u32;
         let library = self.unit.library_code(op, self.installed);
-        let plain = Site { trace: op.trace(), library, access: None, is_division: op.divisor().is_some(), flags: 0 };
+        let plain = Site { trace: op.trace(), access: None, is_division: op.divisor().is_some(), flags: 0 };
         for access in &op.accesses {
             let array = match self.survey.origins.root(access) {
                 Some(AddressRoot::Array { name, size, .. }) => Some((name.clone(), *size)),

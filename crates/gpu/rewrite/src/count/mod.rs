@@ -11,7 +11,7 @@ use softwarp_profile::fragments::{self, Distance};
 use softwarp_profile::instruction::Class;
 use softwarp_profile::rules::{self, Memory};
 use softwarp_profile::work::Place;
-use softwarp_ptx::ast::{Guard, Operand, Statement};
+use softwarp_ptx::ast::{Guard, Operand, Statement, names};
 
 pub use tally::Layout;
 
@@ -261,6 +261,11 @@ impl<'a> Writer<'_, 'a> {
     /// A fragment that nothing uses is not loaded, and the survey lacks it.
     fn matrix(&mut self, op: &Op<'a>, access: &ThreadAccess<'a>, line: usize) {
         let Some(fragment) = self.survey.fragments.get(&op.number()) else { return };
+        let memory = match self.survey.origins.space(access) {
+            Space::Shared => Memory::Shared,
+            Space::Global => Memory::Global,
+            _ => return,
+        };
         let action = if access.writes() { rules::Action::Store } else { rules::Action::Load };
         op.emit_extent(&mut self.text, access, CONTEXT[1]);
         for request in fragments::requests(fragment) {
@@ -271,10 +276,6 @@ impl<'a> Writer<'_, 'a> {
             self.advance(request.between_lanes);
             emit!(self.text, "div.u32 %sw_b, %sw_a, {};", request.group_size);
             self.advance(request.between_groups);
-            let memory = match self.survey.origins.space(access) {
-                Space::Shared => Memory::Shared,
-                _ => Memory::Global,
-            };
             if (memory, access.space) == (Memory::Shared, Space::Generic) {
                 emit!(self.text, "cvta.to.shared.u64 %sw_address, %sw_address;");
             }
@@ -307,12 +308,16 @@ impl<'a> Writer<'_, 'a> {
         let end = self.text.skip_unless(op.instruction.guard);
         if stores && !op.has("reduce") {
             // Lanes that ask for the same store make one.
-            op.emit_address(&mut self.text, access, "%sw_near", 32);
             emit!(
                 self.text,
-                "activemask.b32 %sw_a; match.any.sync.b32 %sw_a, %sw_near, %sw_a; mov.u32 %sw_b, %lanemask_lt;
-                and.b32 %sw_a, %sw_a, %sw_b; setp.ne.u32 %sw_p, %sw_a, 0; @%sw_p bra {end};"
+                "activemask.b32 %sw_active; mov.u32 %sw_a, %lanemask_lt; and.b32 %sw_a, %sw_a, %sw_active;"
             );
+            for name in op.instruction.operands.iter().flat_map(names) {
+                if let Some(bits @ (32 | 64)) = op.width(name) {
+                    emit!(self.text, "match.any.sync.b{bits} %sw_b, {name}, %sw_active; and.b32 %sw_a, %sw_a, %sw_b;");
+                }
+            }
+            emit!(self.text, "setp.ne.u32 %sw_p, %sw_a, 0; @%sw_p bra {end};");
         }
         op.emit_extent(&mut self.text, access, CONTEXT[1]);
         emit!(

@@ -167,7 +167,7 @@ fn priced_as(total: &LibraryTotal) -> &'static str {
 
 /// The reports' median error says nothing of these times.
 fn library_note(report: &Report) -> Option<&'static str> {
-    let note = "priced from bytes and operations at the card's peak rates, which a real library does not reach";
+    let note = "priced from bytes and operations alone, at a usual share of the card's peak rates";
     matches!(report.timing, Timing::Estimate { .. }).then_some(note)
 }
 
