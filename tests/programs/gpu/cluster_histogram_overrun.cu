@@ -1,5 +1,6 @@
 // flags: -arch=sm_90
 // A histogram whose bins are spread over the shared memory of a cluster. The largest value has no bin.
+// REPORT: element 32 of `bins`
 #include <cooperative_groups.h>
 
 #include <cstdio>
@@ -7,7 +8,7 @@
 constexpr int BINS = 32, BLOCKS = 2;
 
 __global__ void __cluster_dims__(BLOCKS) histogram(int largest, int *out) {
-  __shared__ int bins[BINS];
+  __shared__ int bins[BINS], copy[BINS];
   auto cluster = cooperative_groups::this_cluster();
   bins[threadIdx.x] = 0;
   cluster.sync();
@@ -15,7 +16,9 @@ __global__ void __cluster_dims__(BLOCKS) histogram(int largest, int *out) {
     atomicAdd(cluster.map_shared_rank(bins, value % BLOCKS) + value / BLOCKS, 1); // BUG: out-of-bounds
   }
   cluster.sync();
-  out[blockIdx.x * BINS + threadIdx.x] = bins[threadIdx.x];
+  copy[threadIdx.x] = bins[threadIdx.x];
+  __syncthreads();
+  out[blockIdx.x * BINS + threadIdx.x] = copy[BINS - 1 - threadIdx.x];
 }
 
 int main() {

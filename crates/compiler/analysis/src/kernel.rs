@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::intrinsic::{SystemOp, TransferOp, transfer::Route};
-use softwarp_ir::{EntityVec, Func, Inst, Intrinsic, Kernel, Op, Ordering, Scope, Space, Type};
+use softwarp_ir::{EntityVec, Func, Inst, Intrinsic, Kernel, Op, Ordering, Scope, Space, Special, Type};
 
 use crate::memory_op::{MemoryOp, extents};
 use crate::provenance::{self, Provenances};
@@ -24,6 +24,8 @@ pub struct KernelAnalysis {
     pub scopes: Scopes,
     /// Whether it calls `free`, so that bounds may end while it runs.
     pub frees: bool,
+    /// Whether it knows its cluster, so that a pointer to a shared array may lie in another block.
+    pub may_map: bool,
 }
 
 /// How a kernel uses the memory model.
@@ -47,11 +49,15 @@ impl KernelAnalysis {
         let roots = Roots::new(kernel, pointers);
         let analyse = |function| provenance::analyse(function, &Cfg::new(function), &roots);
         let provenances: EntityVec<Func, _> = kernel.functions.values().map(analyse).collect::<Vec<_>>().into();
-        let race_free = race_free::accesses(kernel, &provenances[Kernel::ENTRY]);
+        let mut insts = kernel.functions.values().flat_map(|function| function.instructions());
+        let may_map = insts.any(|inst| matches!(inst.op, Op::Special(Special::ClusterSize(_))));
+        // A block's barriers do not order the accesses of other blocks.
+        let race_free =
+            if may_map { FxHashSet::default() } else { race_free::accesses(kernel, &provenances[Kernel::ENTRY]) };
         let [read, written, read_only] = global_uses(kernel, &provenances);
         let mut insts = kernel.functions.values().flat_map(|function| function.instructions());
         let frees = insts.any(|inst| inst.op == Op::Intrinsic(Intrinsic::System(SystemOp::Free)));
-        Self { roots, provenances, read, written, read_only, race_free, scopes: Scopes::of(kernel), frees }
+        Self { roots, provenances, read, written, read_only, race_free, scopes: Scopes::of(kernel), frees, may_map }
     }
 }
 

@@ -10,6 +10,7 @@
 use softwarp_ir::cfg::Cfg;
 use softwarp_ir::dataflow::{self, Facts};
 use softwarp_ir::intrinsic::SystemOp;
+use softwarp_ir::layout::CLUSTER_RANK_BITS;
 use softwarp_ir::{BinaryOp, Conversion, EntityVec, Function, InstData, Intrinsic, Op, Space, Type, Value};
 
 use crate::roots::{Reach, Root, RootSet, Roots};
@@ -170,6 +171,12 @@ impl KnownOrigins<'_> {
         let with_constant = self.constants[b].map(|bits| (a, bits)).or(self.constants[a].map(|bits| (b, bits)));
         match (op, with_constant) {
             (BinaryOp::And, Some((value, bits))) if !bits & ty.mask() <= LOW_BITS => self.values[value],
+            // The same place in another block of the cluster.
+            (BinaryOp::And, Some((value, bits)))
+                if !bits & ty.mask() == CLUSTER_RANK_BITS && self.values[value].roots.is_within(RootSet::SHARED) =>
+            {
+                self.values[value]
+            }
             (BinaryOp::And, Some((_, bits))) if bits <= LOW_BITS => Provenance::INTEGER,
             (BinaryOp::Or | BinaryOp::Xor, Some((value, bits))) if bits <= LOW_BITS => {
                 self.values[value].add(Provenance::INTEGER)

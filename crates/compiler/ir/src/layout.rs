@@ -19,6 +19,9 @@ pub const PARAM_WINDOW: u64 = 0x00f3_0000_0000_0000;
 /// the rank of a block in its cluster.
 pub const CLUSTER_RANK_SHIFT: u32 = 24;
 
+/// The bits of a shared address that say which block of the cluster it belongs to.
+pub const CLUSTER_RANK_BITS: u64 = (WINDOW_SIZE - 1) >> CLUSTER_RANK_SHIFT << CLUSTER_RANK_SHIFT;
+
 /// Threads in a warpgroup.
 pub const WARPGROUP_SIZE: u32 = 128;
 

@@ -15,7 +15,6 @@ use crate::body::{Body, Op};
 use crate::lowering::LoweredKernel;
 use crate::origins::{AddressRoot, Origins};
 use crate::steering::steering_bytes;
-use crate::unit::Unit;
 
 /// A read with more use points than this counts at once, since each point repeats the code that stamps it.
 const MAX_USE_POINTS: usize = 16;
@@ -54,15 +53,12 @@ pub struct Habits {
 }
 
 impl Habits {
-    pub fn of(unit: &Unit, lowered: &LoweredKernel, analysis: &KernelAnalysis, origins: &Origins) -> Self {
-        let body = unit.kernel();
+    pub fn of(body: &Body, lowered: &LoweredKernel, analysis: &KernelAnalysis, origins: &Origins) -> Self {
         let function = &lowered.kernel.functions[Kernel::ENTRY];
         let graph = UseGraph::new(function);
         let polls = polling::reads(&graph);
         // What an instruction that the IR lacks does with a value, or with shared memory, is not known.
         let is_whole = body.ops().all(Op::can_be_lowered);
-        // A block's barriers do not order the accesses of other blocks.
-        let maps_addresses = unit.ops().any(Op::maps_address);
         let mut habits = Self::default();
         for &inst in graph.cfg.order.iter().flat_map(|&block| &function.blocks[block].insts) {
             let data = &function.insts[inst];
@@ -78,7 +74,7 @@ impl Habits {
             if !is_whole {
                 continue;
             }
-            if analysis.race_free.contains(&inst) && !maps_addresses {
+            if analysis.race_free.contains(&inst) {
                 habits.race_free.insert(number);
             }
             if memory.action == Action::Load && polling::seeds_compare_exchange(&graph, inst) {

@@ -103,16 +103,6 @@ fn copy_instruction(text: &mut Text, op: &Op) {
         let mut select = op.instruction.clone();
         select.operands[3] = Operand::Name("%sw_choice");
         emit!(text, "and.pred %sw_choice, {choice}, %sw_maybe; {select}");
-    } else if let (true, [mapped, address, rank]) = (op.maps_address(), &op.instruction.operands[..]) {
-        // A sum keeps the array that an address is traced to, and depends on the rank as the mapping does.
-        let bits = if op.has("u64") { 64 } else { 32 };
-        emit!(
-            text,
-            "{{ .reg .b32 %sw_rank; .reg .b{bits} %sw_own, %sw_shift;
-            mov.u32 %sw_rank, {rank}; cvt.u{bits}.u32 %sw_shift, %sw_rank; mov.u{bits} %sw_own, {address};
-            {}add.u{bits} {mapped}, %sw_own, %sw_shift; }}",
-            prefix(op.instruction.guard)
-        );
     } else {
         text.line(&op.instruction);
     }

@@ -174,7 +174,7 @@ impl Survey {
         let unit = Unit::gather(source)?;
         let analysis = KernelAnalysis::new(&outline.lowered.kernel, pointers);
         let origins = Origins::of(&unit, &outline.lowered, &analysis);
-        let habits = Habits::of(&unit, &outline.lowered, &analysis, &origins);
+        let habits = Habits::of(unit.kernel(), &outline.lowered, &analysis, &origins);
         let frame = LocalFrame::of(&unit, &origins);
         let mut survey = Self { origins, habits, frame, fragments: outline.lowered.fragments(), ..Self::default() };
         for variable in unit.all_variables().filter(|variable| variable.space == StateSpace::Shared) {

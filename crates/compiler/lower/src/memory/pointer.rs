@@ -1,15 +1,14 @@
 //! Instructions that make, convert and test addresses.
 
-use softwarp_ir::layout::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
+use softwarp_ir::layout::{
+    CLUSTER_RANK_BITS, CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE,
+};
 use softwarp_ir::{BinaryOp, Condition, Op, Space, Type, Value};
 use softwarp_ptx::Scalar;
 
 use crate::{Context, Error, Instruction, Result, width};
 
 const ADDRESS_TYPES: &[Scalar] = &[Scalar::U32, Scalar::U64];
-
-/// The bits of a shared address that say which block of the cluster it belongs to.
-const RANK_BITS: u64 = (WINDOW_SIZE - 1) >> CLUSTER_RANK_SHIFT << CLUSTER_RANK_SHIFT;
 
 const DEFAULT_ALLOCA_ALIGNMENT: u64 = 8;
 const MAX_ALLOCA_ALIGNMENT: u64 = 1 << 23;
@@ -59,8 +58,9 @@ pub(super) fn mapa(cx: &Context, inst: &mut Instruction) -> Result<()> {
     let rank = cx.read(rank, Scalar::U32)?;
     let remote = cx.binary_imm(BinaryOp::Shl, cx.binary_imm(BinaryOp::Add, rank, 1), CLUSTER_RANK_SHIFT.into());
     let tag = cx.select(cx.compare(Condition::Eq, rank, cx.cluster_rank()), cx.constant(Type::B32, 0), remote);
-    let untagged = cx.binary_imm(BinaryOp::And, address, !RANK_BITS);
-    let mapped = cx.binary(BinaryOp::Or, untagged, cx.resize(tag, cx.type_of(address), false));
+    let untagged = cx.binary_imm(BinaryOp::And, address, !CLUSTER_RANK_BITS);
+    // Through a sum, a checker can trace the result to its array.
+    let mapped = cx.binary(BinaryOp::Add, untagged, cx.resize(tag, cx.type_of(address), false));
     cx.write(d, ty, cx.resize(mapped, width(ty), false))
 }
 

@@ -5,7 +5,7 @@ use softwarp_analysis::memory_op::{Length, MemoryOp, extents};
 use softwarp_analysis::provenance::Base;
 use softwarp_analysis::roots::{Root, RootSet};
 use softwarp_findings::Kind;
-use softwarp_ir::layout::{LOCAL_WINDOW, SHARED_WINDOW};
+use softwarp_ir::layout::{CLUSTER_RANK_BITS, LOCAL_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
 use softwarp_ir::{BinaryOp, Block, Condition, Edge, Emit, InstData, Op, Space, Special, Type, Value, Var};
 
 use super::rewriter::{Bounds, Rewriter};
@@ -24,7 +24,25 @@ impl Rewriter<'_> {
             None => self.bounds_of(None),
         };
         let ty = space.address_type();
-        Bounds { start: self.resize(bounds.start, ty, false), length: self.resize(bounds.length, ty, false) }
+        let mut start = self.resize(bounds.start, ty, false);
+        let is_array = self.base_for(space, address).is_some() && self.provenances.reach(space, address).has_shared();
+        if is_array && self.context.analysis.may_map {
+            start = self.in_block_of(address, start);
+        }
+        Bounds { start, length: self.resize(bounds.length, ty, false) }
+    }
+
+    /// Moves the start of a shared array to the block of the cluster that an address lies in. Other memory stays.
+    fn in_block_of(&mut self, address: Value, start: Value) -> Value {
+        let ty = self.function.types[start];
+        let rank = self.binary_imm(BinaryOp::And, address, CLUSTER_RANK_BITS);
+        let moved = self.binary(BinaryOp::Or, start, rank);
+        if ty == Type::B32 {
+            return moved;
+        }
+        let offset = self.binary_imm(BinaryOp::Sub, start, SHARED_WINDOW);
+        let is_shared = self.compare_imm(Condition::LtU, offset, WINDOW_SIZE);
+        self.select(is_shared, moved, start)
     }
 
     fn checks_bounds(&self) -> bool {

@@ -110,7 +110,9 @@ impl LaunchChecker {
         if let Some(piece) = pieces.iter().find(|piece| Some(&piece.reach) == reach.as_ref()) {
             return Some(Memory::buffer(piece.buffer.clone()));
         }
-        let bounded = bounds.and_then(|((space, start), _)| self.memory_at(space, start));
+        // The bounds of a shared array have taken on the rank of the address.
+        let own = |space, start| if space == Space::Shared { start % (1 << CLUSTER_RANK_SHIFT) } else { start };
+        let bounded = bounds.and_then(|((space, start), _)| self.memory_at(space, own(space, start)));
         bounded.or_else(|| self.memory_at(space, address)).or_else(|| Memory::just_before(&self.host.buffers, address))
     }
 }
