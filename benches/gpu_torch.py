@@ -26,9 +26,9 @@ def product(left, right, result, side, TILE: tl.constexpr, STEP: tl.constexpr): 
 
 
 def median_ms(work: Callable[[], object]) -> float:
-    """Of seven runs, each waited for, after three to warm up."""
+    """Of 51 runs, each waited for, after three to warm up."""
     times = []
-    for _ in range(10):
+    for _ in range(54):
         start = time.perf_counter()
         work()
         torch.cuda.synchronize()

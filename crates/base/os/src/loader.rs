@@ -33,9 +33,14 @@ pub struct Object<'a> {
 
 /// The stack of this thread, innermost first.
 pub fn return_addresses() -> Vec<usize> {
+    innermost_addresses(MAX_FRAMES)
+}
+
+/// No more than `count` frames of it. Each takes microseconds to unwind in a library as large as a framework's.
+pub fn innermost_addresses(count: usize) -> Vec<usize> {
     let mut frames = [std::ptr::null_mut::<c_void>(); MAX_FRAMES];
-    // SAFETY: the buffer holds as many pointers as the call is told.
-    let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as c_int) };
+    // SAFETY: the buffer holds at least as many pointers as the call is told.
+    let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), count.min(MAX_FRAMES) as c_int) };
     frames.iter().take(depth.max(0) as usize).map(|&frame| frame as usize).collect()
 }
 

@@ -33,8 +33,14 @@ impl TensorPools {
         };
     }
 
-    /// Makes the tensor at an address a buffer, if there is one, or else its segment.
-    pub fn expose(&mut self, buffers: &Buffers, address: u64, in_graph: bool, tracks_writes: bool) {
+    /// Makes the tensor at an address a buffer, if there is one, or else its segment. Returns that buffer.
+    pub fn expose(
+        &mut self,
+        buffers: &Buffers,
+        address: u64,
+        in_graph: bool,
+        tracks_writes: bool,
+    ) -> Option<Arc<Buffer>> {
         let tensor =
             self.tensors.range_mut(..=address).next_back().filter(|(start, (size, _))| address - **start < *size);
         let known = buffers.holding(address).filter(|buffer| !buffer.is_freed());
@@ -44,7 +50,7 @@ impl TensorPools {
             self.segments.insert(whole.start(), whole.allocation.clone());
         }
         let segment = self.segments.range(..=address).next_back().map(|(_, segment)| segment);
-        let Some(segment) = segment.filter(|segment| segment.range().contains(&address)) else { return };
+        let segment = segment.filter(|segment| segment.range().contains(&address))?;
         let (allocation, is_blank, is_new) = match tensor.filter(|_| !in_graph) {
             Some((&address, (size, born))) => {
                 // No count is all ones, so that marks a tensor that has been exposed before.
@@ -53,12 +59,16 @@ impl TensorPools {
             }
             None if in_graph => (segment.clone(), false, false),
             // A stale word among the arguments must not take the place of the tensors beside it.
-            None => return known.into_iter().for_each(|stale| buffers.remove(stale.start())),
+            None => {
+                known.inspect(|stale| buffers.remove(stale.start()));
+                return None;
+            }
         };
         if is_new || known.is_none_or(|known| !known.is_tensor() || known.allocation.range() != allocation.range()) {
             buffers.insert(Buffer::new(allocation, CallSite::at(None), tracks_writes && is_blank));
             buffers.mark_tensor(address);
         }
+        buffers.holding(address)
     }
 
     pub fn segments(&self) -> impl Iterator<Item = &Allocation> {

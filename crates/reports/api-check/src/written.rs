@@ -13,11 +13,17 @@ const MAX_PARTIAL: usize = 1 << 20;
 
 /// Words of the bitmap that are allocated together: they cover 256 KiB.
 const CHUNK: usize = 4096;
+const CHUNK_BYTES: u64 = 64 * CHUNK as u64;
+
+/// From this length on, a write is looked at chunk by chunk.
+const LONG_BYTES: u64 = 4096;
 
 /// One bit for each byte, made as it is needed. Ranges count from the start of the allocation.
 pub struct Written {
     size: u64,
     chunks: Box<[OnceLock<Box<[AtomicU64]>>]>,
+    /// What each word of a chunk holds until the chunk is made. Whoever touches the chunk first decides that.
+    fillings: Box<[OnceLock<u64>]>,
     /// Every word of the bitmap before this one is known to be full.
     full_words: AtomicUsize,
     /// The undefined bits of the written bytes that have some, as bit fields do.
@@ -27,10 +33,11 @@ pub struct Written {
 
 impl Written {
     pub fn nothing(size: u64) -> Self {
-        let chunks = (0..(size.div_ceil(64) as usize).div_ceil(CHUNK)).map(|_| OnceLock::new()).collect();
+        let count = (size.div_ceil(64) as usize).div_ceil(CHUNK);
         Self {
             size,
-            chunks,
+            chunks: (0..count).map(|_| OnceLock::new()).collect(),
+            fillings: (0..count).map(|_| OnceLock::new()).collect(),
             full_words: AtomicUsize::new(0),
             partial: Mutex::default(),
             has_partial: AtomicBool::new(false),
@@ -95,12 +102,34 @@ impl Written {
         if self.is_known_full(range.end) {
             return;
         }
+        if range.end.saturating_sub(range.start) < LONG_BYTES { self.set_words(range) } else { self.set_long(range) }
+    }
+
+    #[inline]
+    fn set_words(&self, range: Range<u64>) {
         for (index, mask) in words(range) {
             match self.word(index) {
                 word if mask == u64::MAX => word.store(mask, Relaxed),
                 word if word.load(Relaxed) & mask != mask => _ = word.fetch_or(mask, Relaxed),
                 _ => {}
             }
+        }
+    }
+
+    /// Makes no chunk that is written as a whole, so that a large copy into a new buffer costs next to nothing.
+    fn set_long(&self, range: Range<u64>) {
+        let known = self.full_words.load(Relaxed);
+        for chunk in range.start / CHUNK_BYTES..range.end.div_ceil(CHUNK_BYTES) {
+            let all = chunk * CHUNK_BYTES..((chunk + 1) * CHUNK_BYTES).min(self.size.next_multiple_of(64));
+            let part = all.start.max(range.start)..all.end.min(range.end);
+            let is_full = part == all && *self.fillings[chunk as usize].get_or_init(|| u64::MAX) != 0;
+            if !is_full || self.chunks[chunk as usize].get().is_some() {
+                self.set_words(part);
+            }
+        }
+        if range.start <= known as u64 * 64 {
+            // This fails if a byte has been cleared meanwhile.
+            _ = self.full_words.compare_exchange(known, known.max((range.end / 64) as usize), Relaxed, Relaxed);
         }
     }
 
@@ -114,9 +143,9 @@ impl Written {
     /// The parts of the bitmap that may have a bit set, each with the number of its first word.
     pub fn chunks(&self) -> impl Iterator<Item = (usize, Vec<u64>)> + '_ {
         let words = self.size.div_ceil(64) as usize;
-        (0..words).step_by(CHUNK).zip(&self.chunks).filter_map(move |(first, chunk)| {
-            Some((first, chunk.get()?.iter().take(words - first).map(|word| word.load(Relaxed)).collect()))
-        })
+        let is_touched = |first: &usize| self.fillings[first / CHUNK].get().is_some();
+        let copy = move |first: usize| (first..words.min(first + CHUNK)).map(|index| self.load(index)).collect();
+        (0..words).step_by(CHUNK).filter(is_touched).map(move |first| (first, copy(first)))
     }
 
     /// The runs of bytes in `range` that were never written.
@@ -143,13 +172,17 @@ impl Written {
 
     #[inline]
     fn load(&self, index: usize) -> u64 {
-        self.chunks[index / CHUNK].get().map_or(0, |chunk| chunk[index % CHUNK].load(Relaxed))
+        let filling = || self.fillings[index / CHUNK].get().copied().unwrap_or(0);
+        self.chunks[index / CHUNK].get().map_or_else(filling, |chunk| chunk[index % CHUNK].load(Relaxed))
     }
 
     #[inline]
     fn word(&self, index: usize) -> &AtomicU64 {
-        let length = || CHUNK.min(self.size.div_ceil(64) as usize);
-        &self.chunks[index / CHUNK].get_or_init(|| (0..length()).map(|_| AtomicU64::new(0)).collect())[index % CHUNK]
+        let make = || {
+            let filling = *self.fillings[index / CHUNK].get_or_init(|| 0);
+            (0..CHUNK.min(self.size.div_ceil(64) as usize)).map(|_| AtomicU64::new(filling)).collect()
+        };
+        &self.chunks[index / CHUNK].get_or_init(make)[index % CHUNK]
     }
 }
 
@@ -180,5 +213,18 @@ mod tests {
         written.clear(65..66);
         assert!(!written.is_complete() && written.covers(0..65));
         assert_eq!(written.gaps(60..300_001).next(), Some(65..66));
+    }
+
+    #[test]
+    fn a_chunk_that_is_written_as_a_whole_needs_no_bitmap_until_it_is_cleared() {
+        let size = 3 * CHUNK_BYTES;
+        let written = Written::nothing(size);
+        written.set(5..size);
+        assert_eq!(Vec::from_iter(written.chunks.iter().map(|chunk| chunk.get().is_some())), [true, false, false]);
+        assert_eq!(written.chunks().flat_map(|(_, words)| words).map(u64::count_zeros).sum::<u32>(), 5);
+        written.clear(size - 9..size - 8);
+        assert_eq!(Vec::from_iter(written.gaps(0..size)), [0..5, size - 9..size - 8]);
+        written.set(0..size);
+        assert!(written.is_complete() && written.chunks().all(|(_, words)| words == [u64::MAX; CHUNK]));
     }
 }

@@ -15,6 +15,9 @@ use crate::CallSite;
 /// The longest path, as on Linux.
 const PATH_BYTES: usize = 4096;
 
+/// Enough frames to get past ours and the runtime's, to whoever has made a call.
+const NEAR_FRAMES: usize = 16;
+
 /// Parts of the names of the calls that allocate, free, queue or wait.
 const PLACED_CALLS: [&str; 13] = [
     "Launch",
@@ -58,6 +61,16 @@ impl PythonLine {
         Self(())
     }
 
+    /// For calls that a framework makes by the dozen. In its own threads, the nearest frames stand for the stack.
+    pub fn for_frequent_call(name: &str) -> Option<Self> {
+        let python = (*INTERPRETER.read())?;
+        if !(python.this_thread_state)().is_null() {
+            return Self::for_call(name);
+        }
+        CallSite::set_caller(Some(CallSite::ReturnAddresses(loader::innermost_addresses(NEAR_FRAMES).into())));
+        Some(Self(()))
+    }
+
     pub fn for_call(name: &str) -> Option<Self> {
         let python = (*INTERPRETER.read())?;
         if !PLACED_CALLS.iter().any(|part| name.contains(part)) || (python.this_thread_state)().is_null() {
@@ -88,7 +101,8 @@ impl Drop for PythonLine {
 }
 
 fn calling_file() -> Option<CString> {
-    let mut files = loader::return_addresses().into_iter().filter_map(|address| Some(loader::locate(address)?.0));
+    let mut files =
+        loader::innermost_addresses(NEAR_FRAMES).into_iter().filter_map(|address| Some(loader::locate(address)?.0));
     let own = files.next()?;
     CString::new(files.find(|file| *file != own)?.into_os_string().into_vec()).ok()
 }

@@ -48,6 +48,9 @@ const MAX_LAUNCHES: usize = 1 << 14;
 const MAX_RUNNING: usize = 64;
 const MAX_RUNNING_BYTES: u64 = 256 << 20;
 
+/// With more new tensors than this, all buffers are searched for unwritten ones.
+const MAX_BLANK_TENSORS: usize = 64;
+
 /// The uses of unwritten memory that go unseen whatever the kernel is like.
 const UNSEEN_UNWRITTEN: &str =
     "unwritten bits of a value, and unwritten data that is copied or lies in managed or host memory";
@@ -74,6 +77,8 @@ pub struct Checker {
     generation: u64,
     /// The generation in which all memory was last taken to be written.
     written_in: Option<u64>,
+    /// The tensors that have become buffers since. They spare a search of all buffers.
+    blank_tensors: Vec<Arc<Buffer>>,
 }
 
 struct Checking {
@@ -147,6 +152,7 @@ impl Checker {
             opaque: FxHashSet::default(),
             generation: 0,
             written_in: None,
+            blank_tensors: Vec::new(),
         }
     }
 
@@ -403,9 +409,11 @@ impl Tool for Checker {
         // What a graph writes through a segment, its tensors do not learn of.
         pools.unseen_work += u64::from(in_graph);
         for &address in addresses {
-            pools.expose(&self.host.buffers, address, in_graph, tracks_writes);
+            let exposed = pools.expose(&self.host.buffers, address, in_graph, tracks_writes);
+            self.blank_tensors.extend(exposed.filter(|buffer| !buffer.is_initialised()));
         }
-        if !addresses.is_empty() && pools.segments().next().is_some() {
+        if self.blank_tensors.len() > MAX_BLANK_TENSORS {
+            self.blank_tensors.clear();
             self.written_in = None;
         }
     }
@@ -475,6 +483,9 @@ impl Tool for Checker {
     fn unseen(&mut self, what: Option<&str>) {
         what.inspect(|what| self.gap(what));
         POOLS.lock().unseen_work += 1;
+        for tensor in self.blank_tensors.drain(..) {
+            tensor.assume_written();
+        }
         if self.host.findings.wants(Kind::UninitializedRead)
             && self.written_in.replace(self.generation) != Some(self.generation)
         {

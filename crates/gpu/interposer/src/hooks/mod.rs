@@ -84,7 +84,7 @@ fn enter(name: &'static str, real: &dyn Fn() -> Status, hook: impl FnOnce(&Hooke
         let per_thread = name.ends_with("_ptsz") || name.ends_with("_ptds");
         let name = name.split('_').next().unwrap_or(name);
         // Asking takes Python's lock, which an allocator's own lock must not wait for. A launch asks if it is checked.
-        let _line = (name.contains("Memcpy") || name.contains("Memset")).then(|| PythonLine::for_call(name));
+        let _line = (name.contains("Memcpy") || name.contains("Memset")).then(|| PythonLine::for_frequent_call(name));
         session.listener.call_started(name);
         let call = HookedCall { session, name, per_thread, real };
         let status = hook(&call);
