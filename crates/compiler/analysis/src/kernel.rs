@@ -49,14 +49,13 @@ impl KernelAnalysis {
         let roots = Roots::new(kernel, pointers);
         let analyse = |function| provenance::analyse(function, &Cfg::new(function), &roots);
         let provenances: EntityVec<Func, _> = kernel.functions.values().map(analyse).collect::<Vec<_>>().into();
-        let mut insts = kernel.functions.values().flat_map(|function| function.instructions());
-        let may_map = insts.any(|inst| matches!(inst.op, Op::Special(Special::ClusterSize(_))));
+        let insts = || kernel.functions.values().flat_map(|function| function.instructions());
+        let may_map = insts().any(|inst| matches!(inst.op, Op::Special(Special::ClusterSize(_))));
         // A block's barriers do not order the accesses of other blocks.
         let race_free =
             if may_map { FxHashSet::default() } else { race_free::accesses(kernel, &provenances[Kernel::ENTRY]) };
         let [read, written, read_only] = global_uses(kernel, &provenances);
-        let mut insts = kernel.functions.values().flat_map(|function| function.instructions());
-        let frees = insts.any(|inst| inst.op == Op::Intrinsic(Intrinsic::System(SystemOp::Free)));
+        let frees = insts().any(|inst| inst.op == Op::Intrinsic(Intrinsic::System(SystemOp::Free)));
         Self { roots, provenances, read, written, read_only, race_free, scopes: Scopes::of(kernel), frees, may_map }
     }
 }

@@ -204,6 +204,13 @@ impl<'a> Op<'a> {
             && self.instruction.operands.iter().any(|operand| matches!(operand, Operand::Address(_)))
     }
 
+    /// Whether it may write memory in `space` behind a twin's back. A generic address may lie in any space.
+    pub fn may_write_unseen(&self, space: isa::Space) -> bool {
+        let mut writes =
+            self.unmodelled.iter().filter(|access| matches!(access.effect, Effect::Write | Effect::Update));
+        self.has_unknown_effects() || writes.any(|access| [space, isa::Space::Generic].contains(&access.space))
+    }
+
     /// What a summary calls it.
     pub fn name(&self) -> String {
         match self.described() {

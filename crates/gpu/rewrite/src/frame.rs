@@ -1,7 +1,7 @@
 //! A kernel's frame in local memory, which holds the arrays that cannot live in registers.
 
 use softwarp_ptx::ast::StateSpace;
-use softwarp_ptx::isa::{self, Effect};
+use softwarp_ptx::isa;
 
 use crate::access::{AccessShape, Space, ThreadAccess};
 use crate::body::{Body, Op};
@@ -38,7 +38,7 @@ impl LocalFrame {
                 _ => !is_local(origins, access) || (body.header.is_kernel && access.shape == AccessShape::Plain),
             };
             let mut writes = body.ops().flat_map(|op| &op.accesses).filter(|access| access.writes());
-            if !writes.all(is_followed) || body.ops().any(may_write_unseen) {
+            if !writes.all(is_followed) || body.ops().any(|op| op.may_write_unseen(isa::Space::Local)) {
                 return None;
             }
         }
@@ -49,9 +49,4 @@ impl LocalFrame {
 
 pub(crate) fn is_local(origins: &Origins, access: &ThreadAccess) -> bool {
     access.space == Space::Local || origins.space(access) == Space::Local
-}
-
-fn may_write_unseen(op: &Op) -> bool {
-    let mut writes = op.unmodelled.iter().filter(|access| matches!(access.effect, Effect::Write | Effect::Update));
-    op.has_unknown_effects() || writes.any(|access| matches!(access.space, isa::Space::Local | isa::Space::Generic))
 }

@@ -273,16 +273,9 @@ impl Survey {
         features.lets_later_kernel_start |= op.synchronization() == Synchronization::LaunchesDependents;
         features.is_irreversible |= op.has_effect(Effect::Surface) || matches!(op.callee(), Some("malloc" | "free"));
 
-        // Whether it writes memory in one of these spaces behind a twin's back.
-        let writes = |spaces: [isa::Space; 2]| {
-            let mut writes =
-                op.unmodelled.iter().filter(|access| matches!(access.effect, Effect::Write | Effect::Update));
-            op.has_unknown_effects() || writes.any(|access| spaces.contains(&access.space))
-        };
-        features.has_unseen_writes |=
-            writes([isa::Space::Global, isa::Space::Generic]) || op.has_effect(Effect::Surface);
+        features.has_unseen_writes |= op.may_write_unseen(isa::Space::Global) || op.has_effect(Effect::Surface);
         self.shared.has_unseen_writes |=
-            writes([isa::Space::Shared, isa::Space::Generic]) || op.has_effect(Effect::Mbarrier) || is_remote;
+            op.may_write_unseen(isa::Space::Shared) || op.has_effect(Effect::Mbarrier) || is_remote;
 
         // The hardware keeps a tensor copy within its map, and all that it moves is counted by its other end.
         let is_tensor_copy = op.accesses.iter().any(|access| matches!(access.shape, AccessShape::Tile(_)));

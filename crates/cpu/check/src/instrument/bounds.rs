@@ -14,7 +14,8 @@ use crate::site::SiteKind;
 impl Rewriter<'_> {
     /// The bounds for an access through `address`, in the type of its space's addresses.
     pub(super) fn bounds_for(&mut self, space: Space, address: Value) -> Bounds {
-        let bounds = match self.base_for(space, address) {
+        let base = self.base_for(space, address);
+        let bounds = match base {
             Some(base) if self.context.analysis.frees && self.provenances.roots(address) == RootSet::UNKNOWN => {
                 let start = self.bounds_of(Some(base)).start;
                 self.look_up(start, false)
@@ -25,7 +26,7 @@ impl Rewriter<'_> {
         };
         let ty = space.address_type();
         let mut start = self.resize(bounds.start, ty, false);
-        let is_array = self.base_for(space, address).is_some() && self.provenances.reach(space, address).has_shared();
+        let is_array = base.is_some() && self.provenances.reach(space, address).has_shared();
         if is_array && self.context.analysis.may_map {
             start = self.in_block_of(address, start);
         }
